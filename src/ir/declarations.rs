@@ -1,0 +1,186 @@
+//! What a function refers to outside its own code, in both its forms.
+
+/// How a value crosses a function boundary. Inside a function every value is an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Integer { width: u8, signed: bool },
+    Pointer,
+}
+
+impl Scalar {
+    pub fn width(self, pointer_width: u8) -> u8 {
+        match self {
+            Scalar::Integer { width, .. } => width,
+            Scalar::Pointer => pointer_width,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub name: String,
+    pub scalar: Scalar,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ObjectId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CalleeId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BlockId(pub usize);
+
+/// Where an object was in the original program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Global {
+        address: u64,
+        writable: bool,
+    },
+    /// `offset` is from the stack pointer at entry.
+    Local {
+        offset: i64,
+    },
+    /// `offset` is from the thread pointer: the base of `fs` or `gs`.
+    Thread {
+        offset: i64,
+    },
+    /// Defined elsewhere under the object's name; `address` stands for it in the image.
+    External {
+        address: u64,
+    },
+}
+
+/// A piece of memory with a name. Names may come from the binary: emitters must escape them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub name: String,
+    pub storage: Storage,
+    pub size: u64,
+    /// The leading bytes of the initial value; the rest is zero.
+    pub bytes: Vec<u8>,
+    /// Pointers in the initial value: (position in `bytes`, target, offset into the target).
+    pub pointers: Vec<(u64, ObjectId, u64)>,
+}
+
+/// An instruction whose results come from outside the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Intrinsic {
+    /// `(eax, ecx) -> (eax, ebx, ecx, edx)`, 32 bits each.
+    Cpuid,
+    /// `() -> (eax, edx)`.
+    Rdtsc,
+    /// `() -> (eax, edx, ecx)`.
+    Rdtscp,
+    /// `(ecx) -> (eax, edx)`.
+    Xgetbv,
+    /// `(rax, rdi, rsi, rdx, r10, r8, r9) -> (rax, rcx, r11)`.
+    Syscall,
+    /// `(eax, ebx, ecx, edx, esi, edi, ebp) -> (eax)`.
+    Int80,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    Import,
+    /// A function of the same file that was not followed.
+    Internal {
+        address: u64,
+    },
+    /// The call's first argument is the address called.
+    Indirect,
+    Intrinsic(Intrinsic),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Callee {
+    pub name: String,
+    pub target: Target,
+    pub parameters: Vec<Scalar>,
+    /// Calls may pass further arguments, each as wide as a pointer.
+    pub variadic: bool,
+    pub results: Vec<Scalar>,
+}
+
+/// A function's name and type, and the objects and callees that its code refers to by id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declarations {
+    pub name: String,
+    /// The entry point in the image.
+    pub address: u64,
+    /// 32 or 64.
+    pub pointer_width: u8,
+    pub parameters: Vec<Parameter>,
+    pub result: Option<Scalar>,
+    pub objects: Vec<Object>,
+    pub callees: Vec<Callee>,
+}
+
+/// How a block ends, over values `V` and edges `E`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Exit<V, E> {
+    Jump(E),
+    Branch {
+        condition: V,
+        taken: E,
+        not_taken: E,
+    },
+    /// With no default, the value is always one of the cases.
+    Switch {
+        value: V,
+        cases: Vec<(u64, E)>,
+        default: Option<E>,
+    },
+    Return(Option<V>),
+    /// The original stops here: `ud2`, a fault, or after a call that does not return.
+    Trap,
+    /// Lifting could not go on from this x86 address, so the result is partial.
+    Unresolved {
+        address: u64,
+        cause: String,
+    },
+}
+
+macro_rules! exit_parts {
+    ($edges:ident, $value:ident, $iter:ident $(, $mutable:tt)?) => {
+        pub fn $edges(&$($mutable)? self) -> Vec<&$($mutable)? E> {
+            match self {
+                Exit::Jump(edge) => vec![edge],
+                Exit::Branch { taken, not_taken, .. } => vec![taken, not_taken],
+                Exit::Switch { cases, default, .. } => cases.$iter().map(|(_, edge)| edge).chain(default).collect(),
+                Exit::Return(_) | Exit::Trap | Exit::Unresolved { .. } => Vec::new(),
+            }
+        }
+
+        /// The value tested or returned.
+        pub fn $value(&$($mutable)? self) -> Option<&$($mutable)? V> {
+            match self {
+                Exit::Branch { condition: value, .. } | Exit::Switch { value, .. } | Exit::Return(Some(value)) => Some(value),
+                _ => None,
+            }
+        }
+    };
+}
+
+impl<V, E> Exit<V, E> {
+    exit_parts!(edges, value, iter);
+    exit_parts!(edges_mut, value_mut, iter_mut, mut);
+
+    pub fn map<W, F>(self, value_of: impl FnOnce(V) -> W, mut edge_of: impl FnMut(E) -> F) -> Exit<W, F> {
+        match self {
+            Exit::Jump(edge) => Exit::Jump(edge_of(edge)),
+            Exit::Branch { condition, taken, not_taken } => {
+                Exit::Branch { condition: value_of(condition), taken: edge_of(taken), not_taken: edge_of(not_taken) }
+            }
+            Exit::Switch { value, cases, default } => Exit::Switch {
+                value: value_of(value),
+                cases: cases.into_iter().map(|(case, edge)| (case, edge_of(edge))).collect(),
+                default: default.map(edge_of),
+            },
+            Exit::Return(value) => Exit::Return(value.map(value_of)),
+            Exit::Trap => Exit::Trap,
+            Exit::Unresolved { address, cause } => Exit::Unresolved { address, cause },
+        }
+    }
+}

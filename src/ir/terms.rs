@@ -1,0 +1,190 @@
+//! The store of hash-consed terms. Terms nest millions deep, so nothing here recurses.
+
+use super::{Facts, Op, TermId, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Deref;
+
+/// One operation applied to its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub op: Op,
+    pub width: u8,
+    operands: [Value; 3],
+}
+
+impl Node {
+    #[inline]
+    pub fn new(op: Op, width: u8, given: &[Value]) -> Node {
+        debug_assert_eq!(given.len(), op.arity());
+        let operand = |index: usize| given.get(index).copied().unwrap_or(Value::ABSENT);
+        Node { op, width, operands: [operand(0), operand(1), operand(2)] }
+    }
+
+    pub fn map(mut self, mut replace: impl FnMut(Value) -> Value) -> Node {
+        self.operands[..self.op.arity()].iter_mut().for_each(|operand| *operand = replace(*operand));
+        self
+    }
+
+    /// The result, given each operand's bits.
+    #[inline]
+    pub fn fold(&self, mut bits_of: impl FnMut(Value) -> u64) -> u64 {
+        let mut bits = [0; 3];
+        bits.iter_mut().zip(self.iter()).for_each(|(slot, &operand)| *slot = bits_of(operand));
+        self.op.fold(self.width, self[0].width(), bits)
+    }
+
+    /// The result's facts, given each operand's.
+    pub fn facts(&self, mut facts_of: impl FnMut(Value) -> Facts) -> Facts {
+        let mut facts = [Facts::unknown(1); 3];
+        facts.iter_mut().zip(self.iter()).for_each(|(slot, &operand)| *slot = facts_of(operand));
+        Facts::of(self.op, self.width, &facts[..self.len()])
+    }
+}
+
+/// A node derefs to its operands.
+impl Deref for Node {
+    type Target = [Value];
+
+    #[inline]
+    fn deref(&self) -> &[Value] {
+        &self.operands[..self.op.arity()]
+    }
+}
+
+/// What a value is, one level deep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    Constant(u64),
+    /// A parameter, phi, loaded value or the like: whoever made it knows which.
+    Symbol,
+    Node(Node),
+}
+
+#[derive(Clone)]
+struct Term {
+    node: Option<Node>,
+    facts: Facts,
+    origin: u64,
+}
+
+/// Owns the terms behind [`Value`]s. Equal nodes are one term.
+#[derive(Clone)]
+pub struct Terms {
+    terms: Vec<Term>,
+    ids: FxHashMap<Node, TermId>,
+    /// The x86 address that terms made from now on remember.
+    pub origin: u64,
+    requests: u64,
+}
+
+impl Default for Terms {
+    fn default() -> Terms {
+        // Id zero is taken by constants.
+        let reserved = Term { node: None, facts: Facts::constant(0, 64), origin: 0 };
+        Terms { terms: vec![reserved], ids: FxHashMap::default(), origin: 0, requests: 0 }
+    }
+}
+
+impl Terms {
+    /// One more than the highest [`TermId::index`].
+    pub fn count(&self) -> usize {
+        self.terms.len()
+    }
+
+    /// How often a node was asked for, new or not: a clock that ticks on symbolic work alone.
+    pub fn requests(&self) -> u64 {
+        self.requests
+    }
+
+    /// A new unknown value, distinct from every other.
+    pub fn symbol(&mut self, facts: Facts) -> Value {
+        Value::of(self.push(None, facts), facts.width)
+    }
+
+    /// The term for exactly this node. [`Terms::apply`] is the one that folds and rewrites.
+    pub fn verbatim(&mut self, node: Node) -> Value {
+        self.requests += 1;
+        let id = self.ids.get(&node).copied().unwrap_or_else(|| {
+            let id = self.push(Some(node), node.facts(|operand| self.facts(operand)));
+            self.ids.insert(node, id);
+            id
+        });
+        Value::of(id, node.width)
+    }
+
+    fn push(&mut self, node: Option<Node>, facts: Facts) -> TermId {
+        self.terms.push(Term { node, facts, origin: self.origin });
+        TermId(self.terms.len() as u32 - 1)
+    }
+
+    pub fn value(&self, term: TermId) -> Value {
+        Value::of(term, self.terms[term.index()].facts.width)
+    }
+
+    /// `None` for a symbol.
+    #[inline]
+    pub fn node(&self, term: TermId) -> Option<&Node> {
+        self.terms[term.index()].node.as_ref()
+    }
+
+    #[inline]
+    pub fn view(&self, value: Value) -> View {
+        match (value.term(), value.offset()) {
+            (None, bits) => View::Constant(bits),
+            (Some(term), 0) => self.node(term).map_or(View::Symbol, |&node| View::Node(node)),
+            (_, offset) => View::Node(Node::new(Op::Add, value.width(), &[value.base(), value.like(offset)])),
+        }
+    }
+
+    /// The node that `value` is, if it is an `op`.
+    #[inline]
+    pub fn as_op(&self, value: Value, op: Op) -> Option<Node> {
+        match self.view(value) {
+            View::Node(node) if node.op == op => Some(node),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn facts(&self, value: Value) -> Facts {
+        match value.term() {
+            None => Facts::constant(value.offset(), value.width()),
+            Some(term) => self.terms[term.index()].facts.plus(value.offset()),
+        }
+    }
+
+    /// The address of the x86 instruction that first made the value's term; zero for a constant.
+    pub fn origin_of(&self, value: Value) -> u64 {
+        value.term().map_or(0, |term| self.terms[term.index()].origin)
+    }
+
+    /// Every term under `roots`, operands first.
+    pub fn cone(&self, roots: impl IntoIterator<Item = Value>) -> Vec<TermId> {
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<TermId> = roots.into_iter().filter_map(Value::term).filter(|&id| seen.insert(id)).collect();
+        let mut next = 0;
+        while let Some(&term) = found.get(next) {
+            let operands = self.node(term).into_iter().flat_map(|node| node.iter());
+            found.extend(operands.filter_map(|operand| operand.term()).filter(|&id| seen.insert(id)));
+            next += 1;
+        }
+        found.sort_unstable();
+        found
+    }
+
+    /// The bits of `root`, given those of each symbol.
+    pub fn evaluate(&self, root: Value, mut symbol: impl FnMut(Value) -> u64) -> u64 {
+        let mut known: FxHashMap<TermId, u64> = FxHashMap::default();
+        let bits_of = |known: &FxHashMap<TermId, u64>, value: Value| {
+            value.like(value.term().map_or(0, |term| known[&term])).plus(value.offset()).offset()
+        };
+        for term in self.cone([root]) {
+            let bits = match self.node(term) {
+                Some(node) => node.fold(|operand| bits_of(&known, operand)),
+                None => symbol(self.value(term)),
+            };
+            known.insert(term, bits);
+        }
+        bits_of(&known, root)
+    }
+}

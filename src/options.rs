@@ -1,0 +1,66 @@
+//! What the user asks of one lift. The command line, the page and links all carry this.
+
+use serde::{Deserialize, Serialize};
+
+/// The settings of one lift. Text fields hold what the user typed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Options {
+    /// The function: a hexadecimal address or a symbol.
+    pub at: String,
+    /// A C prototype. Without one, arguments are inferred from their use.
+    pub signature: Option<String>,
+    /// The text of a C header, for the signature, callees and fields.
+    pub types: Option<String>,
+    /// Fixed arguments, each as `NAME=VALUE`.
+    pub arguments: Vec<String>,
+    /// Memory that only the VM reads, each a section's name or `START-END`.
+    pub private: Vec<String>,
+    /// Internal functions that stay calls, each an address or a symbol.
+    pub keep_calls: Vec<String>,
+    /// Run the program's start-up code first.
+    pub startup: bool,
+    /// The program's arguments for start-up, after its name.
+    pub argv: Vec<String>,
+    /// Skip comparing the result with the original.
+    pub no_check: bool,
+    /// Bounds on the work done.
+    pub limits: Limits,
+}
+
+impl Options {
+    /// The defaults, for the function at an address or symbol.
+    pub fn at(function: impl Into<String>) -> Options {
+        Options { at: function.into(), ..Options::default() }
+    }
+}
+
+/// Bounds on the work of one lift. None depends on a clock, so a result is the same everywhere.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Limits {
+    /// x86 instructions run while lifting.
+    pub steps: u64,
+    /// Terms made while lifting.
+    pub terms: usize,
+    /// Blocks alive while lifting.
+    pub blocks: usize,
+    /// x86 instructions run by start-up.
+    pub startup_steps: u64,
+    /// x86 instructions run by the self-check.
+    pub check_steps: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits {
+            steps: 1_000_000_000,
+            terms: 4_000_000,
+            blocks: 20_000,
+            startup_steps: 50_000_000,
+            check_steps: 5_000_000,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What a lift says about its own result.
+
+use serde::Serialize;
+use std::ops::Range;
+
+/// How far a result can be trusted, and what was found on the way.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Report {
+    /// Where lifting could not go on. The result is complete when there is none.
+    pub unresolved: Vec<Unresolved>,
+    /// Everything taken on trust.
+    pub assumptions: Vec<Assumption>,
+    /// Options that are likely to give a better result.
+    pub advice: Vec<Advice>,
+    /// What was found of the virtual machine.
+    pub vm: VirtualMachine,
+    /// x86 instructions run while lifting.
+    pub steps: u64,
+    /// x86 instructions run by start-up.
+    pub startup_steps: u64,
+}
+
+/// A path that ends before the function does.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Unresolved {
+    /// The x86 instruction where it ends.
+    pub address: u64,
+    /// Why.
+    pub cause: String,
+}
+
+/// Something that the result relies on and that was not proved.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Assumption {
+    /// A stable name, explained in `docs/assumptions.md`.
+    pub kind: &'static str,
+    /// What exactly was assumed.
+    pub text: String,
+}
+
+/// An option to try.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Advice {
+    /// Lifting stopped on memory that the program's start-up code may fill in.
+    Startup,
+    /// This memory looks like the VM's scratch space.
+    Private {
+        /// The value for `--private`.
+        memory: String,
+    },
+}
+
+impl std::fmt::Display for Advice {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Advice::Startup => write!(f, "the function may need memory that start-up fills in: try --startup"),
+            Advice::Private { memory } => {
+                write!(f, "{memory} looks like the VM's scratch space: try --private {memory}")
+            }
+        }
+    }
+}
+
+/// The interpreter, as far as lifting had to understand it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct VirtualMachine {
+    /// Where its program counter lives, such as `rsi` or `[entry sp-0x10]`.
+    pub program_counters: Vec<String>,
+    /// The addresses of its byte code.
+    pub bytecode: Vec<Range<u64>>,
+}
+
+/// A straight run of x86 instructions that lifting went through.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct NativeBlock {
+    /// Each instruction's address and text.
+    pub instructions: Vec<(u64, String)>,
+    /// The first addresses of the blocks that control went to.
+    pub successors: Vec<u64>,
+}
