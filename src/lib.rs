@@ -3,6 +3,7 @@
 mod ir;
 mod options;
 mod report;
+mod simplify;
 mod x86;
 
 pub use options::{Limits, Options};

@@ -1,0 +1,71 @@
+//! Moving terms into a [`Graph`] and back. Large inputs go a window at a time, which keeps time linear.
+
+use super::graph::{Graph, Id, Kind, Table, ids};
+use crate::ir::{self, Op, TermId, Terms, Value};
+use rustc_hash::FxHashMap;
+
+/// Terms copied into a graph. What they use from outside it is a symbol there.
+#[derive(Default)]
+pub struct Window {
+    pub graph: Graph,
+    /// What each of the graph's symbols stands for.
+    pub inputs: Vec<Value>,
+    copies: FxHashMap<TermId, Id>,
+}
+
+impl Window {
+    /// The node for `value`. A term that was not added becomes a symbol.
+    pub fn value(&mut self, terms: &Terms, value: Value) -> Id {
+        let Some(term) = value.term() else { return self.graph.constant(value.offset(), value.width()) };
+        let base = *self.copies.entry(term).or_insert_with(|| {
+            self.inputs.push(value.base());
+            self.graph.symbol(self.inputs.len() as u32 - 1, terms.facts(value.base()))
+        });
+        if value.offset() == 0 { base } else { self.graph.with_constant(Op::Add, base, value.offset()) }
+    }
+
+    /// Copies `node` as the meaning of `term`.
+    pub fn add(&mut self, terms: &Terms, term: TermId, node: ir::Node) {
+        self.graph.origin = terms.origin_of(terms.value(term));
+        let mut operands = [Id::default(); 3];
+        operands.iter_mut().zip(node.iter()).for_each(|(slot, &operand)| *slot = self.value(terms, operand));
+        self.copies.insert(term, self.graph.apply(node.op, node.width, &operands[..node.len()]));
+    }
+
+    /// All of `roots`, down to their symbols.
+    pub fn whole(terms: &Terms, roots: &[Value]) -> Window {
+        let mut window = Window::default();
+        for term in terms.cone(roots.iter().copied()) {
+            if let Some(&node) = terms.node(term) {
+                window.add(terms, term, node);
+            }
+        }
+        window.graph.roots = roots.iter().map(|&root| window.value(terms, root)).collect();
+        window
+    }
+}
+
+/// The roots of `graph` as terms, with `inputs` for its symbols.
+pub fn export(graph: &Graph, inputs: &[Value], terms: &mut Terms) -> Vec<Value> {
+    let (origin, uses) = (terms.origin, graph.uses());
+    let mut values = Table::filled(Value::ABSENT, graph.len());
+    for id in ids(graph.len()).filter(|&id| uses[id] > 0) {
+        let node = graph[id];
+        values[id] = match node.kind {
+            Kind::Constant(bits) => Value::constant(bits, node.width),
+            Kind::Symbol(number) => inputs[number as usize],
+            Kind::Op(Op::Add) if let Some(addend) = graph.as_constant(node[1]) => values[node[0]].plus(addend),
+            Kind::Op(op) => {
+                let mut operands = [0, 1, 2].map(|index| node.get(index).map_or(Value::ABSENT, |&id| values[id]));
+                // The builder's order, so that a term that did not change is the term it was.
+                if op.is_commutative() && !operands[1].is_constant() && operands[0] > operands[1] {
+                    operands.swap(0, 1);
+                }
+                terms.origin = graph.origins[id];
+                terms.verbatim(ir::Node::new(op, node.width, &operands[..node.len()]))
+            }
+        };
+    }
+    terms.origin = origin;
+    graph.roots.iter().map(|&root| values[root]).collect()
+}
