@@ -1,10 +1,14 @@
 //! A devirtualizer for x86 binaries.
 
+mod error;
+mod image;
 mod ir;
 mod options;
 mod report;
 mod simplify;
 mod x86;
 
+pub use error::Error;
+pub use image::{FileLimits, Format, Image, Symbol, parse_address};
 pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};

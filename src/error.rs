@@ -1,0 +1,67 @@
+//! Why a request was refused. A lift that merely stops early is not an error: it gives a partial result.
+
+/// A request that cannot be carried out. Each message names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The input has no bytes.
+    #[error("the file is empty")]
+    Empty,
+    /// The input is in no format that unvirt reads.
+    #[error("unknown file format: not PE, ELF or Mach-O")]
+    UnknownFormat,
+    /// The input is of a known kind that cannot be loaded, such as an object file.
+    #[error("the file is {0}")]
+    NotLoadable(&'static str),
+    /// The input holds code for this other processor.
+    #[error("unsupported architecture {0}: only x86 and x86-64 are supported")]
+    Architecture(String),
+    /// The input ends before this part of it does.
+    #[error("the file is truncated: it ends inside {0}")]
+    Truncated(String),
+    /// The input contradicts its format.
+    #[error("the file is truncated or damaged: {0}")]
+    Damaged(String),
+    /// The input is past one of the [`crate::FileLimits`].
+    #[error("the {what} size is over the limit of {limit} bytes (raise it with --max-{what}-size)")]
+    TooLarge {
+        /// `file` or `mapped`.
+        what: &'static str,
+        /// The limit in force.
+        limit: u64,
+    },
+    /// Nothing is loaded at an address.
+    #[error("address {address:#x} is not mapped (the file is loaded between {start:#x} and {end:#x})")]
+    Unmapped {
+        /// The address asked for.
+        address: u64,
+        /// The lowest mapped address.
+        start: u64,
+        /// One past the highest.
+        end: u64,
+    },
+    /// Text is neither an address nor a symbol of the file.
+    #[error("unknown symbol {name:?}: {hint}")]
+    UnknownSymbol {
+        /// The text given.
+        name: String,
+        /// What to try instead.
+        hint: String,
+    },
+    /// An option has a value that makes no sense.
+    #[error("bad {option} {value:?}: {cause}")]
+    BadOption {
+        /// The option, as the command line spells it.
+        option: &'static str,
+        /// The text given.
+        value: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Error {
+        Error::Damaged(error.to_string())
+    }
+}

@@ -1,0 +1,266 @@
+//! ELF programs and libraries. Program headers decide everything but names, as they do for the real loader.
+
+use super::loader::{Loader, UNLINKED, file_part, foreign, text};
+use super::{Import, ThreadTemplate};
+use crate::Error;
+use object::read::elf::{
+    Crel, Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader, RelrIterator, SectionHeader, Sym,
+};
+use object::{Architecture, Endianness, Object, Permissions, Pod, StringTable, elf};
+
+const LE: Endianness = Endianness::Little;
+
+pub fn read<Elf: FileHeader<Endian = Endianness>>(file: &[u8], loader: &mut Loader) -> Result<(), Error> {
+    let header = Elf::parse(file)?;
+    loader.set_architecture(match (header.e_machine(header.endian()?), header.is_class_64(), header.endian()?) {
+        (elf::EM_386, false, LE) => Architecture::I386,
+        (elf::EM_X86_64, true, LE) => Architecture::X86_64,
+        (machine, ..) => return Err(object::File::parse(file).map_or(foreign(machine), |f| foreign(f.architecture()))),
+    })?;
+    if header.e_type(LE) == elf::ET_REL {
+        return Err(UNLINKED);
+    }
+    let headers = header.program_headers(LE, file)?;
+    let mut reader = Reader::<Elf> { loader, stored: Vec::new(), dynamic: &[], symbols: &[], names: <_>::default() };
+    for segment in headers.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD) {
+        let (start, flags) = (segment.p_vaddr(LE).into(), segment.p_flags(LE));
+        let bytes = file_part(file, segment.file_range(LE), "a segment")?;
+        let permissions = Permissions::new(true, flags.contains(elf::PF_W), flags.contains(elf::PF_X));
+        reader.loader.map("", start, segment.p_memsz(LE).into(), bytes, permissions)?;
+        reader.stored.push((start, bytes));
+    }
+    reader.stored.sort_by_key(|&(start, _)| start);
+    reader.loader.layout.base = reader.stored.first().map_or(0, |&(start, _)| start);
+    reader.loader.layout.entry = Some(header.e_entry(LE).into()).filter(|&entry| entry != 0);
+    headers.iter().for_each(|segment| reader.read_segment(segment));
+    reader.read_dynamic_symbols();
+    reader.relocate_from_dynamic()?;
+    reader.read_sections(header, file)?;
+    reader.read_initialisers();
+    Ok(())
+}
+
+struct Reader<'a, 'file, Elf: FileHeader> {
+    loader: &'a mut Loader,
+    /// Each segment's address and its bytes in the file, sorted.
+    stored: Vec<(u64, &'file [u8])>,
+    dynamic: &'file [Elf::Dyn],
+    /// Starts with the dynamic symbols. Their count is not stated anywhere that the loader must look.
+    symbols: &'file [Elf::Sym],
+    names: StringTable<'file>,
+}
+
+/// What a relocation computes, in the psABI's terms.
+enum Fix {
+    Nothing,
+    /// `B + A`.
+    Relative,
+    /// `S + A`.
+    Absolute,
+    /// `S`, in a slot that the program never writes.
+    Slot,
+    /// `S + A - P`, in four bytes.
+    Displacement,
+    Copy,
+    /// What the function at `B + A` returns.
+    Resolver,
+    ThreadModule,
+    /// An offset into the module's thread-local block.
+    BlockOffset,
+    /// An offset from the thread pointer.
+    ThreadOffset,
+    Unknown,
+}
+
+impl Fix {
+    fn of(kind: elf::RelocationType, is_64: bool) -> Fix {
+        match (is_64, kind) {
+            (true, elf::R_X86_64_NONE) | (false, elf::R_386_NONE) => Fix::Nothing,
+            (true, elf::R_X86_64_RELATIVE) | (false, elf::R_386_RELATIVE) => Fix::Relative,
+            (true, elf::R_X86_64_64) | (false, elf::R_386_32) => Fix::Absolute,
+            (true, elf::R_X86_64_GLOB_DAT | elf::R_X86_64_JUMP_SLOT) => Fix::Slot,
+            (false, elf::R_386_GLOB_DAT | elf::R_386_JMP_SLOT) => Fix::Slot,
+            (true, elf::R_X86_64_PC32) | (false, elf::R_386_PC32) => Fix::Displacement,
+            (true, elf::R_X86_64_COPY) | (false, elf::R_386_COPY) => Fix::Copy,
+            (true, elf::R_X86_64_IRELATIVE) | (false, elf::R_386_IRELATIVE) => Fix::Resolver,
+            (true, elf::R_X86_64_DTPMOD64) | (false, elf::R_386_TLS_DTPMOD32) => Fix::ThreadModule,
+            (true, elf::R_X86_64_DTPOFF64) | (false, elf::R_386_TLS_DTPOFF32) => Fix::BlockOffset,
+            (true, elf::R_X86_64_TPOFF64) | (false, elf::R_386_TLS_TPOFF) => Fix::ThreadOffset,
+            _ => Fix::Unknown,
+        }
+    }
+}
+
+impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
+    /// As many whole entries as the file has in `size` bytes at `address`.
+    fn table<T: Pod>(&self, address: u64, size: u64) -> &'file [T] {
+        let Some(index) = self.stored.partition_point(|&(start, _)| start <= address).checked_sub(1) else {
+            return &[];
+        };
+        let (start, bytes) = self.stored[index];
+        let rest = &bytes[(address - start).min(bytes.len() as u64) as usize..];
+        let count = size.min(rest.len() as u64) as usize / size_of::<T>();
+        object::slice_from_bytes(rest, count).map_or(&[], |(entries, _)| entries)
+    }
+
+    fn tag(&self, tag: elf::DynamicTag) -> Option<u64> {
+        let mut entries = self.dynamic.iter().take_while(|entry| entry.tag(LE) != elf::DT_NULL);
+        entries.find(|entry| entry.tag(LE) == tag).map(|entry| entry.val(LE))
+    }
+
+    fn tagged<T: Pod>(&self, address: elf::DynamicTag, size: Option<elf::DynamicTag>) -> &'file [T] {
+        let size = size.map_or(Some(u64::MAX), |size| self.tag(size));
+        self.tag(address).zip(size).map_or(&[], |(address, size)| self.table(address, size))
+    }
+
+    fn read_segment(&mut self, segment: &Elf::ProgramHeader) {
+        let (start, size): (u64, u64) = (segment.p_vaddr(LE).into(), segment.p_memsz(LE).into());
+        match segment.p_type(LE) {
+            elf::PT_DYNAMIC => self.dynamic = self.table(start, size),
+            elf::PT_GNU_RELRO => self.loader.seal(start, size),
+            elf::PT_TLS => {
+                let initial = start..start.saturating_add(segment.p_filesz(LE).into());
+                let size = size.checked_next_multiple_of(segment.p_align(LE).into()).unwrap_or(size);
+                self.loader.layout.thread_template = Some(ThreadTemplate { initial, size });
+            }
+            // Linkers write one encoding: a 32-bit count, then pairs of offsets from the table's start.
+            elf::PT_GNU_EH_FRAME if self.loader.function_starts.is_empty() => {
+                if let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, pairs @ ..] = self.table::<u8>(start, size) {
+                    let offsets = pairs.as_chunks::<8>().0.iter().map(|&pair| i64::from_le_bytes(pair) as i32);
+                    self.loader.function_starts.extend(offsets.map(|offset| start.wrapping_add(offset as u64)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn read_dynamic_symbols(&mut self) {
+        self.symbols = self.tagged(elf::DT_SYMTAB, None);
+        self.names = StringTable::new(self.tagged(elf::DT_STRTAB, Some(elf::DT_STRSZ)));
+        let classic = HashTable::<Elf>::parse(LE, self.tagged(elf::DT_HASH, None)).map(|t| t.symbol_table_length());
+        let gnu = || GnuHashTable::<Elf>::parse(LE, self.tagged(elf::DT_GNU_HASH, None)).ok()?.symbol_table_length(LE);
+        let count = classic.ok().or_else(gnu).unwrap_or(0) as usize;
+        self.add_symbols(&self.symbols[..count.min(self.symbols.len())], self.names);
+    }
+
+    fn add_symbols(&mut self, symbols: &[Elf::Sym], names: StringTable) {
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE) && !symbol.is_absolute(LE)) {
+            if let (elf::STT_FUNC | elf::STT_OBJECT | elf::STT_NOTYPE, Ok(name)) =
+                (symbol.st_type(), symbol.name(LE, names))
+            {
+                let (address, size) = (symbol.st_value(LE).into(), symbol.st_size(LE).into());
+                self.loader.add_symbol(text(name), address, size, symbol.st_type() == elf::STT_FUNC);
+            }
+        }
+    }
+
+    fn read_sections(&mut self, header: &Elf, file: &'file [u8]) -> Result<(), Error> {
+        let sections = header.sections(LE, file);
+        let symbols = sections.and_then(|sections| sections.symbols(LE, file, elf::SHT_SYMTAB));
+        self.loader.layout.lost_symbols = symbols.is_err();
+        if let Ok(symbols) = symbols {
+            self.add_symbols(symbols.symbols(), symbols.strings());
+        }
+        let Ok(sections) = sections else { return Ok(()) };
+        let mut relocated = !self.dynamic.is_empty();
+        for section in sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC)) {
+            let (start, size) = (section.sh_addr(LE).into(), section.sh_size(LE).into());
+            let name = text(sections.section_name(LE, section).unwrap_or_default());
+            match section.sh_type(LE) {
+                // Thread-local zero fill has an address, but takes no room there.
+                elf::SHT_NOBITS if section.sh_flags(LE).contains(elf::SHF_TLS) => continue,
+                // A static program applies its one table of resolvers itself.
+                kind @ (elf::SHT_RELA | elf::SHT_REL) if !std::mem::replace(&mut relocated, true) => {
+                    self.relocate(self.table(start, size), kind == elf::SHT_RELA)?;
+                }
+                _ if matches!(&*name, ".got" | ".got.plt" | ".data.rel.ro") => self.loader.seal(start, size),
+                _ => {}
+            }
+            self.loader.name_section(name, start, size);
+        }
+        Ok(())
+    }
+
+    fn relocate_from_dynamic(&mut self) -> Result<(), Error> {
+        // At the preferred base, a packed relative relocation only marks a pointer.
+        let packed = RelrIterator::<Elf>::new(LE, self.tagged(elf::DT_RELR, Some(elf::DT_RELRSZ)));
+        let most = self.stored.iter().map(|(_, bytes)| bytes.len() / 4).sum();
+        self.loader.layout.pointers.extend(packed.take(most).map(Into::<u64>::into));
+        self.relocate(self.tagged(elf::DT_REL, Some(elf::DT_RELSZ)), false)?;
+        self.relocate(self.tagged(elf::DT_RELA, Some(elf::DT_RELASZ)), true)?;
+        let has_addends = self.tag(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
+        self.relocate(self.tagged(elf::DT_JMPREL, Some(elf::DT_PLTRELSZ)), has_addends)
+    }
+
+    fn relocate(&mut self, table: &[u8], has_addends: bool) -> Result<(), Error> {
+        fn entries<T: Pod>(table: &[u8]) -> &[T] {
+            object::slice_from_bytes(table, table.len() / size_of::<T>()).map_or(&[], |(entries, _)| entries)
+        }
+        if has_addends {
+            return entries::<Elf::Rela>(table)
+                .iter()
+                .try_for_each(|rela| self.apply(Crel::from_rela(rela, LE, false)));
+        }
+        entries::<Elf::Rel>(table).iter().try_for_each(|rel| {
+            let rel = Crel::from_rel(rel, LE);
+            self.apply(Crel { r_addend: self.loader.pointer_at(rel.r_offset).unwrap_or(0) as i64, ..rel })
+        })
+    }
+
+    fn apply(&mut self, relocation: Crel) -> Result<(), Error> {
+        let (slot, addend, word) = (relocation.r_offset, relocation.r_addend as u64, self.loader.pointer_size());
+        let symbol = self.symbols.get(relocation.r_sym as usize).filter(|_| relocation.r_sym != 0);
+        let name = || text(symbol.and_then(|symbol| symbol.name(LE, self.names).ok()).unwrap_or_default());
+        let foreign = symbol.filter(|symbol| symbol.is_undefined(LE) || symbol.st_type() == elf::STT_GNU_IFUNC);
+        let fix = Fix::of(relocation.r_type, word == 8);
+        let value = match (&fix, foreign) {
+            (Fix::Absolute | Fix::Slot | Fix::Displacement, Some(symbol)) => {
+                self.loader.import(name(), symbol.st_type() == elf::STT_OBJECT, symbol.is_weak())?
+            }
+            _ => symbol.map_or(0, |symbol| symbol.st_value(LE).into()),
+        };
+        let target = value.wrapping_add(addend);
+        match (fix, foreign) {
+            (Fix::Nothing, _) => {}
+            (Fix::Relative, _) => self.loader.write_pointer(slot, addend),
+            (Fix::Absolute, _) => self.loader.write_pointer(slot, target),
+            (Fix::Slot, _) => self.bind(slot, value),
+            (Fix::Displacement, _) => self.loader.write(slot, target.wrapping_sub(slot), 4),
+            (Fix::Copy, _) => {
+                let size = symbol.map_or(0, |symbol| symbol.st_size(LE).into());
+                let import = Import { name: name(), address: slot, size, is_data: true, is_weak: false };
+                self.loader.layout.imports.push(import);
+            }
+            (Fix::Resolver, _) => {
+                let chosen = self.loader.import(format!("ifunc_{addend:x}"), false, false)?;
+                self.bind(slot, chosen);
+            }
+            (Fix::ThreadModule, None) => self.loader.write(slot, 1, word),
+            (Fix::BlockOffset, None) => self.loader.write(slot, target, word),
+            (Fix::ThreadOffset, None) => {
+                let block = self.loader.layout.thread_template.as_ref().map_or(0, |template| template.size);
+                self.loader.write(slot, target.wrapping_sub(block), word);
+            }
+            // The file's own bytes would be a wrong constant. An import shows in the result as what it is.
+            _ => {
+                let unknown = self.loader.import(format!("relocation_{slot:x}"), true, false)?;
+                self.bind(slot, unknown);
+            }
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, slot: u64, target: u64) {
+        self.loader.write_pointer(slot, target);
+        self.loader.seal(slot, self.loader.pointer_size().into());
+    }
+
+    fn read_initialisers(&mut self) {
+        let array = |address, size| {
+            self.tag(address).zip(self.tag(size)).map_or(Vec::new(), |(at, size)| self.loader.pointers_in(at, size))
+        };
+        let early = array(elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ);
+        let late = array(elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ);
+        self.loader.layout.initialisers = early.into_iter().chain(self.tag(elf::DT_INIT)).chain(late).collect();
+    }
+}

@@ -1,0 +1,120 @@
+//! Recording what an analysis reads, and rebuilding an image from only that.
+//!
+//! The same analysis of the rebuilt image asks the same questions and gets the same answers.
+
+use super::{Contents, FileLimits, Image, Layout, loader};
+use crate::Error;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The part of an image that was read. Mapped bytes outside `runs` come back as zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub layout: Layout,
+    /// Sorted runs of bytes, each with its address.
+    pub runs: Vec<(u64, Vec<u8>)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Table {
+    Symbols,
+    Imports,
+    Pointers,
+}
+
+type Marks = Box<[AtomicBool]>;
+
+fn marks(count: usize) -> Marks {
+    (0..count).map(|_| AtomicBool::new(false)).collect()
+}
+
+fn marked<T: Clone>(entries: &[T], marks: &Marks) -> Vec<T> {
+    entries.iter().zip(marks).filter(|(_, mark)| mark.load(Relaxed)).map(|(entry, _)| entry.clone()).collect()
+}
+
+/// Shared by every clone of a recording image, patched ones too.
+pub struct Recorder {
+    /// The image as it was when recording began.
+    original: Image,
+    /// A mark for each stored byte, by the address of its run.
+    bytes: Vec<(u64, Marks)>,
+    tables: [Marks; 3],
+}
+
+impl Recorder {
+    pub fn note_bytes(&self, address: u64, length: u64) {
+        let end = address.saturating_add(length);
+        let first = self.bytes.partition_point(|(start, marks)| start + marks.len() as u64 <= address);
+        for (start, marks) in self.bytes[first..].iter().take_while(|(start, _)| *start < end) {
+            let inside = address.saturating_sub(*start) as usize..(end - start).min(marks.len() as u64) as usize;
+            marks[inside].iter().for_each(|mark| mark.store(true, Relaxed));
+        }
+    }
+
+    pub fn note_entry(&self, table: Table, index: usize) {
+        self.tables[table as usize][index].store(true, Relaxed);
+    }
+}
+
+impl Image {
+    /// A copy that remembers what is read from it and from its clones.
+    pub(crate) fn recording(&self) -> Image {
+        let layout = &self.layout;
+        let recorder = Recorder {
+            original: Image { recorder: None, ..self.clone() },
+            bytes: self.contents.runs().map(|(start, bytes)| (start, marks(bytes.len()))).collect(),
+            tables: [layout.symbols.len(), layout.imports.len(), layout.pointers.len()].map(marks),
+        };
+        Image { recorder: Some(Arc::new(recorder)), ..self.clone() }
+    }
+
+    /// What was read since [`Image::recording`].
+    pub(crate) fn excerpt(&self) -> Option<Excerpt> {
+        let Recorder { original, bytes, tables: [symbols, imports, pointers] } = self.recorder.as_deref()?;
+        let mut runs = Vec::new();
+        for ((start, stored), (_, marks)) in original.contents.runs().zip(bytes) {
+            let mut offset = 0;
+            for run in marks.chunk_by(|a, b| a.load(Relaxed) == b.load(Relaxed)) {
+                if run[0].load(Relaxed) {
+                    runs.push((start + offset as u64, stored[offset..offset + run.len()].to_vec()));
+                }
+                offset += run.len();
+            }
+        }
+        let whole = &*original.layout;
+        let layout = Layout {
+            symbols: marked(&whole.symbols, symbols),
+            imports: marked(&whole.imports, imports),
+            pointers: marked(&whole.pointers, pointers),
+            ..whole.clone()
+        };
+        Some(Excerpt { layout, runs })
+    }
+
+    /// Rebuilds an image. The excerpt may come from a link, so nothing in it is trusted.
+    pub(crate) fn from_excerpt(Excerpt { mut layout, runs }: Excerpt) -> Result<Image, Error> {
+        let damaged = |cause: &str| Err(Error::Damaged(cause.into()));
+        if !matches!(layout.bits, 32 | 64) {
+            return damaged("it is neither 32-bit nor 64-bit");
+        }
+        layout.sort();
+        let (mut contents, mut mapped) = (Contents::default(), 0u64);
+        // Neighbours share a chunk, so that reads across them stay on the fast path.
+        for neighbours in layout.segments.chunk_by(|a, b| a.range.end == b.range.start) {
+            let range = neighbours[0].range.start..neighbours[neighbours.len() - 1].range.end;
+            if neighbours.iter().any(|segment| segment.range.is_empty()) || !contents.map(range.clone(), &[]) {
+                return damaged("its segments overlap");
+            }
+            mapped += loader::span(range.start, range.end - range.start, layout.bits)?.end - range.start;
+        }
+        FileLimits::default().check_mapped(mapped)?;
+        if layout.segments.is_empty() || runs.iter().any(|(address, run)| contents.write(*address, run) < run.len()) {
+            return damaged("it has bytes outside its segments");
+        }
+        if let Some(template) = &layout.thread_template {
+            loader::check_template(template, FileLimits::default())?;
+        }
+        Ok(Image { contents, layout: Arc::new(layout), function_starts: Arc::new([]), recorder: None })
+    }
+}

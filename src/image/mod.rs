@@ -1,0 +1,198 @@
+//! File bytes to an address space, symbols and imports, as a loader would leave them at the preferred base.
+
+mod contents;
+mod elf;
+mod excerpt;
+mod layout;
+mod loader;
+mod macho;
+mod names;
+mod pe;
+
+pub use excerpt::Excerpt;
+pub use layout::{Format, Import, Layout, Segment, Symbol, ThreadTemplate};
+pub use loader::FileLimits;
+pub use names::parse_address;
+
+use crate::Error;
+use contents::Contents;
+use excerpt::{Recorder, Table};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// How many symbols back to look for one that contains an address, past labels inside it.
+const NESTED_SYMBOLS: usize = 8;
+
+/// A loaded program. Clones share their bytes.
+#[derive(Clone)]
+pub struct Image {
+    contents: Contents,
+    layout: Arc<Layout>,
+    /// Sorted entry points from unwind tables and the like.
+    function_starts: Arc<[u64]>,
+    recorder: Option<Arc<Recorder>>,
+}
+
+impl Image {
+    /// Loads a PE, ELF or Mach-O file, within the default limits.
+    pub fn parse(file: impl AsRef<[u8]>) -> Result<Image, Error> {
+        Image::parse_within(file, FileLimits::default())
+    }
+
+    /// Loads a PE, ELF or Mach-O file. Of a universal Mach-O file, the x86-64 part is preferred.
+    pub fn parse_within(file: impl AsRef<[u8]>, limits: FileLimits) -> Result<Image, Error> {
+        loader::load(file.as_ref(), limits)
+    }
+
+    /// Loads bare code and data at `base`, writable and executable. `bits` is 32 or 64.
+    pub fn raw(bytes: impl AsRef<[u8]>, base: u64, bits: u8) -> Result<Image, Error> {
+        loader::load_raw(bytes.as_ref(), base, bits)
+    }
+
+    /// 32 or 64.
+    pub fn bits(&self) -> u8 {
+        self.layout.bits
+    }
+
+    /// The kind of file that was loaded.
+    pub fn format(&self) -> Format {
+        self.layout.format
+    }
+
+    /// Where the program starts. A library may have no such place.
+    pub fn entry(&self) -> Option<u64> {
+        self.layout.entry
+    }
+
+    /// The functions that the file names, by address.
+    pub fn functions(&self) -> impl Iterator<Item = &Symbol> {
+        self.layout.symbols.iter().filter(|symbol| symbol.is_function)
+    }
+
+    /// A little-endian value of 1 to 8 bytes, if all of them are mapped.
+    #[inline]
+    pub(crate) fn read(&self, address: u64, bytes: u8) -> Option<u64> {
+        self.record(address, bytes.into());
+        self.contents.read(address, bytes)
+    }
+
+    /// Fills `buffer` as far as memory is mapped, and gives that length.
+    pub(crate) fn read_into(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let length = self.peek_into(address, buffer);
+        self.record(address, length as u64);
+        length
+    }
+
+    /// [`Image::read_into`] for reading ahead: the caller must [`Image::record`] the bytes that mattered.
+    pub(crate) fn peek_into(&self, address: u64, buffer: &mut [u8]) -> usize {
+        self.contents.read_into(address, buffer)
+    }
+
+    /// Notes that a result depends on these bytes.
+    #[inline]
+    pub(crate) fn record(&self, address: u64, length: u64) {
+        if let Some(recorder) = &self.recorder {
+            recorder.note_bytes(address, length);
+        }
+    }
+
+    /// The bytes that the file gives for a range, which end where zero fill begins. Not recorded.
+    pub(crate) fn stored(&self, range: &Range<u64>) -> &[u8] {
+        let bytes = self.contents.stored_from(range.start);
+        &bytes[..(range.end - range.start).min(bytes.len() as u64) as usize]
+    }
+
+    /// Sorted and disjoint. Together they are all mapped memory.
+    pub(crate) fn segments(&self) -> &[Segment] {
+        &self.layout.segments
+    }
+
+    #[inline]
+    pub(crate) fn segment_at(&self, address: u64) -> Option<&Segment> {
+        let segments = self.segments();
+        segments.get(segments.partition_point(|s| s.range.end <= address)).filter(|s| s.range.start <= address)
+    }
+
+    /// False also for what only the loader writes: import slots, the GOT and RELRO.
+    #[inline]
+    pub(crate) fn is_writable(&self, address: u64) -> bool {
+        let sealed = &self.layout.sealed;
+        self.segment_at(address).is_some_and(|segment| segment.writable)
+            && sealed.get(sealed.partition_point(|range| range.end <= address)).is_none_or(|r| r.start > address)
+    }
+
+    /// The symbol that starts at or contains `address`.
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        let symbols = &self.layout.symbols;
+        let after = symbols.partition_point(|symbol| symbol.address <= address);
+        (after.saturating_sub(NESTED_SYMBOLS)..after).rev().find_map(|index| {
+            let symbol = &symbols[index];
+            (address - symbol.address < symbol.size.max(1)).then(|| self.noted(Table::Symbols, index, symbol))
+        })
+    }
+
+    /// The import that starts at or contains `address`.
+    pub(crate) fn import_at(&self, address: u64) -> Option<&Import> {
+        let index = self.layout.imports.partition_point(|import| import.address <= address).checked_sub(1)?;
+        let import = &self.layout.imports[index];
+        (address - import.address < import.size).then(|| self.noted(Table::Imports, index, import))
+    }
+
+    /// Whether a relocation says that the word at `address` is a pointer.
+    pub(crate) fn is_pointer(&self, address: u64) -> bool {
+        self.layout.pointers.binary_search(&address).is_ok_and(|index| self.noted(Table::Pointers, index, true))
+    }
+
+    /// The address of the file's header.
+    pub(crate) fn base(&self) -> u64 {
+        self.layout.base
+    }
+
+    /// The functions that the loader runs before the program's own, in order.
+    pub(crate) fn initialisers(&self) -> &[u64] {
+        &self.layout.initialisers
+    }
+
+    /// The address of a PE file's `__security_cookie`.
+    pub(crate) fn stack_cookie(&self) -> Option<u64> {
+        self.layout.stack_cookie
+    }
+
+    /// What each thread's own storage starts as.
+    pub(crate) fn thread_template(&self) -> Option<&ThreadTemplate> {
+        self.layout.thread_template.as_ref()
+    }
+
+    /// Sorted entry points that the file lists without naming them. Not recorded.
+    pub(crate) fn function_starts(&self) -> &[u64] {
+        &self.function_starts
+    }
+
+    /// Overwrites mapped memory, whatever its permissions, and gives how many bytes were mapped.
+    pub(crate) fn patch(&mut self, address: u64, bytes: &[u8]) -> usize {
+        self.contents.write(address, bytes)
+    }
+
+    /// Adds zeroed memory, unless some of it is mapped already.
+    pub(crate) fn map(&mut self, segment: Segment) -> bool {
+        let mapped = self.contents.map(segment.range.clone(), &[]);
+        if mapped {
+            let segments = &mut Arc::make_mut(&mut self.layout).segments;
+            segments.insert(segments.partition_point(|other| other.range.start < segment.range.start), segment);
+        }
+        mapped
+    }
+
+    fn noted<T>(&self, table: Table, index: usize, entry: T) -> T {
+        if let Some(recorder) = &self.recorder {
+            recorder.note_entry(table, index);
+        }
+        entry
+    }
+}
+
+impl std::fmt::Debug for Image {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct("Image").field("format", &self.format()).field("bits", &self.bits()).finish_non_exhaustive()
+    }
+}
