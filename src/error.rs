@@ -48,6 +48,20 @@ pub enum Error {
         /// What to try instead.
         hint: String,
     },
+    /// The C header cannot be understood.
+    #[error("bad header, line {line}: {cause}")]
+    Header {
+        /// Counted from one.
+        line: usize,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// The signature is not a prototype that can be lifted.
+    #[error("bad signature: {cause}")]
+    Signature {
+        /// What is wrong with it.
+        cause: String,
+    },
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

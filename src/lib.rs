@@ -6,6 +6,7 @@ mod ir;
 mod options;
 mod report;
 mod simplify;
+mod types;
 mod x86;
 
 pub use error::Error;

@@ -1,0 +1,116 @@
+//! The platform's data model and calling conventions.
+
+use crate::image::{Format, Image};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum System {
+    Linux,
+    Darwin,
+    Windows,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Abi {
+    /// 32 or 64.
+    pub bits: u8,
+    pub system: System,
+}
+
+impl Abi {
+    /// Raw code is taken to follow System V.
+    pub fn of(image: &Image) -> Abi {
+        let system = match image.format() {
+            Format::Pe => System::Windows,
+            Format::MachO => System::Darwin,
+            Format::Elf | Format::Raw => System::Linux,
+        };
+        Abi { bits: image.bits(), system }
+    }
+
+    pub fn pointer_size(self) -> u64 {
+        u64::from(self.bits / 8)
+    }
+
+    pub(super) fn long_width(self) -> u8 {
+        if self.system == System::Windows { 32 } else { self.bits }
+    }
+}
+
+/// Where an argument is when the function is entered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// A general register, by its number in the instruction encoding.
+    Register(u8),
+    /// An offset from the stack pointer, where the return address is at zero.
+    /// In 32-bit code a 64-bit argument takes eight bytes from here.
+    Stack(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    SystemV,
+    Windows64,
+    Cdecl,
+    Stdcall,
+    Fastcall,
+    Thiscall,
+}
+
+const CX: u8 = 1;
+const DX: u8 = 2;
+const BX: u8 = 3;
+const BP: u8 = 5;
+const SI: u8 = 6;
+const DI: u8 = 7;
+
+impl Convention {
+    pub fn default_for(abi: Abi) -> Convention {
+        match (abi.bits, abi.system) {
+            (32, _) => Convention::Cdecl,
+            (_, System::Windows) => Convention::Windows64,
+            _ => Convention::SystemV,
+        }
+    }
+
+    /// Where the argument at `index` is, when none is wider than a pointer.
+    pub fn place(self, index: usize) -> Place {
+        match self.registers().get(index) {
+            Some(&register) => Place::Register(register),
+            None => Place::Stack(self.first_stack_offset() + (index - self.registers().len()) as u64 * self.slot()),
+        }
+    }
+
+    /// The general registers that a callee leaves as it found them, besides the stack pointer.
+    pub fn preserved(self) -> &'static [u8] {
+        match self {
+            Convention::SystemV => &[BX, BP, 12, 13, 14, 15],
+            Convention::Windows64 => &[BX, BP, SI, DI, 12, 13, 14, 15],
+            _ => &[BX, BP, SI, DI],
+        }
+    }
+
+    /// The registers that carry arguments, in order.
+    pub fn registers(self) -> &'static [u8] {
+        match self {
+            Convention::SystemV => &[DI, SI, DX, CX, 8, 9],
+            Convention::Windows64 => &[CX, DX, 8, 9],
+            Convention::Cdecl | Convention::Stdcall => &[],
+            Convention::Fastcall => &[CX, DX],
+            Convention::Thiscall => &[CX],
+        }
+    }
+
+    pub(super) fn callee_pops(self) -> bool {
+        matches!(self, Convention::Stdcall | Convention::Fastcall | Convention::Thiscall)
+    }
+
+    /// The bytes in one stack slot.
+    pub(super) fn slot(self) -> u64 {
+        if matches!(self, Convention::SystemV | Convention::Windows64) { 8 } else { 4 }
+    }
+
+    /// Past the return address, and on Windows x64 the home space of the four register arguments.
+    pub(super) fn first_stack_offset(self) -> u64 {
+        if self == Convention::Windows64 { 40 } else { self.slot() }
+    }
+}

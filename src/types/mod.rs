@@ -1,0 +1,94 @@
+//! C declarations, their layout, and calling conventions. Knows nothing of x86 instructions or of lifting.
+//!
+//! Text goes through `token`, `preprocess` and `dialect`, which leave standard C for `lang_c` to parse.
+//! `declare` turns its tree into [`Type`]s.
+
+mod abi;
+mod builtin;
+mod constant;
+mod declare;
+mod dialect;
+mod layout;
+mod model;
+mod preprocess;
+mod shipped;
+mod signature;
+mod token;
+
+pub use abi::{Abi, Convention, Place, System};
+pub use model::{Alias, Enumeration, Field, Prototype, Record, Type};
+pub use signature::Signature;
+
+use crate::Error;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// What is wrong with some C text.
+#[derive(Debug)]
+struct Problem {
+    line: usize,
+    cause: String,
+}
+
+impl Problem {
+    fn at<T>(line: usize, cause: impl Into<String>) -> Result<T, Problem> {
+        Err(Problem { line, cause: cause.into() })
+    }
+}
+
+/// What some C text declares.
+#[derive(Clone, Debug, Default)]
+struct Scope {
+    aliases: BTreeMap<String, Type>,
+    tags: BTreeMap<String, Type>,
+    records: BTreeMap<Arc<str>, Record>,
+    enumerators: BTreeMap<String, i128>,
+    /// Functions and variables.
+    objects: BTreeMap<String, Type>,
+}
+
+/// The user's header, laid out for one ABI.
+#[derive(Clone, Debug)]
+pub struct Types {
+    abi: Abi,
+    macros: preprocess::Macros,
+    scope: Scope,
+}
+
+impl Types {
+    pub fn parse(header: Option<&str>, abi: Abi) -> Result<Types, Error> {
+        let mut types = Types::empty(abi);
+        if let Some(header) = header {
+            let to_error = |Problem { line, cause }| Error::Header { line, cause };
+            let tokens = preprocess::run(header, abi, &mut types.macros).map_err(to_error)?;
+            types.scope = declare::read(&types, tokens).map_err(to_error)?;
+        }
+        Ok(types)
+    }
+
+    fn empty(abi: Abi) -> Types {
+        Types { abi, macros: preprocess::Macros::default(), scope: Scope::default() }
+    }
+
+    pub fn abi(&self) -> Abi {
+        self.abi
+    }
+
+    /// The definition of a struct or union, if there is one.
+    pub fn record(&self, tag: &str) -> Option<&Record> {
+        self.scope.records.get(tag)
+    }
+
+    /// The type that the header gives a global variable.
+    pub fn variable(&self, name: &str) -> Option<&Type> {
+        self.scope.objects.get(name).filter(|found| !matches!(found.plain(), Type::Function(_)))
+    }
+
+    /// `None` for an incomplete type.
+    pub fn size_of(&self, of: &Type) -> Option<u64> {
+        layout::measure(of, self.abi, &|tag| self.record(tag)).map(|shape| shape.size)
+    }
+}
+
+#[cfg(test)]
+mod tests;
