@@ -3,6 +3,7 @@
 mod error;
 mod image;
 mod ir;
+mod lift;
 mod options;
 mod report;
 mod simplify;
@@ -11,5 +12,6 @@ mod x86;
 
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, parse_address};
+pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};
