@@ -62,6 +62,24 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// Text is not in the form of the IR.
+    #[error("line {line}, column {column}: {cause}")]
+    IrSyntax {
+        /// Counted from 1.
+        line: usize,
+        /// In characters, counted from 1.
+        column: usize,
+        /// What is wrong there.
+        cause: String,
+    },
+    /// A function breaks a rule of the IR.
+    #[error("invalid IR in {place}: {cause}")]
+    InvalidIr {
+        /// The part of the function.
+        place: String,
+        /// The rule broken.
+        cause: &'static str,
+    },
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

@@ -1,6 +1,8 @@
 //! A devirtualizer for x86 binaries.
 
+mod emit;
 mod error;
+mod hex;
 mod image;
 mod ir;
 mod lift;
@@ -13,5 +15,6 @@ mod x86;
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, parse_address};
 pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
+pub use ir::{Argument, Ir, Stop};
 pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};

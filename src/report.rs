@@ -27,6 +27,7 @@ pub struct Report {
 #[non_exhaustive]
 pub struct Unresolved {
     /// The x86 instruction where it ends.
+    #[serde(serialize_with = "crate::hex::one")]
     pub address: u64,
     /// Why.
     pub cause: String,
@@ -75,6 +76,7 @@ pub struct VirtualMachine {
     /// Where its program counter lives, such as `rsi` or `[entry sp-0x10]`.
     pub program_counters: Vec<String>,
     /// The addresses of its byte code.
+    #[serde(serialize_with = "crate::hex::ranges")]
     pub bytecode: Vec<Range<u64>>,
 }
 
@@ -83,7 +85,9 @@ pub struct VirtualMachine {
 #[non_exhaustive]
 pub struct NativeBlock {
     /// Each instruction's address and text.
+    #[serde(serialize_with = "crate::hex::keyed")]
     pub instructions: Vec<(u64, String)>,
     /// The first addresses of the blocks that control went to.
+    #[serde(serialize_with = "crate::hex::all")]
     pub successors: Vec<u64>,
 }

@@ -60,7 +60,7 @@ impl Contents {
             return Some(u64::from_le_bytes(word) & (u64::MAX >> (64 - 8 * bytes)));
         }
         let mut word = [0; 8];
-        (self.read_into(address, &mut word[..bytes.into()]) == bytes.into()).then(|| u64::from_le_bytes(word))
+        (self.read_into(address, &mut word[..bytes.into()]) == usize::from(bytes)).then(|| u64::from_le_bytes(word))
     }
 
     pub fn read_into(&self, address: u64, buffer: &mut [u8]) -> usize {

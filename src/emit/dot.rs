@@ -1,0 +1,56 @@
+//! The control-flow graph in Graphviz's language.
+
+use crate::Lifted;
+use crate::ir::{Exit, Function, Printer};
+
+impl Lifted {
+    /// The control-flow graph for Graphviz, with the IR in its blocks.
+    pub fn to_dot(&self) -> String {
+        graph(&self.function)
+    }
+}
+
+fn graph(function: &Function) -> String {
+    let printer = Printer::new(function);
+    let mut text = format!("digraph {{\n  label=\"{}\"\n", escaped(&printer.signature()));
+    text += "  labelloc=t\n  fontname=monospace\n  node [shape=box fontname=monospace]\n  edge [fontname=monospace]\n";
+    for (index, block) in function.blocks.iter().enumerate() {
+        let lines = block.instructions.iter().map(|&id| printer.instruction(id)).chain([printer.exit(block)]);
+        let code: String = lines.map(|line| format!("  {}\\l", escaped(&line))).collect();
+        let style = if matches!(block.exit, Exit::Unresolved { .. }) { " color=red style=dashed" } else { "" };
+        text += &format!("  b{index} [label=\"b{index}:\\l{code}\"{style}]\n");
+        for (label, target) in printer.edges(block) {
+            let color = match label.as_str() {
+                "true" => "darkgreen",
+                "false" => "red",
+                _ => "blue",
+            };
+            let style = if target.0 <= index { " style=bold" } else { "" };
+            text += &format!("  b{index} -> b{} [label=\"{label}\" color={color}{style}]\n", target.0);
+        }
+    }
+    text + "}\n"
+}
+
+/// Graphviz reads HTML entities even in plain labels.
+fn escaped(text: &str) -> String {
+    text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn edges_are_labelled_and_names_stay_text() {
+        let text = r#"function @"a\"]&lt;"(%c: u1)
+            b0:
+              jump b1
+            b1:
+              branch %c, b1, b2
+            b2:
+              unresolved 0x10, "why""#;
+        let graph = super::graph(&crate::ir::parse(text).unwrap());
+        assert!(graph.contains(r#"label="function @\"a\\\"]&amp;lt;\"(%c: u1)""#), "{graph}");
+        assert!(graph.contains(r#"b1 -> b1 [label="true" color=darkgreen style=bold]"#), "{graph}");
+        assert!(graph.contains(r#"unresolved 0x10, \"why\"\l" color=red"#), "{graph}");
+    }
+}
