@@ -14,7 +14,7 @@ mod x86;
 
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, parse_address};
-pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use ir::{Argument, Ir, Stop};
+pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};

@@ -51,6 +51,8 @@ pub struct Limits {
     pub startup_steps: u64,
     /// x86 instructions run by the self-check.
     pub check_steps: u64,
+    /// Nesting in a header or signature. Raising it far needs a larger stack.
+    pub nesting: usize,
 }
 
 impl Default for Limits {
@@ -61,6 +63,7 @@ impl Default for Limits {
             blocks: 20_000,
             startup_steps: 50_000_000,
             check_steps: 5_000_000,
+            nesting: 64,
         }
     }
 }

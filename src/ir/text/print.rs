@@ -2,7 +2,8 @@
 
 use super::{INTRINSICS, name_in};
 use crate::ir::{
-    Block, BlockId, Callee, CalleeId, Exit, Function, InstructionId, Kind, Object, Op, Operand, Scalar, Storage, Target, signed,
+    Block, BlockId, Callee, CalleeId, Exit, Function, InstructionId, Kind, Object, Op, Operand, Scalar, Storage,
+    Target, signed,
 };
 use rustc_hash::FxHashMap;
 use std::fmt::{self, Write};

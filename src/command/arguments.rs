@@ -1,0 +1,159 @@
+//! The commands and their options. Comments here are the text of `--help`.
+
+use super::numbers::{address, count, size};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::path::PathBuf;
+use unvirt::{FileLimits, Limits};
+
+const EXAMPLES: &str = "\
+Examples:
+  unvirt scan protected.exe
+  unvirt lift protected.exe --at 0x401000 --emit c
+  unvirt simplify '(x | y) + (x & y)'
+
+Exit status: 0 complete, 1 error, 2 bad usage, 3 partial or failed its check.";
+
+const LIFT_EXAMPLES: &str = "\
+Examples:
+  unvirt lift protected.exe
+  unvirt lift app --at hash --signature 'uint32_t hash(const char *text, int n)' --emit c
+  unvirt lift app --at 0x4011c0 --startup --argv 1234 --private .bss
+  unvirt lift shellcode.bin --base 0x1000 --bits 32 --emit dot | dot -Tsvg > graph.svg
+  unvirt lift protected.exe --all > functions.jsonl
+
+Exit status: 0 complete, 1 error, 2 bad usage, 3 partial or failed its check.";
+
+/// Recovers the original code of virtualized and obfuscated x86 functions.
+#[derive(Parser)]
+#[command(name = "unvirt", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Recover a function
+    #[command(after_help = LIFT_EXAMPLES)]
+    Lift(Box<Lift>),
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Example:\n  source <(unvirt completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Lift {
+    /// The function: a hexadecimal address or a symbol [default: the first that `scan` lists]
+    #[arg(long, value_name = "ADDRESS|SYMBOL")]
+    pub at: Option<String>,
+    /// Its C prototype [default: inferred from use]
+    #[arg(long, value_name = "PROTOTYPE")]
+    pub signature: Option<String>,
+    /// The form of the result [default: ir]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    pub emit: Option<Emit>,
+    /// Fix one argument
+    #[arg(long = "arg", value_name = "NAME=VALUE")]
+    pub fixed: Vec<String>,
+    /// Memory that only the VM reads: its stores are not effects
+    #[arg(long, value_name = "SECTION|START-END")]
+    pub private: Vec<String>,
+    /// Keep calls to this function instead of following them
+    #[arg(long, value_name = "ADDRESS|SYMBOL")]
+    pub keep_call: Vec<String>,
+    /// Run the program's start-up code first, in the emulator
+    #[arg(long)]
+    pub startup: bool,
+    /// One argument of the program, for --startup
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub argv: Vec<String>,
+    /// C declarations for the signature, callees and fields
+    #[arg(long, value_name = "HEADER")]
+    pub types: Option<PathBuf>,
+    /// Skip comparing the result with the original
+    #[arg(long)]
+    pub no_check: bool,
+    /// In LLVM output, read each part of a multi-result operation with a declared function
+    #[arg(long)]
+    pub opaque_projections: bool,
+    /// Lift all that `scan` lists, on all cores, and write a line of JSON for each
+    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "opaque_projections"])]
+    pub all: bool,
+    /// Report only what makes the result partial or wrong
+    #[arg(long, short)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub limits: WorkLimits,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Emit {
+    Ir,
+    Dot,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// A PE, ELF or Mach-O file, a project file, or raw code with --base; `-` is standard input
+    pub file: PathBuf,
+    /// Read the file as raw code, loaded at this hexadecimal address
+    #[arg(long, value_name = "ADDRESS", value_parser = address, help_heading = "Raw code")]
+    pub base: Option<u64>,
+    /// The word size of raw code
+    #[arg(long, default_value = "64", requires = "base", help_heading = "Raw code")]
+    #[arg(value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|bits| bits.parse::<u8>()))]
+    pub bits: u8,
+    /// The size of a file
+    #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
+    #[arg(default_value_t = FileLimits::default().file_size)]
+    max_file_size: u64,
+    /// The size of its segments in memory
+    #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
+    #[arg(default_value_t = FileLimits::default().mapped_size)]
+    max_mapped_size: u64,
+}
+
+impl Input {
+    pub fn limits(&self) -> FileLimits {
+        let mut limits = FileLimits::default();
+        (limits.file_size, limits.mapped_size) = (self.max_file_size, self.max_mapped_size);
+        limits
+    }
+}
+
+/// Declares an option for each field of [`Limits`]. One that is not given leaves a project file's value alone.
+macro_rules! work_limits {
+    ($($option:ident: $type:ty => $field:ident, $help:literal;)*) => {
+        #[derive(Args)]
+        #[command(next_help_heading = "Limits")]
+        pub struct WorkLimits {$(
+            #[arg(long, value_name = "COUNT", value_parser = count::<$type>)]
+            #[arg(help = format!("{} [default: {}]", $help, Limits::default().$field))]
+            $option: Option<$type>,
+        )*}
+
+        impl WorkLimits {
+            pub fn apply(&self, limits: &mut Limits) {
+                $(limits.$field = self.$option.unwrap_or(limits.$field);)*
+            }
+        }
+    };
+}
+
+work_limits! {
+    max_steps: u64 => steps, "x86 instructions run while lifting";
+    max_terms: usize => terms, "Terms made while lifting";
+    max_blocks: usize => blocks, "Blocks alive while lifting";
+    max_startup_steps: u64 => startup_steps, "x86 instructions run by start-up";
+    max_check_steps: u64 => check_steps, "x86 instructions run by the self-check";
+    max_nesting: usize => nesting, "Nesting in a header or signature";
+}
+
+#[test]
+fn options_are_consistent() {
+    <Arguments as clap::CommandFactory>::command().debug_assert();
+}

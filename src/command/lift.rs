@@ -1,0 +1,98 @@
+//! `unvirt lift`, for one function.
+
+use super::arguments::{Emit, Lift};
+use super::numbers::counted;
+use super::{Failure, Status, input, terminal};
+use unvirt::{Lifted, Options, Phase};
+
+pub fn run(arguments: &Lift) -> Result<Status, Failure> {
+    let (image, saved) = input::open(&arguments.input)?;
+    let options = options(arguments, saved)?;
+    if arguments.at.is_none() && options.at.is_empty() {
+        return Err(Failure::NoFunction);
+    }
+    let bar = terminal::progress_bar(0, "{elapsed} {wide_msg}");
+    let lifted = unvirt::lift_with_progress(&image, &options, &mut |progress| {
+        bar.set_message(match progress.phase {
+            Phase::Startup => "running start-up code".into(),
+            Phase::Simplify => "simplifying".into(),
+            Phase::Check => "checking".into(),
+            _ => format!("exploring: {}", counted(progress.steps, "x86 instruction")),
+        });
+    })?;
+    bar.finish_and_clear();
+    let text = match arguments.emit.unwrap_or(Emit::Ir) {
+        Emit::Ir => lifted.to_ir(),
+        Emit::Dot => lifted.to_dot(),
+        Emit::Json => lifted.to_json() + "\n",
+    };
+    let is_read = terminal::output(text)?;
+    report_faults(&lifted);
+    if is_read && !arguments.quiet {
+        report_findings(&lifted);
+    }
+    Ok(status(&lifted))
+}
+
+/// The command line's options, over those that a project file holds.
+fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
+    options.at = arguments.at.clone().unwrap_or(options.at);
+    options.signature = arguments.signature.clone().or(options.signature);
+    if let Some(path) = &arguments.types {
+        options.types = Some(String::from_utf8_lossy(&input::read(path, arguments.input.limits())?).into_owned());
+    }
+    for (given, list) in [
+        (&arguments.fixed, &mut options.arguments),
+        (&arguments.private, &mut options.private),
+        (&arguments.keep_call, &mut options.keep_calls),
+        (&arguments.argv, &mut options.argv),
+    ] {
+        if !given.is_empty() {
+            list.clone_from(given);
+        }
+    }
+    options.startup |= arguments.startup;
+    options.no_check |= arguments.no_check;
+    arguments.limits.apply(&mut options.limits);
+    if !options.startup && !arguments.argv.is_empty() {
+        terminal::warning("warning", "--argv has no effect without --startup");
+    }
+    Ok(options)
+}
+
+pub fn status(lifted: &Lifted) -> Status {
+    if lifted.is_complete() { Status::Complete } else { Status::Partial }
+}
+
+fn report_faults(lifted: &Lifted) {
+    for edge in &lifted.report().unresolved {
+        terminal::warning("unresolved", format_args!("at {:#x}: {}", edge.address, edge.cause));
+    }
+}
+
+fn report_findings(lifted: &Lifted) {
+    let report = lifted.report();
+    let summary = format!(
+        "{} at {:#x} has {} in {}, from {}",
+        lifted.name(),
+        lifted.address(),
+        counted(lifted.operation_count() as u64, "operation"),
+        counted(lifted.block_count() as u64, "block"),
+        counted(report.steps, "x86 instruction"),
+    );
+    if lifted.is_complete() {
+        terminal::success("complete", summary)
+    } else {
+        terminal::warning("partial", summary)
+    }
+    if report.startup_steps > 0 {
+        terminal::note("start-up", format_args!("ran {}", counted(report.startup_steps, "x86 instruction")));
+    }
+    if !report.vm.program_counters.is_empty() {
+        terminal::note("vm", format_args!("program counter in {}", report.vm.program_counters.join(", ")));
+    }
+    for assumption in &report.assumptions {
+        terminal::note("assumed", format_args!("{} [{}]", assumption.text, assumption.kind));
+    }
+    report.advice.iter().for_each(|advice| terminal::note("hint", advice));
+}

@@ -1,0 +1,55 @@
+//! The command line: a thin layer of I/O over the library. Results go to standard output, the rest to standard error.
+
+mod arguments;
+mod input;
+mod lift;
+mod numbers;
+mod terminal;
+
+use arguments::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use std::process::ExitCode;
+
+/// The exit status. 2 is for bad usage, which clap reports.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Complete = 0,
+    Error = 1,
+    Partial = 3,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Refused(#[from] unvirt::Error),
+    #[error("{}: {cause}", path.display())]
+    BadFile { path: std::path::PathBuf, cause: unvirt::Error },
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: std::path::PathBuf, cause: std::io::Error },
+    #[error("cannot write the result: {0}")]
+    Write(std::io::Error),
+    #[error("no function was found: give one with --at")]
+    NoFunction,
+}
+
+pub fn main() -> ExitCode {
+    let status = run(Arguments::parse().command).unwrap_or_else(|failure| {
+        terminal::error(&failure);
+        if matches!(failure, Failure::BadFile { cause: unvirt::Error::UnknownFormat, .. }) {
+            terminal::note("hint", "for raw code, give its address with --base");
+        }
+        Status::Error
+    });
+    ExitCode::from(status as u8)
+}
+
+fn run(command: Command) -> Result<Status, Failure> {
+    match command {
+        Command::Lift(arguments) => lift::run(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "unvirt", &mut script);
+            terminal::output(&script).map(|_| Status::Complete)
+        }
+    }
+}
