@@ -1,0 +1,67 @@
+# Each target sets up what it lacks, and keeps tools outside the checkout.
+export UNVIRT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/unvirt
+# The Cargo profile of the wasm module. `PROFILE=quick` builds sooner and skips wasm-opt.
+PROFILE ?= wasm
+PORT ?= 8000
+
+WITH := bash .ci/with
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+MODULE := www/wasm/unvirt_bg.wasm
+NODE_MODULES := www/node_modules/.package-lock.json
+
+.PHONY: serve site package wasm test test-native test-wasm test-page bench bench-native bench-page lint
+
+serve: site
+	cd www && npx vite preview --port $(PORT)
+
+site: wasm $(NODE_MODULES)
+	cd www && npx vite build --logLevel warn
+
+package: wasm $(NODE_MODULES)
+	rm -rf $(TARGET)/npm && mkdir -p $(TARGET)/npm
+	cp www/wasm/unvirt* www/package/package.json www/package/README.md LICENSE* $(TARGET)/npm
+	cd www && npx tsc -p package --outDir "$(abspath $(TARGET))/npm"
+	cd $(TARGET) && npm pack --loglevel warn ./npm
+
+wasm:
+	$(WITH) wasm -- cargo rustc --locked --lib --crate-type cdylib --target wasm32-unknown-unknown --profile $(PROFILE)
+	@cmp -s $(TARGET)/wasm32-unknown-unknown/$(PROFILE)/unvirt.wasm www/wasm/input.wasm || rm -rf www/wasm
+	@$(MAKE) --no-print-directory -s www/wasm/input.wasm
+
+www/wasm/input.wasm:
+	$(WITH) bindgen -- wasm-bindgen --target web --remove-name-section --remove-producers-section --out-dir www/wasm \
+		$(TARGET)/wasm32-unknown-unknown/$(PROFILE)/unvirt.wasm
+ifeq ($(PROFILE),wasm)
+	$(WITH) binaryen -- wasm-opt -O2 $(MODULE) -o $(MODULE)
+endif
+	cp $(TARGET)/wasm32-unknown-unknown/$(PROFILE)/unvirt.wasm $@
+
+$(NODE_MODULES): www/package-lock.json
+	cd www && npm ci
+
+test: test-native test-wasm test-page
+
+test-native:
+	$(WITH) compilers -- cargo test --locked
+
+test-wasm:
+	$(WITH) wasm bindgen browser -- cargo test --locked --target wasm32-unknown-unknown --test wasm
+
+test-page: site package
+	cargo build --locked
+	$(WITH) browser -- npm --prefix www test
+
+bench: bench-native bench-page
+
+bench-native:
+	$(WITH) compilers -- cargo bench --locked
+
+bench-page: site
+	cargo build --locked --release
+	$(WITH) browser -- npm --prefix www run bench
+
+lint: wasm $(NODE_MODULES)
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(WITH) wasm -- cargo clippy --locked --lib --test wasm --target wasm32-unknown-unknown -- -D warnings
+	cd www && npx biome ci --error-on-warnings && npx tsc
