@@ -1,5 +1,24 @@
 //! What one x86 instruction means, against a small machine trait. Knows nothing of paths.
 
+mod arithmetic;
+mod bits;
+mod cpu;
+mod decimal;
+mod decode;
+mod flags;
+mod operands;
+mod shifts;
+mod stack;
+mod step;
+mod strings;
+mod system;
+mod transfers;
+mod vector;
+
+pub use cpu::{Cpu, Slot};
+pub use decode::{Instruction, LONGEST_INSTRUCTION, decode};
+pub use step::step;
+
 use crate::ir::{Intrinsic, Terms, Value};
 
 /// The machine could not finish an instruction, and itself remembers why.

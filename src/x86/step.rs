@@ -1,0 +1,189 @@
+//! Runs one instruction: the most frequent ones here, inline, and the rest by mnemonic.
+
+use super::cpu::{Cpu, Slot};
+use super::decode::{Handler, Instruction, Place};
+use super::flags::Source;
+use super::operands::{Execution, NEXT, Outcome, offset_at_width};
+use super::{Control, Interrupted, Machine};
+use crate::ir::Op;
+use iced_x86::Mnemonic;
+
+/// Runs `instruction`. If that is interrupted, faults or is unsupported, the CPU is as it was.
+#[inline]
+pub fn step(instruction: &Instruction, cpu: &mut Cpu, machine: &mut impl Machine) -> Result<Control, Interrupted> {
+    let mut execution = Execution { instruction, cpu, machine };
+    let [first, second, ..] = instruction.operands;
+    match instruction.handler {
+        Handler::Nop => NEXT,
+        Handler::Move => {
+            let value = execution.read_inline(second)?;
+            execution.write_inline(first, value)?;
+            NEXT
+        }
+        Handler::MoveZeroExtended => execution.move_extended(false),
+        Handler::MoveSignExtended => execution.move_extended(true),
+        Handler::LoadAddress => execution.load_address(),
+        Handler::Add => execution.arithmetic(Op::Add, Source::Add, true),
+        Handler::Sub => execution.arithmetic(Op::Sub, Source::Sub, true),
+        Handler::Compare => execution.arithmetic(Op::Sub, Source::Sub, false),
+        Handler::And => execution.arithmetic(Op::And, Source::Logic, true),
+        Handler::Or => execution.arithmetic(Op::Or, Source::Logic, true),
+        Handler::Xor => execution.arithmetic(Op::Xor, Source::Logic, true),
+        Handler::Test => execution.arithmetic(Op::And, Source::Logic, false),
+        Handler::Push => {
+            let value = execution.read_inline(first)?;
+            execution.push(value)?;
+            NEXT
+        }
+        Handler::Pop => execution.pop(),
+        Handler::Jump => Ok(Control::Jump(execution.read_inline(first)?)),
+        Handler::Call => {
+            let target = execution.read_inline(first)?;
+            execution.push(target.like(instruction.next()))?;
+            Ok(Control::Call(target))
+        }
+        Handler::Return => {
+            let top = execution.cpu.stored(Slot::SP);
+            let target = execution.machine.load(top, top.width())?;
+            execution.cpu.set(Slot::SP, top.plus(u64::from(top.width() / 8) + (instruction.immediate & 0xffff)));
+            Ok(Control::Return(target))
+        }
+        Handler::ConditionalJump => {
+            let condition = execution.condition();
+            let taken = execution.decide(condition)?;
+            Ok(if taken { Control::Jump(execution.pointer(instruction.immediate)) } else { Control::Next })
+        }
+        Handler::ConditionalMove => execution.conditional_move(),
+        Handler::ConditionalSet => execution.conditional_set(),
+        Handler::String => execution.string(),
+        Handler::Vector => execution.vector(),
+        Handler::General => execution.general(),
+        Handler::Unsupported => Ok(Control::Unsupported),
+    }
+}
+
+impl<M: Machine> Execution<'_, M> {
+    /// The machine is asked only about a condition that is not constant.
+    #[inline(always)]
+    pub fn decide(&mut self, condition: crate::ir::Value) -> Result<bool, Interrupted> {
+        match condition.as_constant() {
+            Some(bit) => Ok(bit != 0),
+            None => self.machine.decide(condition),
+        }
+    }
+
+    #[inline(always)]
+    fn arithmetic(&mut self, op: Op, source: Source, writes: bool) -> Outcome {
+        let (a, b) = (self.read_inline(self.operand(0))?, self.read_inline(self.operand(1))?);
+        let result = self.terms().binary(op, a, b);
+        if writes {
+            self.write_inline(self.operand(0), result)?;
+        }
+        match source {
+            Source::Logic => self.cpu.set_logic_flags(result),
+            _ => self.cpu.set_flags(source, a, b, result),
+        }
+        NEXT
+    }
+
+    #[inline(always)]
+    fn move_extended(&mut self, signed: bool) -> Outcome {
+        let (target, value) = (self.operand(0), self.read_inline(self.operand(1))?);
+        let terms = self.machine.terms();
+        let extended =
+            if signed { terms.resize_signed(value, target.width) } else { terms.resize(value, target.width) };
+        self.cpu.set_register(terms, target.slot, extended);
+        NEXT
+    }
+
+    #[inline(always)]
+    fn load_address(&mut self) -> Outcome {
+        let (target, memory) = (self.operand(0), &self.instruction.memory);
+        let address = if memory.is_flat && target.width == memory.width {
+            self.address()
+        } else {
+            let offset = offset_at_width(self.machine.terms(), self.cpu, memory, memory.width.min(target.width));
+            self.terms().resize(offset, target.width)
+        };
+        self.cpu.set_register(self.machine.terms(), target.slot, address);
+        NEXT
+    }
+
+    #[inline(never)]
+    fn general(mut self) -> Outcome {
+        use Mnemonic::*;
+        match self.instruction.name {
+            Adc => self.with_carry(Op::Add),
+            Sbb => self.with_carry(Op::Sub),
+            Adcx | Adox => self.add_through_one_flag(),
+            Inc => self.count(Op::Add, Source::Add),
+            Dec => self.count(Op::Sub, Source::Sub),
+            Neg => self.negate(),
+            Not => self.transform(0, Op::Not),
+            Imul if self.operand(1).place != Place::Absent => self.multiply_truncated(),
+            Imul => self.multiply_wide(true),
+            Mul => self.multiply_wide(false),
+            Mulx => self.multiply_without_flags(),
+            Div => self.divide(false),
+            Idiv => self.divide(true),
+
+            Shl | Sal => self.shift(Op::Shl, Source::ShiftLeft),
+            Shr => self.shift(Op::LShr, Source::ShiftRight),
+            Sar => self.shift(Op::AShr, Source::ShiftRightSigned),
+            Rol => self.rotate(Op::RotL),
+            Ror => self.rotate(Op::RotR),
+            Rcl => self.rotate_through_carry(true),
+            Rcr => self.rotate_through_carry(false),
+            Shld => self.shift_double(true),
+            Shrd => self.shift_double(false),
+            Shlx => self.shift_without_flags(Op::Shl),
+            Shrx => self.shift_without_flags(Op::LShr),
+            Sarx => self.shift_without_flags(Op::AShr),
+            Rorx => self.shift_without_flags(Op::RotR),
+
+            Bt | Bts | Btr | Btc => self.bit_test(),
+            Bsf | Bsr => self.bit_scan(),
+            Popcnt => self.count_bits(Op::PopCount),
+            Lzcnt => self.count_bits(Op::LeadingZeros),
+            Tzcnt => self.count_bits(Op::TrailingZeros),
+            Andn => self.and_not(),
+            Blsi | Blsr | Blsmsk => self.lowest_set_bit(),
+            Bextr => self.extract_field(),
+            Bzhi => self.zero_high_bits(),
+            Pdep | Pext => self.deposit_or_gather(),
+
+            Bswap if self.operand(0).width == 16 => self.swap_half_word(),
+            Bswap => self.transform(0, Op::ByteSwap),
+            Movbe => self.transform(1, Op::ByteSwap),
+            Xchg => self.exchange(),
+            Xadd => self.exchange_and_add(),
+            Cmpxchg => self.compare_and_exchange(),
+            Cmpxchg8b | Cmpxchg16b => self.compare_and_exchange_pair(),
+            Cbw => self.widen_accumulator(16),
+            Cwde => self.widen_accumulator(32),
+            Cdqe => self.widen_accumulator(64),
+            Cwd => self.spread_sign(16),
+            Cdq => self.spread_sign(32),
+            Cqo => self.spread_sign(64),
+            Xlatb => self.translate(),
+            Loop | Loope | Loopne => self.count_down(),
+            Jcxz => self.jump_if_no_count(16),
+            Jecxz => self.jump_if_no_count(32),
+            Jrcxz => self.jump_if_no_count(64),
+
+            Pushf | Pushfd | Pushfq => self.push_flags(),
+            Popf | Popfd | Popfq => self.pop_flags(),
+            Pusha | Pushad => self.push_all(),
+            Popa | Popad => self.pop_all(),
+            Enter => self.enter(),
+            Leave => self.leave(),
+
+            Daa | Das => self.adjust_packed(),
+            Aaa | Aas => self.adjust_unpacked(),
+            Aam => self.split_digits(),
+            Aad => self.join_digits(),
+
+            _ => self.system(),
+        }
+    }
+}
