@@ -8,13 +8,16 @@ mod ir;
 mod lift;
 mod options;
 mod report;
+mod scan;
 mod simplify;
 mod types;
 mod x86;
 
+pub use emit::json::JSON_VERSION;
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, parse_address};
 pub use ir::{Argument, Ir, Stop};
 pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};
+pub use scan::{Candidate, CandidateKind, scan};

@@ -37,6 +37,15 @@ pub enum Command {
     /// Recover a function
     #[command(after_help = LIFT_EXAMPLES)]
     Lift(Box<Lift>),
+    /// List the likely protected functions and VM entries, most likely first
+    #[command(after_help = "Example:\n  unvirt scan protected.exe | head")]
+    Scan {
+        /// Write a line of JSON for each
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        input: Input,
+    },
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(unvirt completions bash)")]
     Completions { shell: clap_complete::Shell },

@@ -2,17 +2,37 @@
 
 use super::arguments::{Emit, Lift};
 use super::numbers::counted;
-use super::{Failure, Status, input, terminal};
-use unvirt::{Lifted, Options, Phase};
+use super::{Failure, Status, all, input, terminal};
+use unvirt::{Image, Lifted, Limits, Options, Phase};
 
 pub fn run(arguments: &Lift) -> Result<Status, Failure> {
-    let (image, saved) = input::open(&arguments.input)?;
-    let options = options(arguments, saved)?;
-    if arguments.at.is_none() && options.at.is_empty() {
-        return Err(Failure::NoFunction);
+    if arguments.all && arguments.emit.is_some_and(|emit| emit != Emit::Json) {
+        clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--all writes only JSON: leave out --emit\n").exit();
     }
+    let (image, saved) = input::open(&arguments.input)?;
+    let mut options = options(arguments, saved)?;
+    if arguments.all {
+        return all::run(&image, &options);
+    }
+    if arguments.at.is_none() && options.at.is_empty() {
+        let best = unvirt::scan(&image).into_iter().next().ok_or(Failure::NoFunction)?;
+        options.at = format!("{:#x}", best.address);
+        if !arguments.quiet {
+            terminal::note("chose", format_args!("{} ({})", options.at, best.reasons.join("; ")));
+        }
+    }
+    if options.limits.nesting <= Limits::default().nesting {
+        return lift_one(&image, &options, arguments);
+    }
+    std::thread::scope(|scope| {
+        let thread = super::thread_for(&options).spawn_scoped(scope, || lift_one(&image, &options, arguments));
+        thread.map_err(Failure::Thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn lift_one(image: &Image, options: &Options, arguments: &Lift) -> Result<Status, Failure> {
     let bar = terminal::progress_bar(0, "{elapsed} {wide_msg}");
-    let lifted = unvirt::lift_with_progress(&image, &options, &mut |progress| {
+    let lifted = unvirt::lift_with_progress(image, options, &mut |progress| {
         bar.set_message(match progress.phase {
             Phase::Startup => "running start-up code".into(),
             Phase::Simplify => "simplifying".into(),

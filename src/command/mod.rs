@@ -1,9 +1,11 @@
 //! The command line: a thin layer of I/O over the library. Results go to standard output, the rest to standard error.
 
+mod all;
 mod arguments;
 mod input;
 mod lift;
 mod numbers;
+mod scan;
 mod terminal;
 
 use arguments::{Arguments, Command};
@@ -28,7 +30,9 @@ enum Failure {
     Read { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot write the result: {0}")]
     Write(std::io::Error),
-    #[error("no function was found: give one with --at")]
+    #[error("cannot start a thread: {0}")]
+    Thread(std::io::Error),
+    #[error("no function looks protected: name one with --at")]
     NoFunction,
 }
 
@@ -43,9 +47,17 @@ pub fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
+/// Only the parser of C declarations recurses, so the stack grows with the limit on their nesting.
+fn thread_for(options: &unvirt::Options) -> std::thread::Builder {
+    const STACK_A_LEVEL: usize = 128 << 10;
+    let levels = options.limits.nesting.max(unvirt::Limits::default().nesting);
+    std::thread::Builder::new().stack_size(levels.saturating_mul(STACK_A_LEVEL).min(isize::MAX as usize))
+}
+
 fn run(command: Command) -> Result<Status, Failure> {
     match command {
         Command::Lift(arguments) => lift::run(&arguments),
+        Command::Scan { input, json } => scan::run(&input, json),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "unvirt", &mut script);

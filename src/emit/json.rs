@@ -5,8 +5,8 @@ use crate::ir::{self, CalleeId, Exit, Function, InstructionId, Kind, ObjectId, O
 use crate::{Lifted, Report};
 use serde::Serialize;
 
-/// Raised when a field is removed or changes its meaning. New fields keep the version.
-const VERSION: u32 = 1;
+/// The version of [`Lifted::to_json`]'s format. It rises when a field goes or changes its meaning.
+pub const JSON_VERSION: u32 = 1;
 
 impl Lifted {
     /// The function and its report as one line of versioned JSON.
@@ -127,7 +127,7 @@ impl<'a> Document<'a> {
             exit: exit(printer, block),
         });
         Document {
-            version: VERSION,
+            version: JSON_VERSION,
             name: &declared.name,
             address: Hex(declared.address),
             bits: declared.pointer_width,

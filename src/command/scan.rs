@@ -1,0 +1,33 @@
+//! `unvirt scan`.
+
+use super::arguments::Input;
+use super::{Failure, Status, input, terminal};
+use unvirt::Candidate;
+
+pub fn run(input: &Input, as_json: bool) -> Result<Status, Failure> {
+    let candidates = unvirt::scan(&input::open(input)?.0);
+    if candidates.is_empty() {
+        terminal::note("note", "no function looks protected");
+    }
+    let json = |candidate| serde_json::json!(candidate).to_string() + "\n";
+    terminal::output(if as_json { candidates.iter().map(json).collect() } else { table(&candidates) })?;
+    Ok(Status::Complete)
+}
+
+/// It has no heading, so that the first word of the first line is the best address.
+fn table(candidates: &[Candidate]) -> String {
+    const WIDEST_COLUMN: usize = 32;
+    let name = |candidate: &Candidate| terminal::printable(candidate.name.as_deref().unwrap_or("-"));
+    let name_width = candidates.iter().map(|it| name(it).chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
+    let address_width = candidates.iter().map(|it| format!("{:#x}", it.address).len()).max().unwrap_or(0);
+    let line = |it: &Candidate| {
+        format!(
+            "{:<#address_width$x}  {:>3}  {:name_width$}  {}\n",
+            it.address,
+            it.score,
+            name(it),
+            it.reasons.join("; ")
+        )
+    };
+    candidates.iter().map(line).collect()
+}
