@@ -9,7 +9,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
-.PHONY: serve site package wasm test test-native test-wasm test-page bench bench-native bench-page lint
+.PHONY: serve site package wasm test test-native test-wasm test-page test-install fuzz bench bench-native bench-page lint
 
 serve: site
 	cd www && npx vite preview --port $(PORT)
@@ -50,6 +50,13 @@ test-wasm:
 test-page: site package
 	cargo build --locked
 	$(WITH) browser -- npm --prefix www test
+
+# Slow, so not part of `make test`.
+test-install:
+	cargo test --locked --test native -- --ignored install
+
+fuzz:
+	bash fuzz/run
 
 bench: bench-native bench-page
 

@@ -80,6 +80,42 @@ pub enum Error {
         /// The rule broken.
         cause: &'static str,
     },
+    /// Pasted text does not show bytes, for this reason.
+    #[error("the pasted text cannot be read: {0}")]
+    Paste(String),
+    /// A link or a project file contradicts its format.
+    #[error("the {what} is cut or damaged: {cause}")]
+    Unreadable {
+        /// `link` or `project file`.
+        what: &'static str,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// A link or a project file is in a format that this build does not know.
+    #[error("the {what} was made by a newer version of unvirt (format {version}): update to open it")]
+    NewerVersion {
+        /// `link` or `project file`.
+        what: &'static str,
+        /// The version that it states.
+        version: u64,
+    },
+    /// A link holds too much.
+    #[error("the link inflates past the limit of {limit} bytes: use a project file")]
+    LinkTooLarge {
+        /// The limit in force.
+        limit: usize,
+    },
+    /// A short link names its file and does not hold it.
+    #[error("the link needs the file {name:?}, whose SHA-256 is {sha256}")]
+    NeedsFile {
+        /// What the sender called the file.
+        name: String,
+        /// The hash of its bytes.
+        sha256: String,
+    },
+    /// The image came from a link, which left out the byte at this address.
+    #[error("this needs the byte at {0:#x}, which the link left out: open the original file")]
+    Omitted(u64),
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

@@ -1,17 +1,23 @@
 //! Recording what an analysis reads, and rebuilding an image from only that.
 //!
-//! The same analysis of the rebuilt image asks the same questions and gets the same answers.
+//! The same analysis of the rebuilt image asks the same questions and gets the same answers. Another
+//! analysis may ask for bytes that were left out, and [`Image::check_omitted`] then refuses its result.
 
 use super::{Contents, FileLimits, Image, Layout, loader};
 use crate::Error;
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-/// The part of an image that was read. Mapped bytes outside `runs` come back as zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// No mapped byte has this address, since ranges end below it.
+const NOWHERE: u64 = u64::MAX;
+
+/// The part of an image that was read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Excerpt {
     pub layout: Layout,
+    /// The sorted ranges that the file gave bytes for. Other mapped memory is zero.
+    pub stored: Vec<Range<u64>>,
     /// Sorted runs of bytes, each with its address.
     pub runs: Vec<(u64, Vec<u8>)>,
 }
@@ -40,11 +46,19 @@ pub struct Recorder {
     /// A mark for each stored byte, by the address of its run.
     bytes: Vec<(u64, Marks)>,
     tables: [Marks; 3],
+    /// The lowest omitted address that was read.
+    omitted_read: AtomicU64,
 }
 
 impl Recorder {
     pub fn note_bytes(&self, address: u64, length: u64) {
         let end = address.saturating_add(length);
+        let omitted = &self.original.layout.omitted;
+        if let Some(range) = omitted.get(omitted.partition_point(|range| range.end <= address))
+            && range.start.max(address) < end
+        {
+            self.omitted_read.fetch_min(range.start.max(address), Relaxed);
+        }
         let first = self.bytes.partition_point(|(start, marks)| start + marks.len() as u64 <= address);
         for (start, marks) in self.bytes[first..].iter().take_while(|(start, _)| *start < end) {
             let inside = address.saturating_sub(*start) as usize..(end - start).min(marks.len() as u64) as usize;
@@ -65,13 +79,14 @@ impl Image {
             original: Image { recorder: None, ..self.clone() },
             bytes: self.contents.runs().map(|(start, bytes)| (start, marks(bytes.len()))).collect(),
             tables: [layout.symbols.len(), layout.imports.len(), layout.pointers.len()].map(marks),
+            omitted_read: AtomicU64::new(NOWHERE),
         };
         Image { recorder: Some(Arc::new(recorder)), ..self.clone() }
     }
 
     /// What was read since [`Image::recording`].
     pub(crate) fn excerpt(&self) -> Option<Excerpt> {
-        let Recorder { original, bytes, tables: [symbols, imports, pointers] } = self.recorder.as_deref()?;
+        let Recorder { original, bytes, tables: [symbols, imports, pointers], .. } = self.recorder.as_deref()?;
         let mut runs = Vec::new();
         for ((start, stored), (_, marks)) in original.contents.runs().zip(bytes) {
             let mut offset = 0;
@@ -89,11 +104,20 @@ impl Image {
             pointers: marked(&whole.pointers, pointers),
             ..whole.clone()
         };
-        Some(Excerpt { layout, runs })
+        let stored = original.contents.runs().map(|(start, bytes)| start..start + bytes.len() as u64);
+        Some(Excerpt { layout, stored: stored.filter(|range| !range.is_empty()).collect(), runs })
+    }
+
+    /// Fails if a byte that an excerpt left out was read since the last call.
+    pub(crate) fn check_omitted(&self) -> Result<(), Error> {
+        match self.recorder.as_ref().map(|recorder| recorder.omitted_read.swap(NOWHERE, Relaxed)) {
+            None | Some(NOWHERE) => Ok(()),
+            Some(address) => Err(Error::Omitted(address)),
+        }
     }
 
     /// Rebuilds an image. The excerpt may come from a link, so nothing in it is trusted.
-    pub(crate) fn from_excerpt(Excerpt { mut layout, runs }: Excerpt) -> Result<Image, Error> {
+    pub(crate) fn from_excerpt(Excerpt { mut layout, stored, runs }: Excerpt) -> Result<Image, Error> {
         let damaged = |cause: &str| Err(Error::Damaged(cause.into()));
         if !matches!(layout.bits, 32 | 64) {
             return damaged("it is neither 32-bit nor 64-bit");
@@ -115,6 +139,26 @@ impl Image {
         if let Some(template) = &layout.thread_template {
             loader::check_template(template, FileLimits::default())?;
         }
-        Ok(Image { contents, layout: Arc::new(layout), function_starts: Arc::new([]), recorder: None })
+        if !stored.iter().flat_map(|range| [range.start, range.end]).is_sorted() {
+            return damaged("its stored ranges overlap");
+        }
+        layout.omitted = omitted(&stored, &runs);
+        Ok(Image { contents, layout: Arc::new(layout), function_starts: Arc::new([]), recorder: None }.recording())
     }
+}
+
+/// The parts of `stored` that no run covers.
+fn omitted(stored: &[Range<u64>], runs: &[(u64, Vec<u8>)]) -> Vec<Range<u64>> {
+    let mut gaps = Vec::new();
+    for range in stored {
+        let first = runs.partition_point(|(start, run)| start + run.len() as u64 <= range.start);
+        let mut next = range.start;
+        for (start, run) in runs[first..].iter().take_while(|(start, _)| *start < range.end) {
+            gaps.push(next..*start);
+            next = start + run.len() as u64;
+        }
+        gaps.push(next..range.end);
+    }
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }

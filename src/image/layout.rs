@@ -99,6 +99,9 @@ pub struct Layout {
     /// The file claims a symbol table that could not be read.
     #[serde(skip)]
     pub lost_symbols: bool,
+    /// Of an image rebuilt from an excerpt: the sorted ranges that the file stored and the excerpt lacks.
+    #[serde(skip)]
+    pub omitted: Vec<Range<u64>>,
 }
 
 impl Layout {
