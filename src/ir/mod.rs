@@ -12,6 +12,8 @@ mod slices;
 mod standalone;
 mod substitution;
 mod terms;
+#[cfg(test)]
+pub mod tests;
 mod text;
 mod value;
 mod verify;

@@ -194,6 +194,11 @@ impl Terms {
         if a.base() == b.base() {
             return Some(Value::constant(u64::from(a == b), 1));
         }
+        for (sum, part) in [(a, b), (b, a)] {
+            if let Some(rest) = self.other_operand(sum.base(), Op::Add, part.base()) {
+                return Some(self.equal(rest, rest.like(part.offset().wrapping_sub(sum.offset()))));
+            }
+        }
         let bits = b.as_constant()?;
         if a.offset() != 0 {
             return Some(self.equal(a.base(), b.plus(a.offset().wrapping_neg())));
