@@ -12,7 +12,7 @@ pub struct Substitution {
 }
 
 impl Substitution {
-    /// Call this before the first [`Substitution::apply`]. A constant `old` is ignored.
+    /// Call this before applying to any value that contains `old`. A constant `old` is ignored.
     pub fn replace(&mut self, old: Value, new: Value) {
         if let Some(term) = old.term() {
             self.done.insert(term, new.plus(old.offset().wrapping_neg()));
