@@ -7,6 +7,7 @@ mod image;
 mod ir;
 mod lift;
 mod options;
+mod passes;
 mod report;
 mod scan;
 mod share;

@@ -101,6 +101,7 @@ pub struct Lift {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Emit {
     Ir,
+    Llvm,
     Dot,
     Json,
 }

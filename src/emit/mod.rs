@@ -2,6 +2,7 @@
 
 mod dot;
 pub mod json;
+mod llvm;
 
 use crate::Lifted;
 

@@ -60,7 +60,10 @@ pub fn run(flow: &mut Flow, image: &Image) -> Vec<Assumption> {
     let mut assumptions = tracer.regions.declare(tracer.flow);
     assumptions.extend(guessed.iter().map(|address| Assumption {
         kind: "address-constant",
-        text: format!("the constant {:#x} is an address where it is stored or compared with a pointer", address.offset()),
+        text: format!(
+            "the constant {:#x} is an address where it is stored or compared with a pointer",
+            address.offset()
+        ),
     }));
     tracer.rewrite(&guessed);
     assumptions
@@ -69,7 +72,8 @@ pub fn run(flow: &mut Flow, image: &Image) -> Vec<Assumption> {
 /// Every place where a value is certainly an address.
 fn address_uses(flow: &mut Flow) -> Vec<(&mut Value, Use)> {
     let (declared, mut found) = (&flow.declarations, Vec::new());
-    let access = |value: Value, writes| Use { reach: Reach::Bytes((value.width() / 8).into()), writes, holds_pointers: false };
+    let access =
+        |value: Value, writes| Use { reach: Reach::Bytes((value.width() / 8).into()), writes, holds_pointers: false };
     for block in &mut flow.blocks {
         for effect in &mut block.effects {
             match &mut effect.action {
@@ -78,9 +82,11 @@ fn address_uses(flow: &mut Flow) -> Vec<(&mut Value, Use)> {
                 Action::Call { callee, arguments, .. } => {
                     let callee = &declared.callees[callee.0];
                     let is_pointer = |&(index, _): &(usize, _)| {
-                        callee.parameters.get(index) == Some(&Scalar::Pointer) || (index, callee.target) == (0, Target::Indirect)
+                        callee.parameters.get(index) == Some(&Scalar::Pointer)
+                            || (index, callee.target) == (0, Target::Indirect)
                     };
-                    found.extend(arguments.iter_mut().enumerate().filter(is_pointer).map(|(_, value)| (value, ESCAPES)));
+                    found
+                        .extend(arguments.iter_mut().enumerate().filter(is_pointer).map(|(_, value)| (value, ESCAPES)));
                 }
             }
         }
@@ -114,7 +120,9 @@ impl<'a> Tracer<'a> {
         let (mut phis, mut loads, mut roles) = (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
         roles.extend(flow.objects.iter().map(|&symbol| (id(symbol), Role::Pointer)));
         let parameters = flow.parameters.iter().zip(&flow.declarations.parameters);
-        roles.extend(parameters.filter(|(_, p)| p.scalar == Scalar::Pointer).map(|(&symbol, _)| (id(symbol), Role::Pointer)));
+        roles.extend(
+            parameters.filter(|(_, p)| p.scalar == Scalar::Pointer).map(|(&symbol, _)| (id(symbol), Role::Pointer)),
+        );
         for (block, contents) in flow.blocks.iter().enumerate() {
             phis.extend(contents.phis.iter().enumerate().map(|(position, &phi)| (id(phi), (block, position))));
             for effect in &contents.effects {
@@ -161,7 +169,11 @@ impl<'a> Tracer<'a> {
                 self.roles.extend(role.map(|role| (term, role)));
             } else if !self.roles.contains_key(&term) {
                 let value = self.flow.terms.value(term);
-                let is_opaque = self.flow.terms.node(term).is_none_or(|node| matches!(node.op, Op::And | Op::Or | Op::Xor | Op::Concat));
+                let is_opaque = self
+                    .flow
+                    .terms
+                    .node(term)
+                    .is_none_or(|node| matches!(node.op, Op::And | Op::Or | Op::Xor | Op::Concat));
                 let is_unknown = parts.is_empty() && is_opaque && self.flow.terms.facts(value).max > BOUNDED_INDEX;
                 self.roles.insert(term, if is_unknown { Role::Unknown } else { Role::Index });
                 pending.push((term, true));
@@ -210,7 +222,9 @@ impl<'a> Tracer<'a> {
         let is_mapped = |address| self.image.segment_at(address).is_some() || self.image.import_at(address).is_some();
         let (first, reach) = match how.reach {
             _ if value.is_constant() && value.offset() != 0 && is_mapped(min) => (min, how.reach),
-            Reach::Bytes(size) if is_bounded && self.is_plausible(min) && is_mapped(max) => (min, Reach::Bytes(max - min + size)),
+            Reach::Bytes(size) if is_bounded && self.is_plausible(min) && is_mapped(max) => {
+                (min, Reach::Bytes(max - min + size))
+            }
             _ if base != Role::Pointer && self.known_role(value) == Role::Pointer => (value.offset(), Reach::Around),
             _ if is_bounded && self.is_plausible(min) => (min, Reach::Around),
             _ => return false,
@@ -227,7 +241,9 @@ impl<'a> Tracer<'a> {
         found.sort_unstable();
         found.dedup();
         found.retain(|value| {
-            value.as_constant().is_some_and(|address| address >= LOWEST_GUESSED_ADDRESS && self.regions.looks_meant(address))
+            value
+                .as_constant()
+                .is_some_and(|address| address >= LOWEST_GUESSED_ADDRESS && self.regions.looks_meant(address))
         });
         found.iter().for_each(|&value| self.trace(value, ESCAPES));
         found

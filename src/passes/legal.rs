@@ -41,7 +41,9 @@ pub fn run(flow: &mut Flow) {
 
 /// An access of 3, 5, 6 or 7 bytes becomes two or three of machine widths.
 fn split_odd_accesses(flow: &mut Flow) {
-    let pieces = |width: u8| [32, 16, 8].into_iter().filter(move |size| width & size != 0).map(move |size| (width & !(2 * size - 1), size));
+    let pieces = |width: u8| {
+        [32, 16, 8].into_iter().filter(move |size| width & size != 0).map(move |size| (width & !(2 * size - 1), size))
+    };
     let (terms, mut substitution) = (&mut flow.terms, Substitution::default());
     for block in &mut flow.blocks {
         for Effect { action, origin } in std::mem::take(&mut block.effects) {
@@ -50,7 +52,10 @@ fn split_odd_accesses(flow: &mut Flow) {
             match action {
                 Action::Store { address, value } if !value.width().is_power_of_two() => {
                     for (low, size) in pieces(value.width()) {
-                        push(Action::Store { address: address.plus((low / 8).into()), value: terms.extract(value, low, size) });
+                        push(Action::Store {
+                            address: address.plus((low / 8).into()),
+                            value: terms.extract(value, low, size),
+                        });
                     }
                 }
                 Action::Load { result, address } if !result.width().is_power_of_two() => {

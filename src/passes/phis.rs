@@ -42,7 +42,8 @@ pub fn run(flow: &mut Flow) -> bool {
     let pairs = flow.blocks.iter().zip(&values).flat_map(|(block, values)| block.phis.iter().zip(values));
     let removed: FxHashSet<Value> = pairs.filter(|(phi, value)| phi != value).map(|(&phi, _)| phi).collect();
     if !removed.is_empty() {
-        (0..values.len()).for_each(|block| retain_phis(flow, block, &predecessors[block], |phi| !removed.contains(&phi)));
+        (0..values.len())
+            .for_each(|block| retain_phis(flow, block, &predecessors[block], |phi| !removed.contains(&phi)));
         flow.replace_uses(|terms, value| substitution.apply(terms, value));
     }
     !removed.is_empty()

@@ -47,7 +47,9 @@ fn split_edges_with_inputs(flow: &mut Flow) {
 fn choose_places(flow: &Flow, cfg: &Cfg, census: &Census) -> Places {
     let mut places = Places::default();
     for (block, contents) in flow.blocks.iter().enumerate() {
-        super::census::uses(contents).filter_map(Value::term).for_each(|term| places.entry(term).or_default().push(block));
+        super::census::uses(contents)
+            .filter_map(Value::term)
+            .for_each(|term| places.entry(term).or_default().push(block));
     }
     for &term in census.live.iter().rev() {
         let mut blocks = places.remove(&term).unwrap_or_default();
@@ -64,7 +66,9 @@ fn choose_places(flow: &Flow, cfg: &Cfg, census: &Census) -> Places {
         if !entry.is_guarded || always_reaches(flow, common, &blocks) {
             blocks = vec![common];
         }
-        node.iter().filter_map(|operand| operand.term()).for_each(|term| places.entry(term).or_default().extend(&blocks));
+        node.iter()
+            .filter_map(|operand| operand.term())
+            .for_each(|term| places.entry(term).or_default().extend(&blocks));
         places.insert(term, blocks);
     }
     places
@@ -102,13 +106,17 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn blocks(&mut self, census: &Census) -> Vec<Block> {
         let flow = self.flow;
-        self.known.extend(flow.parameters.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Parameter(n))));
-        self.known.extend(flow.objects.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Object(ObjectId(n)))));
+        self.known
+            .extend(flow.parameters.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Parameter(n))));
+        self.known.extend(
+            flow.objects.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Object(ObjectId(n)))),
+        );
         let mut residents = vec![Vec::new(); flow.blocks.len()];
         for (&term, blocks) in &self.places {
             blocks.iter().for_each(|&block| residents[block].push(term));
         }
-        let mut blocks: Vec<Block> = residents.into_iter().enumerate().map(|(n, terms)| self.block(n, terms, census)).collect();
+        let mut blocks: Vec<Block> =
+            residents.into_iter().enumerate().map(|(n, terms)| self.block(n, terms, census)).collect();
         for (block, links) in blocks.iter_mut().zip(&self.cfg.predecessors) {
             for link in links {
                 for (phi, &input) in block.instructions.iter().zip(&link.edge(&flow.blocks).inputs) {
@@ -129,7 +137,8 @@ impl Writer<'_> {
             self.define(phi, Kind::Phi(Vec::new()), origin_of(phi));
         }
         for effect in &contents.effects {
-            let operands: Vec<Operand> = effect.action.operands().into_iter().map(|value| self.operand(value, block)).collect();
+            let operands: Vec<Operand> =
+                effect.action.operands().into_iter().map(|value| self.operand(value, block)).collect();
             let kind = match effect.action {
                 Action::Load { .. } => Kind::Load { address: operands[0] },
                 Action::Store { .. } => Kind::Store { address: operands[0], value: operands[1] },
@@ -149,13 +158,22 @@ impl Writer<'_> {
         residents.sort_unstable();
         let terms = &self.flow.terms;
         let tested = contents.exit.value().copied();
-        let inner: FxHashSet<Value> =
-            residents.iter().filter_map(|&term| terms.node(term)).flat_map(|node| node.iter().copied()).chain(tested).collect();
+        let inner: FxHashSet<Value> = residents
+            .iter()
+            .filter_map(|&term| terms.node(term))
+            .flat_map(|node| node.iter().copied())
+            .chain(tested)
+            .collect();
         for root in residents.into_iter().map(|term| terms.value(term)).filter(|root| !inner.contains(root)) {
             self.operand(root, block);
         }
-        let exit: Exit<Operand, BlockId> = contents.exit.clone().map(|value| self.operand(value, block), |edge| edge.target);
-        Block { instructions: (first..self.instructions.len()).map(InstructionId).collect(), exit, origin: contents.origin }
+        let exit: Exit<Operand, BlockId> =
+            contents.exit.clone().map(|value| self.operand(value, block), |edge| edge.target);
+        Block {
+            instructions: (first..self.instructions.len()).map(InstructionId).collect(),
+            exit,
+            origin: contents.origin,
+        }
     }
 
     fn push(&mut self, kind: Kind, width: u8, origin: u64) -> InstructionId {
@@ -227,8 +245,10 @@ fn drop_empty_blocks(function: &mut Function) {
             dropped[block] = Some((from, target.0));
         }
     }
-    let numbers: Vec<usize> =
-        dropped.iter().scan(0, |next, gone| Some(std::mem::replace(next, *next + usize::from(gone.is_none())))).collect();
+    let numbers: Vec<usize> = dropped
+        .iter()
+        .scan(0, |next, gone| Some(std::mem::replace(next, *next + usize::from(gone.is_none()))))
+        .collect();
     let mut keeps = dropped.iter().map(Option::is_none);
     function.blocks.retain(|_| keeps.next() == Some(true));
     for target in function.blocks.iter_mut().flat_map(|block| block.exit.edges_mut()) {
@@ -236,7 +256,9 @@ fn drop_empty_blocks(function: &mut Function) {
     }
     for instruction in &mut function.instructions {
         if let Kind::Phi(inputs) = &mut instruction.kind {
-            inputs.iter_mut().for_each(|(from, _)| from.0 = numbers[dropped[from.0].map_or(from.0, |(source, _)| source)]);
+            inputs
+                .iter_mut()
+                .for_each(|(from, _)| from.0 = numbers[dropped[from.0].map_or(from.0, |(source, _)| source)]);
             inputs.sort_unstable();
         }
     }

@@ -58,7 +58,8 @@ impl<'a> Regions<'a> {
     fn string_size(&self, address: u64) -> Option<u64> {
         let is_text = |unit: u64| unit >= 0x20 && unit != 0x7f || matches!(unit, 0x07..=0x0d | 0x1b);
         let size = |step: u8| {
-            let units = (0..LONGEST_STRING as u64).map(|n| (n + 1, self.image.read(address + n * u64::from(step), step)));
+            let units =
+                (0..LONGEST_STRING as u64).map(|n| (n + 1, self.image.read(address + n * u64::from(step), step)));
             let (count, end) = units.into_iter().find(|(_, unit)| !unit.is_some_and(is_text))?;
             (end == Some(0) && count > 1).then_some(count * u64::from(step))
         };
@@ -104,7 +105,9 @@ impl<'a> Regions<'a> {
         while let Some((Range { mut start, end }, is_written, holds_pointers)) = pending.pop() {
             let mut merged = Region { end, is_written, holds_pointers };
             let mut searched = Vec::new();
-            while let Some((&other, &region)) = self.claimed.range(..merged.end).next_back().filter(|(_, r)| r.end > start) {
+            while let Some((&other, &region)) =
+                self.claimed.range(..merged.end).next_back().filter(|(_, r)| r.end > start)
+            {
                 self.claimed.remove(&other);
                 searched.extend(region.holds_pointers.then_some(other..region.end));
                 start = start.min(other);
@@ -115,7 +118,8 @@ impl<'a> Regions<'a> {
             self.claimed.insert(start, merged);
             if merged.holds_pointers && searched.first() != Some(&(start..merged.end)) {
                 // Only a word that the code itself follows is taken for an address with no relocation to say so.
-                let trusts_looks = holds_pointers && matches!(reach, Reach::Bytes(_)) && (start..merged.end).contains(&address);
+                let trusts_looks =
+                    holds_pointers && matches!(reach, Reach::Bytes(_)) && (start..merged.end).contains(&address);
                 for target in self.find_pointers(start..merged.end, trusts_looks) {
                     pending.push((self.extent(target, Reach::Onward), false, true));
                 }
@@ -167,13 +171,17 @@ impl<'a> Regions<'a> {
             let import = image.import_at(address).map(|import| import.name.clone());
             let is_external = import.is_some() || (region.end == address + 1 && self.is_function(address));
             let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address);
-            let name = import.or(symbol.map(|symbol| symbol.name.clone())).filter(|name| is_external || names.insert(name.clone()));
+            let name = import
+                .or(symbol.map(|symbol| symbol.name.clone()))
+                .filter(|name| is_external || names.insert(name.clone()));
             let name = name.unwrap_or_else(|| format!("data_{address:x}"));
             let size = region.end - address;
-            let mut object = Object { name, storage: Storage::External { address }, size, bytes: Vec::new(), pointers: Vec::new() };
+            let mut object =
+                Object { name, storage: Storage::External { address }, size, bytes: Vec::new(), pointers: Vec::new() };
             if !is_external {
                 let writable = region.is_written || image.is_writable(address) || image.is_writable(region.end - 1);
-                (object.storage, object.bytes) = (Storage::Global { address, writable }, self.contents(&(address..region.end)));
+                (object.storage, object.bytes) =
+                    (Storage::Global { address, writable }, self.contents(&(address..region.end)));
                 for (&word, &target) in self.pointers.range(address..region.end) {
                     let (pointee, start) = self.object_at(target);
                     object.pointers.push((word - address, pointee, target - start));

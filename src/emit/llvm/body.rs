@@ -33,7 +33,8 @@ pub fn write(function: &Function, names: &Names, opaque_projections: bool) -> (S
     }
     let facts = function.instructions.iter().map(|instruction| Facts::unknown(instruction.width.max(1))).collect();
     let (pointers, (text, externals, subject)) = (Pointers::of(function), Default::default());
-    let mut writer = Writer { function, names, pointers, opaque_projections, facts, predecessors, text, externals, subject };
+    let mut writer =
+        Writer { function, names, pointers, opaque_projections, facts, predecessors, text, externals, subject };
     let absorbed = writer.pointers.absorbed();
     for (index, block) in function.blocks.iter().enumerate() {
         writer.text += &format!("{}b{index}:\n", if index == 0 { "" } else { "\n" });
@@ -79,10 +80,17 @@ impl Writer<'_> {
                 self.line(&format!("{name} = alloca [{} x i8], align 16", object.size), 0);
                 // Memory that was never written must read as some value, not as `undef`.
                 let fill = match self.function.declarations.pointer_width {
-                    _ if !object.bytes.is_empty() => format!("store {}, ptr {name}", initial_value(self.function, object, self.names)),
+                    _ if !object.bytes.is_empty() => {
+                        format!("store {}, ptr {name}", initial_value(self.function, object, self.names))
+                    }
                     width => {
                         let size = (format!("i{width}"), object.size.to_string());
-                        let arguments = [("ptr".into(), name.clone()), ("i8".into(), "0".into()), size, ("i1".into(), "false".into())];
+                        let arguments = [
+                            ("ptr".into(), name.clone()),
+                            ("i8".into(), "0".into()),
+                            size,
+                            ("i1".into(), "false".into()),
+                        ];
                         self.call_declared("void", &format!("@llvm.memset.p0.i{width}"), &arguments)
                     }
                 };
@@ -93,7 +101,8 @@ impl Writer<'_> {
 
     /// A call with typed arguments, to a function that is declared to match.
     fn call_declared(&mut self, result: &str, name: &str, arguments: &[(String, String)]) -> String {
-        let declaration = || format!("declare {result} {name}({})", list(arguments.iter().map(|(kind, _)| kind.clone())));
+        let declaration =
+            || format!("declare {result} {name}({})", list(arguments.iter().map(|(kind, _)| kind.clone())));
         self.externals.entry(name.into()).or_insert_with(declaration);
         format!("call {result} {name}({})", list(arguments.iter().map(|(kind, value)| format!("{kind} {value}"))))
     }
@@ -147,7 +156,10 @@ impl Writer<'_> {
                 let code = match op {
                     Op::Select => {
                         let condition = self.typed(operands[0], false);
-                        format!("select {condition}, {}", list(operands[1..].iter().map(|&arm| self.typed(arm, is_pointer))))
+                        format!(
+                            "select {condition}, {}",
+                            list(operands[1..].iter().map(|&arm| self.typed(arm, is_pointer)))
+                        )
                     }
                     _ if is_pointer => self.address(*op, operands),
                     _ if op.is_comparison() => self.comparison(*op, operands),
@@ -158,7 +170,8 @@ impl Writer<'_> {
             Kind::Phi(inputs) => {
                 let inputs: BTreeMap<BlockId, Operand> = inputs.iter().copied().collect();
                 let entry = |from: &BlockId| {
-                    let input = self.spell(inputs[from], is_pointer).unwrap_or_else(|_| format!("%v{}.b{}", id.0, from.0));
+                    let input =
+                        self.spell(inputs[from], is_pointer).unwrap_or_else(|_| format!("%v{}.b{}", id.0, from.0));
                     format!("[ {input}, %b{} ]", from.0)
                 };
                 (format!("phi {kind} {}", list(self.predecessors[block].iter().map(entry))), true)
@@ -197,7 +210,11 @@ impl Writer<'_> {
         let (index, size) = self.pointers.stride(offset).filter(|_| op == Op::Add).unwrap_or((offset, 1));
         let index = match (op, self.value(index, false)) {
             (Op::And, mask) => {
-                return self.call_declared("ptr", &format!("@llvm.ptrmask.p0.{word}"), &[("ptr".into(), base), (word, mask)]);
+                return self.call_declared(
+                    "ptr",
+                    &format!("@llvm.ptrmask.p0.{word}"),
+                    &[("ptr".into(), base), (word, mask)],
+                );
             }
             (Op::Sub, index) => self.temporary(format!("sub {word} 0, {index}")),
             (_, index) => index,

@@ -19,13 +19,19 @@ impl Names {
         let own = scope.shared(&declared.name);
         let callees = declared.callees.iter().map(|callee| match callee.target {
             Target::Internal { address } if address == declared.address => own.clone(),
-            Target::Import | Target::Internal { .. } if callee.name == declared.name => scope.distinct('@', &callee.name),
+            Target::Import | Target::Internal { .. } if callee.name == declared.name => {
+                scope.distinct('@', &callee.name)
+            }
             Target::Import | Target::Internal { .. } => scope.shared(&callee.name),
             Target::Indirect | Target::Intrinsic(_) => String::new(),
         });
         let callees = callees.collect();
         let is_external = |storage| matches!(storage, Storage::External { .. });
-        declared.objects.iter().filter(|object| is_external(object.storage)).for_each(|object| drop(scope.shared(&object.name)));
+        declared
+            .objects
+            .iter()
+            .filter(|object| is_external(object.storage))
+            .for_each(|object| drop(scope.shared(&object.name)));
         let parameters = declared.parameters.iter().map(|parameter| scope.distinct('%', &parameter.name)).collect();
         let objects = declared.objects.iter().map(|object| match object.storage {
             Storage::External { .. } => scope.shared(&object.name),
@@ -59,13 +65,15 @@ impl Scope {
 }
 
 fn spelled(sigil: char, name: &str) -> String {
-    let is_numbered = |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_numbered =
+        |prefix| name.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let is_reserved = match sigil {
         '%' => is_numbered('v') || is_numbered('b'),
         _ => name.starts_with("llvm.") || name.starts_with("unvirt."),
     };
     // LLVM allows no zero byte in a name, and drops a leading byte of one.
-    let name = format!("{}{}", if is_reserved || name.is_empty() { "_" } else { "" }, name.replace(['\0', '\x01'], "_"));
+    let name =
+        format!("{}{}", if is_reserved || name.is_empty() { "_" } else { "" }, name.replace(['\0', '\x01'], "_"));
     let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '$'));
     if is_word && !name.starts_with(|c: char| c.is_ascii_digit()) {
         format!("{sigil}{name}")

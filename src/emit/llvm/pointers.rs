@@ -25,7 +25,11 @@ pub struct Pointers<'a> {
 pub fn argument_type(function: &Function, kind: &Kind, index: usize) -> Option<Scalar> {
     let Kind::Call { callee, .. } = kind else { return None };
     let callee = &function.declarations.callees[callee.0];
-    if (index, callee.target) == (0, Target::Indirect) { Some(Scalar::Pointer) } else { callee.parameters.get(index).copied() }
+    if (index, callee.target) == (0, Target::Indirect) {
+        Some(Scalar::Pointer)
+    } else {
+        callee.parameters.get(index).copied()
+    }
 }
 
 impl<'a> Pointers<'a> {
@@ -42,8 +46,11 @@ impl<'a> Pointers<'a> {
                 Kind::Load { address } | Kind::Store { address, .. } => pending.push(*address),
                 kind @ (Kind::Call { .. } | Kind::Project { .. }) => {
                     pointers.chosen[id.0] = pointers.evidence[id.0] == Evidence::Certain;
-                    let is_pointer = |&(index, _): &(usize, _)| argument_type(function, kind, index) == Some(Scalar::Pointer);
-                    pending.extend(kind.operands().into_iter().enumerate().filter(is_pointer).map(|(_, argument)| argument));
+                    let is_pointer =
+                        |&(index, _): &(usize, _)| argument_type(function, kind, index) == Some(Scalar::Pointer);
+                    pending.extend(
+                        kind.operands().into_iter().enumerate().filter(is_pointer).map(|(_, argument)| argument),
+                    );
                 }
                 _ => {}
             }
@@ -78,15 +85,20 @@ impl<'a> Pointers<'a> {
 
     fn weigh(&self, id: InstructionId) -> Evidence {
         let (instruction, declared) = (&self.function.instructions[id.0], &self.function.declarations);
-        let strongest = |operands: &[Operand]| operands.iter().map(|&o| self.evidence(o)).max().unwrap_or(Evidence::None);
+        let strongest =
+            |operands: &[Operand]| operands.iter().map(|&o| self.evidence(o)).max().unwrap_or(Evidence::None);
         let result = |call: InstructionId, index: usize| match self.function.instructions[call.0].kind {
-            Kind::Call { callee, .. } if declared.callees[callee.0].results[index] == Scalar::Pointer => Evidence::Certain,
+            Kind::Call { callee, .. } if declared.callees[callee.0].results[index] == Scalar::Pointer => {
+                Evidence::Certain
+            }
             _ => Evidence::None,
         };
         match &instruction.kind {
             _ if instruction.width != declared.pointer_width => Evidence::None,
             Kind::Pure(Op::Add | Op::Select, operands) => strongest(operands),
-            Kind::Pure(Op::Sub, operands) if self.evidence(operands[1]) != Evidence::Certain => self.evidence(operands[0]),
+            Kind::Pure(Op::Sub, operands) if self.evidence(operands[1]) != Evidence::Certain => {
+                self.evidence(operands[0])
+            }
             // A mask that keeps the top bit aligns an address; one that does not makes an index.
             Kind::Pure(Op::And, operands) => match operands[1] {
                 Operand::Constant { bits, width } if bits >> (width - 1) == 1 => self.evidence(operands[0]),
