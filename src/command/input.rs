@@ -5,14 +5,17 @@ use super::arguments::Input;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use unvirt::{FileLimits, Image, Options};
+use unvirt::{FileLimits, Image, Options, Project};
 
 /// The program, and the options that a project file holds.
 pub fn open(input: &Input) -> Result<(Image, Options), Failure> {
     let bytes = read(&input.file, input.limits())?;
     let opened = match input.base {
         Some(base) => Image::raw(&bytes, base, input.bits).map(|image| (image, Options::at(format!("{base:#x}")))),
-        None => Image::parse_within(&bytes, input.limits()).map(|image| (image, Options::default())),
+        None => match Project::parse(&bytes) {
+            Some(project) => project.and_then(|project| Ok((project.image()?, project.options))),
+            None => Image::parse_within(&bytes, input.limits()).map(|image| (image, Options::default())),
+        },
     };
     opened.map_err(|cause| Failure::BadFile { path: input.file.clone(), cause })
 }

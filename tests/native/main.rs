@@ -1,0 +1,12 @@
+//! Tests of the library and the command from outside. They are one program, to keep linking short.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod bad_input;
+mod command;
+mod formats;
+mod install;
+mod limits;
+mod random_programs;
+mod scan;
+mod support;
+mod virtualizer;
