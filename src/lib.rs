@@ -2,10 +2,12 @@
 
 mod emit;
 mod error;
+mod explore;
 mod hex;
 mod image;
 mod ir;
 mod lift;
+mod memory;
 mod options;
 mod passes;
 mod report;

@@ -1,9 +1,14 @@
 //! One lift from start to end: options in, a function and its report out.
 
-use crate::ir::{Block, Declarations, Exit, Function};
-use crate::types::{Abi, Convention, Signature, Types};
-use crate::{Error, Image, NativeBlock, Options, Report};
+mod infer;
+mod interface;
+
+use crate::explore::{Request, explore};
+use crate::ir::{Exit, Function};
+use crate::types::{Abi, Signature, Types};
+use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, passes};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// A recovered function, with what is known of it.
 pub struct Lifted {
@@ -76,25 +81,59 @@ pub fn lift_with_progress(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Lifted, Error> {
     let address = image.resolve(&options.at)?;
-    let types = Types::parse(options.types.as_deref(), Abi::of(image))?;
-    let signature = match &options.signature {
-        Some(text) => types.signature(text)?,
-        None => Signature::untyped("f", Convention::default_for(types.abi()), Vec::new(), None),
+    let abi = Abi::of(image);
+    let types = Types::parse(options.types.as_deref(), abi)?;
+    let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address);
+    let declared = match &options.signature {
+        Some(text) => Some(types.signature(text)?),
+        None => symbol.and_then(|symbol| types.declared_function(&symbol.name)?.ok()),
+    };
+    let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
+    let interface = interface::interface(name, address, declared, abi, &options.arguments)?;
+    let kept_calls = options.keep_calls.iter().map(|name| image.resolve(name)).collect::<Result<_, _>>()?;
+    let private = options.private.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut report = Report::default();
+
+    let memory = image.clone();
+    let request = Request {
+        image: &memory,
+        types: &types,
+        interface: &interface,
+        private: private.iter().cloned().collect(),
+        kept_calls,
+        started: None,
+        limits: &options.limits,
     };
     progress(Progress { phase: Phase::Explore, steps: 0, blocks: 0 });
-    let cause = "the explorer is not written yet".to_owned();
-    let report = Report { unresolved: vec![crate::Unresolved { address, cause: cause.clone() }], ..Report::default() };
-    let declarations = Declarations {
-        name: signature.name.clone(),
-        address,
-        pointer_width: image.bits(),
-        parameters: signature.parameters(),
-        result: signature.result(),
-        objects: Vec::new(),
-        callees: Vec::new(),
+    let mut explored = explore(&request, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
+
+    progress(Progress { phase: Phase::Simplify, steps: explored.steps, blocks: explored.flow.blocks.len() });
+    let (signature, fixed_arguments) = match interface.declared.clone() {
+        Some(signature) => (signature, interface.parameters.iter().map(|&(.., fixed)| fixed).collect()),
+        None => {
+            let (draft, _) = passes::finish(explored.flow.clone(), &memory);
+            infer::signature(&mut explored, &interface, &draft, abi)
+        }
     };
-    let blocks = vec![Block { instructions: Vec::new(), exit: Exit::Unresolved { address, cause }, origin: address }];
-    let function = Function { declarations, instructions: Vec::new(), blocks };
-    let (image, private, fixed_arguments) = (image.clone(), Vec::new(), Vec::new());
-    Ok(Lifted { function, signature, types, report, image, private, fixed_arguments, native: Vec::new() })
+    let (function, assumptions) = passes::finish(explored.flow, &memory);
+    report.assumptions.extend(explored.assumptions.into_iter().chain(assumptions));
+    report.unresolved = unresolved(&function);
+    report.advice = explored.advice;
+    if !report.unresolved.is_empty() {
+        report.advice.extend(explored.advice_if_partial);
+    }
+    (report.vm, report.steps) = (explored.vm, explored.steps);
+
+    let lifted = Lifted { function, signature, types, report, image: memory, private, fixed_arguments, native: explored.native };
+    image.check_omitted()?;
+    Ok(lifted)
+}
+
+/// Read off the finished function, since simplifying may show that a stuck path is never taken.
+fn unresolved(function: &Function) -> Vec<Unresolved> {
+    let ends = function.blocks.iter().filter_map(|block| match &block.exit {
+        Exit::Unresolved { address, cause } => Some(Unresolved { address: *address, cause: cause.clone() }),
+        _ => None,
+    });
+    ends.collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -151,7 +151,7 @@ impl Types {
         }
     }
 
-    fn declared_function(&self, name: &str) -> Option<Result<Signature, String>> {
+    pub fn declared_function(&self, name: &str) -> Option<Result<Signature, String>> {
         let Type::Function(prototype) = self.scope.objects.get(name)?.plain() else { return None };
         Some(Signature::declared(name, prototype, self.abi))
     }

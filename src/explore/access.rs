@@ -1,0 +1,325 @@
+//! Loads and stores: which are mere bookkeeping, which are effects, and what a store may alias.
+//!
+//! Memory is *tracked* where only this function's stores at known addresses change it: the frame, private
+//! memory, and read-only or pinned data. All other memory is real, and the tracker merely caches it.
+
+use super::Explorer;
+use super::run::Stop;
+use super::state::{describe_position, frame_position};
+use super::symbols::Source;
+use crate::ir::{Action, Facts, Intrinsic, Terms, Value, signed};
+use crate::memory::{Linear, Space, span};
+use crate::x86::{Interrupted, Machine};
+
+/// The kinds of real memory, for deciding what a store may alias.
+#[derive(Clone, Copy, PartialEq)]
+enum Region {
+    Global,
+    Local,
+    Thread,
+    /// Reached through a pointer of unknown origin.
+    Outside,
+}
+
+impl Machine for Explorer<'_> {
+    #[inline(always)]
+    fn terms(&mut self) -> &mut Terms {
+        &mut self.terms
+    }
+
+    #[inline]
+    fn load(&mut self, address: Value, width: u8) -> Result<Value, Interrupted> {
+        if address.base() == self.inputs.sp {
+            let cell = self.path.memory.frame.starting_at(frame_position(address.offset(), self.bits));
+            if cell.width() == width {
+                return Ok(cell);
+            }
+        }
+        self.load_anywhere(address, width).map_err(|stop| self.interrupt(stop))
+    }
+
+    #[inline]
+    fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted> {
+        if address.base() == self.inputs.sp && self.lessons.locals.ranges().is_empty() {
+            self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value);
+            return Ok(());
+        }
+        self.store_anywhere(address, value).map_err(|stop| self.interrupt(stop))
+    }
+
+    fn decide(&mut self, condition: Value) -> Result<bool, Interrupted> {
+        self.branch(condition).map_err(|stop| self.interrupt(stop))
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted> {
+        self.call_intrinsic(intrinsic, arguments).map_err(|stop| self.interrupt(stop))
+    }
+}
+
+impl Explorer<'_> {
+    #[cold]
+    fn interrupt(&mut self, stop: Stop) -> Interrupted {
+        self.cursor.stop = Some(stop);
+        Interrupted
+    }
+
+    #[inline]
+    pub(super) fn is_private(&self, address: u64) -> bool {
+        self.request.private.contains(address) && !self.lessons.exposed.contains(address)
+    }
+
+    /// Whether the byte at a constant address keeps its value unless this function stores to that very address.
+    #[inline]
+    pub(super) fn is_tracked(&self, address: u64) -> bool {
+        !self.lessons.exposed.contains(address)
+            && self.image.segment_at(address).is_some_and(|segment| {
+                !segment.writable
+                    || self.request.private.contains(address)
+                    || self.lessons.pinned.contains(address)
+                    || !self.image.is_writable(address)
+            })
+    }
+
+    /// Whether a settled address is tracked; `None` if only some of the bytes are.
+    #[inline]
+    fn tracks(&self, address: Value, width: u8) -> Option<bool> {
+        if address.is_constant() {
+            let first = self.is_tracked(address.offset());
+            (width == 8 || first == self.is_tracked(span(address.offset(), width).end - 1)).then_some(first)
+        } else {
+            let bytes = span(frame_position(address.offset(), self.bits), width);
+            let is_local = self.lessons.locals.overlaps(&bytes);
+            (!is_local || self.lessons.locals.covers(&bytes)).then_some(!is_local)
+        }
+    }
+
+    pub(super) fn load_anywhere(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
+        if !self.is_settled(address) {
+            return self.load_computed(address, width);
+        }
+        match self.tracks(address, width) {
+            Some(true) if address.is_constant() => self.load_fixed(address.offset(), width),
+            Some(true) => Ok(self.load_frame(frame_position(address.offset(), self.bits), width)),
+            Some(false) if address.is_constant() => self.load_global(address.offset(), width),
+            Some(false) => Ok(self.load_real(address, address, width, Source::Memory { address })),
+            None => {
+                let low = self.load_anywhere(address, width / 2)?;
+                let high = self.load_anywhere(address.plus(u64::from(width / 16)), width / 2)?;
+                Ok(self.terms.concat(high, low))
+            }
+        }
+    }
+
+    fn load_frame(&mut self, position: u64, width: u8) -> Value {
+        let mut gaps = Vec::new();
+        let value = self.path.memory.frame.read(&mut self.terms, position, width, |terms, at, width| {
+            let name = format!("[{}]", describe_position(at));
+            gaps.push((at, self.symbols.make(terms, Facts::unknown(width), Source::Undefined { name })));
+            gaps.last().map(|&(_, gap)| gap)
+        });
+        gaps.into_iter().for_each(|(at, gap)| self.path.memory.frame.write(&mut self.terms, at, gap));
+        value.expect("every gap was filled")
+    }
+
+    fn load_fixed(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        let stored = &self.path.memory.fixed;
+        let cell = stored.starting_at(address);
+        if cell.width() == width {
+            return Ok(cell);
+        }
+        let is_stored = stored.touches(address, u64::from(width / 8));
+        let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
+        let value = if is_stored { stored.read(&mut self.terms, address, width, from_file) } else { from_file(&mut self.terms, address, width) };
+        let value = value.ok_or_else(|| Stop::Stuck(format!("a load at {address:#x} crosses unmapped memory")))?;
+        if is_stored {
+            return Ok(value);
+        }
+        self.note_fetch(address)?;
+        Ok(self.traced_constant(address, value))
+    }
+
+    /// Passes the mark of a read from the image, unless the instruction always reads there.
+    #[inline]
+    pub(super) fn note_fetch(&mut self, address: u64) -> Result<(), Stop> {
+        if self.cursor.has_fixed_address {
+            return Ok(());
+        }
+        let known = self.lessons.marks.count();
+        let mark = self.lessons.marks.id(self.terms.origin, Some(address));
+        self.cursor.fetch = Some(mark);
+        self.cursor.is_fetch_new |= mark.index() == known;
+        self.pass_mark(mark)
+    }
+
+    fn load_global(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        let pointer = self.pointer(address);
+        if let Some(cookie) = self.cookie_at(address, width) {
+            return Ok(cookie);
+        }
+        let is_the_files = self.image.import_at(address).is_none() && !self.lessons.exposed.contains(address);
+        match self.image.read(address, width / 8).filter(|_| is_the_files) {
+            Some(bits) => self.load_writable(address, Value::constant(bits, width)),
+            None => {
+                self.findings.reads_unmapped |= is_the_files;
+                Ok(self.load_real(pointer, pointer, width, Source::Memory { address: pointer }))
+            }
+        }
+    }
+
+    /// The space and offset that real memory is cached at, given an address in normal form.
+    fn cache_place(&self, normal: Value) -> (Space, u64) {
+        let offset = if normal.is_constant() { normal.offset() } else { signed(normal.offset(), self.bits) as u64 };
+        (Space::Based(normal.base()), offset)
+    }
+
+    pub(super) fn cached(&mut self, normal: Value, width: u8) -> Option<Value> {
+        let (space, offset) = self.cache_place(normal);
+        self.path.memory.cells(space)?.known(&mut self.terms, offset, width)
+    }
+
+    pub(super) fn load_real(&mut self, address: Value, normal: Value, width: u8, source: Source) -> Value {
+        self.cached(normal, width).unwrap_or_else(|| {
+            let result = self.symbols.make(&mut self.terms, Facts::unknown(width), source);
+            self.emit(Action::Load { result, address });
+            let (space, offset) = self.cache_place(normal);
+            self.path.memory.cells_mut(space).write(&mut self.terms, offset, result);
+            result
+        })
+    }
+
+    fn load_computed(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
+        if let Some(bits) = self.path.guards.lookup(address) {
+            return self.load_anywhere(self.pointer(bits), width);
+        }
+        let form = Linear::of(&self.terms, address);
+        let normal = form.build(&mut self.terms);
+        if self.is_settled(normal) {
+            return self.load_anywhere(normal, width);
+        }
+        if let Some(value) = self.load_thread(normal, width) {
+            return Ok(value);
+        }
+        let leaves = self.presume_for_address(address)?;
+        if form.has_base(self.inputs.sp) {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+                let (if_set, if_clear) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
+                return Ok(self.terms.select(condition, if_set, if_clear));
+            }
+        } else if let Some(only) = self.fork_on_fetch(address)? {
+            return self.load_anywhere(self.pointer(only), width);
+        } else if let Some(table) = self.table_under(address, &form) {
+            self.index_private(address, width, table, &leaves, false)?;
+            let stored = self.path.memory.fixed.clone();
+            let result = self.load_real(address, normal, width, Source::Table { address, stored });
+            self.expose_if_used(result);
+            return Ok(result);
+        } else if self.depends_on_control(&leaves) {
+            // A pointer that is merged from constants may be a program counter, so its reads must stay traceable.
+            let stored = self.path.memory.fixed.clone();
+            return Ok(self.load_real(address, normal, width, Source::Table { address, stored }));
+        }
+        let result = self.load_real(address, normal, width, Source::Memory { address });
+        self.expose_if_used(result);
+        Ok(result)
+    }
+
+    pub(super) fn store_anywhere(&mut self, address: Value, value: Value) -> Result<(), Stop> {
+        if !self.is_settled(address) {
+            return self.store_computed(address, value);
+        }
+        let width = value.width();
+        let Some(is_tracked) = self.tracks(address, width) else {
+            let [low, high] = [0, width / 2].map(|low| self.terms.extract(value, low, width / 2));
+            self.store_anywhere(address, low)?;
+            return self.store_anywhere(address.plus(u64::from(width / 16)), high);
+        };
+        if let Some(at) = address.as_constant() {
+            self.note_store(at, value);
+        }
+        match address.as_constant() {
+            _ if !is_tracked => self.store_real(address, address, value),
+            None => self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value),
+            Some(at) => {
+                self.path.memory.fixed.write(&mut self.terms, at, value);
+                if !self.is_private(at) {
+                    self.emit_store(address, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note_store(&mut self, address: u64, value: Value) {
+        let bytes = span(address, value.width());
+        if self.image.segment_at(address).is_some_and(|segment| segment.executable) {
+            self.cursor.written_code.insert(bytes.clone());
+            self.cursor.wrote_code |= address.wrapping_sub(self.terms.origin) < 1 << 13;
+        }
+        if !self.request.private.contains(address) {
+            self.written.insert(bytes);
+            *self.findings.stores.entry(address).or_default() += usize::from(self.is_settled(value) && self.cursor.fetch.is_some());
+        }
+    }
+
+    fn store_computed(&mut self, address: Value, value: Value) -> Result<(), Stop> {
+        if let Some(bits) = self.path.guards.lookup(address) {
+            return self.store_anywhere(self.pointer(bits), value);
+        }
+        let (form, width) = (Linear::of(&self.terms, address), value.width());
+        let normal = form.build(&mut self.terms);
+        if self.is_settled(normal) {
+            return self.store_anywhere(normal, value);
+        }
+        let leaves = self.presume_for_address(address)?;
+        if form.has_base(self.inputs.sp) {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+                let (old_first, old_second) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
+                let overlap = first.offset().abs_diff(second.offset()) < u64::from(width / 8);
+                let new_first = self.terms.select(condition, value, old_first);
+                self.store_anywhere(first, new_first)?;
+                let old_second = if overlap { self.load_anywhere(second, width)? } else { old_second };
+                let new_second = self.terms.select(condition, old_second, value);
+                return self.store_anywhere(second, new_second);
+            }
+        } else if let Some(table) = self.table_under(address, &form) {
+            self.index_private(address, width, table, &leaves, true)?;
+        } else {
+            self.findings.stores_outside = true;
+        }
+        self.store_real(address, normal, value);
+        Ok(())
+    }
+
+    fn emit_store(&mut self, address: Value, value: Value) {
+        self.note_escape(value);
+        self.emit(Action::Store { address, value });
+    }
+
+    fn store_real(&mut self, address: Value, normal: Value, value: Value) {
+        self.emit_store(address, value);
+        let own = self.region(normal.base());
+        let may_alias = |other| match (own, other) {
+            (Region::Outside, Region::Local) | (Region::Local, Region::Outside) => self.lessons.frame_escapes,
+            (Region::Outside, _) | (_, Region::Outside) => true,
+            _ => own == other,
+        };
+        let bases = self.path.memory.bases();
+        let aliased: Vec<Value> = bases.filter(|&base| base != normal.base() && may_alias(self.region(base))).collect();
+        self.path.memory.retain_bases(|base| !aliased.contains(&base));
+        let (space, offset) = self.cache_place(normal);
+        self.path.memory.cells_mut(space).write(&mut self.terms, offset, value);
+    }
+
+    fn region(&self, base: Value) -> Region {
+        let form = Linear::of(&self.terms, base);
+        if base.is_constant() {
+            Region::Global
+        } else if form.has_base(self.inputs.sp) {
+            Region::Local
+        } else if form.has_base(self.thread.pointer) {
+            Region::Thread
+        } else {
+            Region::Outside
+        }
+    }
+}

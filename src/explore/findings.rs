@@ -1,0 +1,170 @@
+//! What a pass tells the user: its assumptions, its advice, and what it saw of the VM.
+
+use super::Explorer;
+use super::liveness::Live;
+use super::state::{ENTRY_SP, Location, describe_position};
+use super::symbols::Source;
+use crate::ir::Value;
+use crate::memory::{Extents, Space};
+use crate::x86::{Cpu, Slot};
+use crate::{Advice, Assumption, VirtualMachine};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+/// How many new fetches are used to look for the program counter, and how near to one it must point.
+const FETCHES_SAMPLED: u32 = 48;
+const NEAR_FETCH: u64 = 16;
+/// A location that held this many different addresses of byte code is a program counter.
+const FEWEST_SIGHTINGS: usize = 8;
+/// Fetches closer together than this belong to one range of byte code.
+const LONGEST_GAP: u64 = 256;
+/// A function that stores known values to one global this often uses it as a VM's register.
+const SCRATCH_STORES: usize = 8;
+const MOST_LISTED: usize = 8;
+
+#[derive(Default)]
+pub struct Findings {
+    pub popped_bytes: u64,
+    pub returns_value: bool,
+    pub reads_unmapped: bool,
+    pub stores_outside: bool,
+    pub calls_out: bool,
+    pub fixes_cpu: bool,
+    pub guessed_calls: BTreeSet<String>,
+    pub guessed_extents: Extents,
+    /// What calls leave in the second result register.
+    pub second_results: FxHashSet<Value>,
+    /// For each exposed frame address, a position in its local.
+    pub anchors: FxHashMap<Value, u64>,
+    /// How often a known value was stored to each global after a fetch.
+    pub stores: FxHashMap<u64, usize>,
+    /// The fetch addresses that each location pointed near.
+    sightings: BTreeMap<Location, BTreeSet<u64>>,
+    sampled: u32,
+}
+
+fn listed(items: impl IntoIterator<Item = String>) -> String {
+    let mut items: Vec<String> = items.into_iter().collect();
+    if items.len() > MOST_LISTED {
+        let more = items.drain(MOST_LISTED..).count();
+        items.push(format!("{more} more"));
+    }
+    items.join(", ")
+}
+
+fn describe(range: &Range<u64>) -> String {
+    if range.start > ENTRY_SP / 2 {
+        format!("{} bytes at {}", range.end - range.start, describe_position(range.start))
+    } else {
+        format!("{:#x}-{:#x}", range.start, range.end)
+    }
+}
+
+impl Explorer<'_> {
+    /// Notes which locations point at the byte code that was just fetched.
+    pub(super) fn look_for_program_counter(&mut self, cpu: &Cpu) {
+        self.cursor.is_fetch_new = false;
+        let fetched = self.cursor.fetch.and_then(|mark| self.lessons.marks[mark].fetched);
+        let Some(fetched) = fetched.filter(|_| self.findings.sampled < FETCHES_SAMPLED) else { return };
+        self.findings.sampled += 1;
+        let registers = Slot::all(self.bits).filter(|slot| !slot.is_status_flag()).map(|slot| (Location::Register(slot), cpu.stored(slot)));
+        let in_space = |space| {
+            let cells = self.path.memory.cells(space).map(|cells| cells.all()).unwrap_or_default();
+            cells.into_iter().map(move |(offset, cell)| (Location::Memory { space, offset, width: cell.width() }, cell))
+        };
+        for (location, value) in registers.chain([Space::Frame, Space::Fixed].into_iter().flat_map(in_space)) {
+            if let Some(address) = value.as_constant().filter(|address| address.abs_diff(fetched) <= NEAR_FETCH) {
+                self.findings.sightings.entry(location).or_default().insert(address);
+            }
+        }
+    }
+
+    fn sighted_program_counter(&self) -> Option<(&Location, &BTreeSet<u64>)> {
+        let best = self.findings.sightings.iter().max_by_key(|(_, addresses)| addresses.len());
+        best.filter(|(_, addresses)| addresses.len() >= FEWEST_SIGHTINGS)
+    }
+
+    pub(super) fn is_interpreted(&self) -> bool {
+        !self.lessons.control.is_empty() || self.sighted_program_counter().is_some()
+    }
+
+    pub(super) fn virtual_machine(&self) -> VirtualMachine {
+        let (mut counters, mut positions) = (self.lessons.control.program_counters.clone(), BTreeSet::new());
+        if let Some((location, addresses)) = self.sighted_program_counter() {
+            counters.insert(*location);
+            positions.extend(addresses);
+        }
+        // A table of handlers is read over and over, but byte code has sites that each walk through it.
+        let fetches = self.lessons.marks.all().iter().filter_map(|mark| mark.fetched);
+        let mut fetched: Vec<u64> = fetches.collect();
+        fetched.sort_unstable();
+        let ranges = fetched.chunk_by(|a, b| b - a <= LONGEST_GAP).map(|run| run[0]..run[run.len() - 1] + 1);
+        let ranges: Vec<_> = ranges.filter(|range| range.end - range.start >= NEAR_FETCH && !counters.is_empty()).collect();
+        let is_walked = |range: &&Range<u64>| positions.range((*range).clone()).next().is_some();
+        let walked: Vec<_> = ranges.iter().filter(is_walked).cloned().collect();
+        let bytecode = if walked.is_empty() { ranges } else { walked };
+        VirtualMachine { program_counters: counters.iter().map(|location| location.describe(self.bits)).collect(), bytecode }
+    }
+
+    pub(super) fn assumptions(&self, live: &Live) -> Vec<Assumption> {
+        let (findings, mut all) = (&self.findings, Vec::new());
+        let mut assume = |holds: bool, kind, text: String| all.extend(holds.then_some(Assumption { kind, text }));
+        let ranges = |extents: &Extents| listed(extents.ranges().iter().map(describe));
+        let any = |extents: &Extents| !extents.ranges().is_empty();
+
+        assume(true, "stack", "the stack is aligned and in user space, and where it lies does not matter".to_owned());
+        let arbitrary = live.inputs.iter().chain(self.presumed.keys()).filter_map(|&symbol| match self.symbols.source(symbol)? {
+            Source::Undefined { name } => Some(name.clone()),
+            Source::Token { name } => Some((*name).to_owned()),
+            _ => None,
+        });
+        let arbitrary: BTreeSet<String> = arbitrary.collect();
+        assume(!arbitrary.is_empty(), "undefined", format!("these undefined values were taken as zero: {}", listed(arbitrary)));
+        let mut pinned = self.bytecode.confirmed.clone();
+        if self.request.started.is_none() {
+            self.lessons.pinned.ranges().iter().for_each(|range| _ = pinned.insert(range.clone()));
+        }
+        let mut coarse = Extents::default();
+        for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= NEAR_FETCH) {
+            coarse.insert(run[0].start..run[run.len() - 1].end);
+        }
+        assume(any(&coarse), "byte-code", format!("writable data that steers dispatch is as in the file: {}", ranges(&coarse)));
+        let private = &self.request.private;
+        assume(any(private), "private", format!("only the VM uses this memory, and it starts as loaded: {}", ranges(private)));
+        assume(
+            findings.stores_outside || findings.calls_out,
+            "aliasing",
+            "outside pointers and callees reach no byte code, private memory, or stack that was not passed to them".to_owned(),
+        );
+        let extents = &findings.guessed_extents;
+        assume(any(extents), "extent", format!("indexes and callees stay within: {}", ranges(extents)));
+        assume(findings.calls_out, "calls", "callees return, and keep to their prototype and calling convention".to_owned());
+        let guessed = &findings.guessed_calls;
+        assume(!guessed.is_empty(), "arguments", format!("arguments were guessed for: {}", listed(guessed.iter().cloned())));
+        let raised = &self.signals.raised;
+        assume(!raised.is_empty(), "signals", format!("only `raise` sends these signals: {}", listed(raised.iter().map(u64::to_string))));
+        assume(self.thread.is_used(live), "thread", "the thread's own blocks are stand-ins, with system fields at zero".to_owned());
+        assume(findings.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
+        all
+    }
+
+    /// The advice for a partial result, and for any.
+    pub(super) fn advice(&self) -> (Vec<Advice>, Vec<Advice>) {
+        let reads_zero_fill = self.lessons.banned.ranges().iter().any(|range| self.image.read(range.start, 1) == Some(0));
+        let may_need_startup = self.request.started.is_none() && (self.findings.reads_unmapped || reads_zero_fill);
+        let mut scratch = BTreeSet::new();
+        let name = |address| self.image.segment_at(address).map(|segment| match segment.name.split(',').next() {
+            Some(name) if !name.is_empty() => name.to_owned(),
+            _ => describe(&segment.range),
+        });
+        for location in &self.lessons.control.program_counters {
+            if let Location::Memory { space: Space::Based(_), offset, .. } = *location {
+                scratch.extend(name(offset));
+            }
+        }
+        let busy = self.findings.stores.iter().filter(|(_, count)| **count >= SCRATCH_STORES);
+        scratch.extend(busy.filter_map(|(&address, _)| name(address)));
+        (may_need_startup.then_some(Advice::Startup).into_iter().collect(), scratch.into_iter().map(|memory| Advice::Private { memory }).collect())
+    }
+}

@@ -1,0 +1,182 @@
+//! The range of a value, from the guards above it and through the phis of loops.
+
+use super::state::Guards;
+use super::symbols::strip_not;
+use crate::ir::{Facts, Op, Terms, Value, View, mask};
+use rustc_hash::FxHashMap;
+
+/// How many terms are visited when the guards alone are asked, and when phis are too.
+const FEW_VISITS: u32 = 48;
+const MANY_VISITS: u32 = 20_000;
+const MOST_DEPTH: u32 = 96;
+
+/// The input of each phi along each of its edges, with the guards that hold there.
+pub type Inputs = FxHashMap<Value, Vec<(Value, Guards)>>;
+
+pub struct Ranges<'a> {
+    terms: &'a Terms,
+    inputs: Option<&'a Inputs>,
+    /// The phis being solved: the range on trial, if any yet, and whether it was used.
+    trials: FxHashMap<Value, (Option<Facts>, bool)>,
+    /// Constants that guards compared with: the likely ends of a loop's range.
+    bounds: Vec<u64>,
+    visits: u32,
+    depth: u32,
+}
+
+/// A comparison that is known to hold, or known not to.
+#[derive(Clone, Copy)]
+struct Comparison {
+    op: Op,
+    operands: [Value; 2],
+    holds: bool,
+}
+
+/// Nothing is known of the value yet, because it comes round a loop that is being solved.
+struct NotYet;
+
+impl<'a> Ranges<'a> {
+    /// Give `inputs` only once the graph is complete: a later edge could widen a phi's range.
+    pub fn new(terms: &'a Terms, inputs: Option<&'a Inputs>) -> Ranges<'a> {
+        Ranges { terms, inputs, trials: FxHashMap::default(), bounds: Vec::new(), visits: 0, depth: 0 }
+    }
+
+    pub fn of(&mut self, value: Value, guards: &Guards) -> Facts {
+        self.visits = 0;
+        let comparisons = self.comparisons(guards);
+        self.facts(value, &comparisons).unwrap_or_else(|NotYet| self.terms.facts(value))
+    }
+
+    fn comparisons(&self, guards: &Guards) -> Vec<Comparison> {
+        let (mut found, mut pending): (_, Vec<_>) = (Vec::new(), guards.iter().collect());
+        while let Some((value, bits)) = pending.pop().filter(|_| found.len() < 256) {
+            found.push(Comparison { op: Op::Eq, operands: [value, value.like(bits)], holds: true });
+            let (value, negated) = if value.width() == 1 { strip_not(self.terms, value) } else { (value, false) };
+            let bits = bits ^ u64::from(negated);
+            let View::Node(node) = self.terms.view(value) else { continue };
+            match node.op {
+                Op::Eq | Op::Ult | Op::Slt => found.push(Comparison { op: node.op, operands: [node[0], node[1]], holds: bits == 1 }),
+                Op::Ne => found.push(Comparison { op: Op::Eq, operands: [node[0], node[1]], holds: bits == 0 }),
+                Op::Ule => found.push(Comparison { op: Op::Ult, operands: [node[1], node[0]], holds: bits == 0 }),
+                Op::Sle => found.push(Comparison { op: Op::Slt, operands: [node[1], node[0]], holds: bits == 0 }),
+                Op::Or if bits == 0 => pending.extend([(node[0], 0), (node[1], 0)]),
+                Op::And if bits == mask(node.width) => pending.extend([(node[0], bits), (node[1], bits)]),
+                _ => {}
+            }
+        }
+        found
+    }
+
+    fn facts(&mut self, value: Value, known: &[Comparison]) -> Result<Facts, NotYet> {
+        self.visits += 1;
+        let most_visits = if self.inputs.is_some() { MANY_VISITS } else { FEW_VISITS };
+        if value.is_constant() || self.visits > most_visits || self.depth > MOST_DEPTH {
+            return Ok(self.terms.facts(value));
+        }
+        self.depth += 1;
+        let base = match self.terms.view(value.base()) {
+            View::Node(node) => {
+                let operands: Result<Vec<_>, _> = node.iter().map(|&operand| self.facts(operand, known)).collect();
+                operands.map(|operands| Facts::of(node.op, node.width, &operands))
+            }
+            _ => self.phi(value.base()),
+        };
+        let facts = base.map(|base| self.constrain(value, base, known));
+        self.depth -= 1;
+        facts
+    }
+
+    /// Narrows the facts of `value`'s base by each comparison of that base, whatever its addend.
+    fn constrain(&mut self, value: Value, mut base: Facts, known: &[Comparison]) -> Facts {
+        let mut whole = Facts::unknown(value.width());
+        for (comparison, side) in known.iter().flat_map(|comparison| [(comparison, 0), (comparison, 1)]) {
+            let operand = comparison.operands[side];
+            let truncated = self.terms.as_op(operand.base(), Op::Extract(0)).is_some_and(|node| node[0] == value.base());
+            if operand.base() != value.base() && !(truncated && base.max <= mask(operand.width())) {
+                continue;
+            }
+            let other = comparison.operands[1 - side];
+            self.bounds.extend(other.as_constant().map(|bound| value.like(bound.wrapping_sub(operand.offset())).offset()));
+            let other = self.facts(other, &[]).unwrap_or_else(|NotYet| self.terms.facts(other));
+            let narrow = Facts::of(Op::Extract(0), operand.width(), &[base]);
+            let Some(clipped) = clip(narrow.plus(operand.offset()), comparison, side, other) else { continue };
+            if operand == value {
+                whole = whole.intersect(clipped).unwrap_or(whole);
+            }
+            let back = clipped.plus(operand.like(operand.offset().wrapping_neg()).offset());
+            base = base.intersect(Facts::of(Op::ZExt, value.width(), &[back])).unwrap_or(base);
+        }
+        whole.intersect(base.plus(value.offset())).unwrap_or(whole)
+    }
+
+    fn phi(&mut self, symbol: Value) -> Result<Facts, NotYet> {
+        if let Some((trial, used)) = self.trials.get_mut(&symbol) {
+            *used = true;
+            return trial.ok_or(NotYet);
+        }
+        let anything = self.terms.facts(symbol);
+        let Some(inputs) = self.inputs.and_then(|inputs| inputs.get(&symbol)) else { return Ok(anything) };
+        let inputs: Vec<_> = inputs.iter().map(|(input, guards)| (*input, self.comparisons(guards))).collect();
+        let facts = self.solve(symbol, &inputs).map(|facts| facts.unwrap_or(anything));
+        self.trials.remove(&symbol);
+        facts
+    }
+
+    /// The union of the inputs, with the phi itself taken to lie within `trial`.
+    fn round(&mut self, symbol: Value, trial: Option<Facts>, inputs: &[(Value, Vec<Comparison>)]) -> Result<Facts, NotYet> {
+        self.trials.insert(symbol, (trial, false));
+        inputs.iter().filter_map(|(input, known)| self.facts(*input, known).ok()).reduce(Facts::union).ok_or(NotYet)
+    }
+
+    /// Guesses a range from the first round and the guards' constants, and keeps the first that the loop preserves.
+    fn solve(&mut self, symbol: Value, inputs: &[(Value, Vec<Comparison>)]) -> Result<Option<Facts>, NotYet> {
+        if inputs.is_empty() {
+            return Ok(None);
+        }
+        let first = self.round(symbol, None, inputs)?;
+        if !self.trials[&symbol].1 {
+            return Ok(Some(first));
+        }
+        let earlier = self.bounds.len();
+        let second = self.round(symbol, Some(first), inputs)?;
+        if first.union(second) == first {
+            return Ok(Some(first));
+        }
+        let (width, aligned) = (symbol.width(), !(u64::MAX << second.unknown_bits().trailing_zeros().min(63)));
+        let stride = Facts::bits(second.zeros & aligned, second.ones & aligned, width);
+        let mut ends: Vec<u64> = self.bounds[earlier..].iter().flat_map(|&bound| [bound.wrapping_sub(1), bound, bound.wrapping_add(1)]).collect();
+        // The last guess lets a guard against a variable of known range do the bounding.
+        ends.extend([0, mask(width.min(30))]);
+        ends.sort_unstable_by_key(|end| (end.abs_diff(first.min), *end));
+        ends.dedup();
+        for end in ends.into_iter().filter(|&end| end <= mask(width) && !(second.min..=second.max).contains(&end) || end == second.min || end == second.max) {
+            let Some(trial) = Facts::range(end.min(second.min), end.max(second.max), width).intersect(stride) else { continue };
+            let result = self.round(symbol, Some(trial), inputs)?;
+            if trial.union(result) == trial {
+                return Ok(Some(result));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What is left of `facts` once it is operand `side` of `comparison`.
+fn clip(facts: Facts, comparison: &Comparison, side: usize, other: Facts) -> Option<Facts> {
+    let (all, slack) = (mask(facts.width), u64::from(comparison.holds));
+    let is_below = (side == 0) == comparison.holds;
+    let (min, max) = match comparison.op {
+        Op::Eq if comparison.holds => return facts.intersect(other),
+        Op::Eq if other.as_constant() == Some(facts.min) => (facts.min.checked_add(1)?, all),
+        Op::Eq if other.as_constant() == Some(facts.max) => (0, facts.max.checked_sub(1)?),
+        Op::Eq => return None,
+        Op::Slt if other.max > all >> 1 => {
+            // Above minus one is all that a negative bound can say of an unsigned range.
+            (!is_below && comparison.holds && other.min == all).then_some((0, all >> 1))?
+        }
+        Op::Slt if !is_below => (other.min + slack, all >> 1),
+        Op::Slt if facts.max > all >> 1 => return None,
+        _ if is_below => (0, other.max.checked_sub(slack)?),
+        _ => (other.min.checked_add(slack)?, all),
+    };
+    facts.intersect(Facts { min, max, ..Facts::unknown(facts.width) })
+}

@@ -1,0 +1,283 @@
+//! Running one block: straight on through jumps, calls and returns, until something stops it.
+
+use super::Explorer;
+use super::blame::Charge;
+use super::code::Run;
+use super::graph::{Body, Point, Position, Start};
+use super::marks::{MarkId, Passing, Work};
+use super::state::State;
+use super::steer::Fork;
+use crate::ir::{Action, BlockId, Effect, Exit, Substitution, Value};
+use crate::memory::Extents;
+use crate::x86::{Control, Cpu, LONGEST_INSTRUCTION, decode, step};
+use std::rc::Rc;
+
+/// Instructions run between two looks at the limits, and between two reports of progress.
+const STEPS_PER_LOOK: u64 = 1 << 10;
+const STEPS_PER_REPORT: u64 = 1 << 20;
+
+/// Why a path cannot simply go on.
+pub enum Stop {
+    /// Put these values in throughout the state, then try again.
+    Substitute(Vec<(Value, Value)>),
+    Fork(Fork),
+    Merge(Point),
+    /// The mark heads a loop, so whatever ran through it must run again.
+    RollUp(MarkId),
+    /// A merge upstream lost something that this path needs.
+    Blame(Charge),
+    /// Something was learnt that this whole pass did not know.
+    NewPass,
+    Return(Option<Value>),
+    Trap,
+    Stuck(String),
+}
+
+/// Where in its block the explorer is.
+#[derive(Default)]
+pub struct Cursor {
+    /// Why the current instruction was interrupted.
+    pub stop: Option<Stop>,
+    /// Whether the current instruction names its memory operand's address outright.
+    pub has_fixed_address: bool,
+    /// The instruction is being finished or resumed, so its marks have been dealt with.
+    pub is_quiet: bool,
+    /// The last fetch from the image, and whether no path had made it before.
+    pub fetch: Option<MarkId>,
+    pub is_fetch_new: bool,
+    /// Executable bytes that some path stored to, and whether the current instruction did.
+    pub written_code: Extents,
+    pub wrote_code: bool,
+    next_look: u64,
+    next_report: u64,
+}
+
+impl Explorer<'_> {
+    pub(super) fn emit(&mut self, action: Action) {
+        self.body.effects.push(Effect { action, origin: self.terms.origin });
+    }
+
+    pub(super) fn run_block(&mut self, id: BlockId) {
+        let State { mut cpu, path } = self.graph[id].entry.clone();
+        (self.block, self.path, self.body) = (id, path, Body::default());
+        (self.cursor.fetch, self.cursor.is_quiet, self.cursor.next_look) = (None, false, 0);
+        self.lessons.marks.begin_run();
+        let mut pending = Vec::new();
+        let (position, stop) = match self.graph[id].start.clone() {
+            Start::Entry => {
+                let address = self.request.interface.address;
+                self.terms.origin = address;
+                match self.store_stack_arguments() {
+                    Ok(()) => self.run_from(&mut cpu, address, None),
+                    Err(stop) => (Position::Instruction { address }, stop),
+                }
+            }
+            Start::Point(Point { address, mark }) => {
+                self.run_from(&mut cpu, address, mark.filter(|&mark| self.lessons.marks[mark].address == address))
+            }
+            Start::Arm { position, replacements } => {
+                pending = replacements;
+                self.run_arm(&mut cpu, position, &pending)
+            }
+            Start::Split { point, value } => (Position::Arrival(point), self.split(value)),
+        };
+        self.end_block(cpu, position, stop, pending);
+    }
+
+    /// `resumed` is the mark that made this a merge point, and so must not stop the block again.
+    fn run_from(&mut self, cpu: &mut Cpu, address: u64, mut resumed: Option<MarkId>) -> (Position, Stop) {
+        let mut position = Position::Instruction { address };
+        self.terms.origin = address;
+        loop {
+            if let Err(stop) = self.advance(cpu, &mut position, resumed.take(), usize::MAX) {
+                return (position, stop);
+            }
+        }
+    }
+
+    /// Finishes what a fork interrupted. Only then can the outcome be put in: the guards name the old terms.
+    fn run_arm(&mut self, cpu: &mut Cpu, mut position: Position, replacements: &[(Value, Value)]) -> (Position, Stop) {
+        let point = match position {
+            Position::Arrival(point) => point,
+            _ => loop {
+                self.cursor.is_quiet = true;
+                if let Err(stop) = self.advance(cpu, &mut position, None, 1) {
+                    return (position, stop);
+                }
+                if let Position::Instruction { address } = position {
+                    break Point { address, mark: self.cursor.fetch };
+                }
+            },
+        };
+        self.substitute(cpu, &mut position, replacements);
+        (position, Stop::Merge(point))
+    }
+
+    /// Runs up to `most` instructions of one run, and the transfer that ends it.
+    #[inline]
+    fn advance(&mut self, cpu: &mut Cpu, position: &mut Position, resumed: Option<MarkId>, most: usize) -> Result<(), Stop> {
+        if self.lessons.steps >= self.cursor.next_look {
+            self.look_up()?;
+        }
+        let mut run = None;
+        if let Position::Instruction { address } = *position {
+            let run = run.insert(self.run_at(address)?);
+            match resumed {
+                Some(mark) => {
+                    self.body.trace.push(mark);
+                    self.cursor.is_quiet = self.lessons.marks[mark].fetched.is_some();
+                }
+                None => self.pass_mark(run.mark)?,
+            }
+            self.execute(cpu, run, most, position)?;
+        }
+        while let Position::Transfer { control, address, next } = *position {
+            self.terms.origin = address;
+            match self.transfer(cpu, control, address, next) {
+                Ok(after) => *position = after,
+                Err(Stop::Substitute(replacements)) => self.substitute(cpu, position, &replacements),
+                Err(stop) => return Err(stop),
+            }
+        }
+        if let (Some(run), Position::Instruction { address }) = (run, *position) {
+            self.lessons.code.note_jump(&run, address);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn look_up(&mut self) -> Result<(), Stop> {
+        let steps = self.lessons.steps;
+        self.cursor.next_look = (steps + STEPS_PER_LOOK).min(self.request.limits.steps);
+        if steps >= self.cursor.next_report {
+            self.cursor.next_report = steps + STEPS_PER_REPORT;
+            self.report_progress();
+        }
+        self.exhausted().map_or(Ok(()), |cause| Err(Stop::Stuck(cause)))
+    }
+
+    #[inline]
+    pub(super) fn pass_mark(&mut self, mark: MarkId) -> Result<(), Stop> {
+        if self.cursor.is_quiet {
+            return Ok(());
+        }
+        let work = Work { terms: self.terms.requests(), effects: self.body.effects.len() as u64 };
+        match self.lessons.marks.pass(mark, &mut self.body.trace, work) {
+            Passing::GoOn => Ok(()),
+            Passing::Merge => Err(Stop::Merge(Point { address: self.lessons.marks[mark].address, mark: Some(mark) })),
+            Passing::RollUp => Err(Stop::RollUp(mark)),
+        }
+    }
+
+    #[inline]
+    fn run_at(&mut self, address: u64) -> Result<Rc<Run>, Stop> {
+        let run = self.lessons.code.run_at(address, self.image, &mut self.lessons.marks);
+        if run.instructions.is_empty() {
+            Err(Stop::Stuck(format!("control goes to {address:#x}, which is not mapped")))
+        } else if self.cursor.written_code.overlaps(&run.bytes) {
+            self.written_instruction(address)
+        } else {
+            Ok(run)
+        }
+    }
+
+    /// One instruction, decoded from what this path has stored.
+    #[cold]
+    fn written_instruction(&mut self, address: u64) -> Result<Rc<Run>, Stop> {
+        let mut bytes = [0; LONGEST_INSTRUCTION];
+        let mut length = self.image.read_into(address, &mut bytes);
+        for index in (0..length).rev() {
+            match self.path.memory.fixed.known(&mut self.terms, address + index as u64, 8).map(Value::as_constant) {
+                Some(Some(byte)) => bytes[index] = byte as u8,
+                Some(None) => length = index,
+                None => {}
+            }
+        }
+        let instruction = decode(&bytes[..length], address, self.bits);
+        // A cached store could be forgotten, and the file's stale bytes run in its place.
+        if let Some(cached) = (address..instruction.next().max(address + 1))
+            .filter(|&at| self.cursor.written_code.contains(at) && !self.is_tracked(at))
+            .find_map(|at| self.cursor.written_code.around(at))
+        {
+            self.lessons.pinned.insert(cached.clone());
+            return Err(Stop::NewPass);
+        }
+        if length == 0 {
+            return Err(Stop::Stuck(format!("the code at {address:#x} depends on the inputs")));
+        }
+        Ok(Run::new(vec![instruction], address, &mut self.lessons.marks))
+    }
+
+    #[inline]
+    fn execute(&mut self, cpu: &mut Cpu, run: &Run, most: usize, position: &mut Position) -> Result<(), Stop> {
+        let instructions = &run.instructions[..most.min(run.instructions.len())];
+        let mut done = 0;
+        self.cursor.wrote_code = false;
+        let outcome = loop {
+            let instruction = &instructions[done];
+            let (address, next) = (instruction.address(), instruction.next());
+            self.terms.origin = address;
+            self.cursor.has_fixed_address = instruction.has_fixed_address();
+            let stop = match step(instruction, cpu, self) {
+                Ok(Control::Next) => {
+                    (done, self.cursor.is_quiet) = (done + 1, false);
+                    if done < instructions.len() && !self.cursor.wrote_code {
+                        continue;
+                    }
+                    *position = Position::Instruction { address: next };
+                    break Ok(());
+                }
+                Ok(Control::Fault) => Stop::Trap,
+                Ok(Control::Unsupported) => Stop::Stuck(format!("unsupported instruction `{}`", instruction.mnemonic())),
+                Ok(control) => {
+                    (done, self.cursor.is_quiet) = (done + 1, false);
+                    *position = Position::Transfer { control, address, next };
+                    break Ok(());
+                }
+                Err(_) => self.cursor.stop.take().expect("an interruption has a cause"),
+            };
+            *position = Position::Instruction { address };
+            match stop {
+                Stop::Substitute(replacements) => self.substitute(cpu, position, &replacements),
+                stop => break Err(stop),
+            }
+        };
+        self.lessons.steps += done as u64;
+        if self.cursor.is_fetch_new {
+            self.look_for_program_counter(cpu);
+        }
+        outcome
+    }
+
+    fn substitute(&mut self, cpu: &mut Cpu, position: &mut Position, replacements: &[(Value, Value)]) {
+        let mut substitution = Substitution::default();
+        replacements.iter().for_each(|&(old, new)| substitution.replace(old, new));
+        let mut apply = |value| substitution.apply(&mut self.terms, value);
+        cpu.map_values(&mut apply);
+        self.path.memory.map_values(&mut apply);
+        if let Position::Transfer { control: Control::Jump(target) | Control::Call(target) | Control::Return(target), .. } = position {
+            *target = apply(*target);
+        }
+    }
+
+    /// `pending` are an arm's replacements, which a further fork inside it hands on.
+    fn end_block(&mut self, cpu: Cpu, position: Position, stop: Stop, pending: Vec<(Value, Value)>) {
+        let (id, origin) = (self.block, self.terms.origin);
+        let state = State { cpu, path: std::mem::take(&mut self.path) };
+        self.graph[id].body = Body { origin, ..std::mem::take(&mut self.body) };
+        let exit = match stop {
+            Stop::Fork(fork) => self.fork_edges(fork, position, &pending, &state),
+            Stop::Merge(point) => Exit::Jump(self.graph.add_edge(id, Start::Point(point), state)),
+            Stop::Return(value) => Exit::Return(value),
+            Stop::Trap => Exit::Trap,
+            Stop::Stuck(cause) => Exit::Unresolved { address: origin, cause },
+            Stop::RollUp(mark) => return self.stop_at(&[mark]),
+            Stop::Blame(charge) => return self.learn(charge),
+            Stop::NewPass => return self.wants_new_pass = true,
+            Stop::Substitute(_) => unreachable!("a substitution is made where it is asked for"),
+        };
+        let edges = exit.edges().into_iter().copied().collect();
+        self.graph[id].body.exit = Some(exit);
+        self.deliver(edges);
+    }
+}

@@ -1,0 +1,137 @@
+//! Inferring a signature from how a first, generous result uses its parameters.
+
+use crate::explore::{Explored, Interface};
+use crate::ir::{Exit, Facts, Function, Kind, Op, Operand, Parameter, Scalar, Substitution, mask};
+use crate::types::{Abi, Convention, Place, Signature};
+use rustc_hash::FxHashSet;
+
+/// Cuts the flow's parameters and result down to what `draft` uses. Gives the signature, and the fixed
+/// value of each of its parameters.
+pub fn signature(explored: &mut Explored, interface: &Interface, draft: &Function, abi: Abi) -> (Signature, Vec<Option<u64>>) {
+    let (widths, pointers) = (used_widths(draft), pointers(draft));
+    let places: Vec<Place> = interface.parameters.iter().map(|&(_, place, _)| place).collect();
+    let is_used = |index: usize| {
+        let is_popped = matches!(places[index], Place::Stack(offset) if offset <= explored.popped_bytes);
+        widths[index] > 0 || interface.parameters[index].2.is_some() || is_popped
+    };
+    let convention = match abi.bits {
+        32 if is_used(1) => Convention::Fastcall,
+        32 if is_used(0) => Convention::Thiscall,
+        32 if explored.popped_bytes > 0 => Convention::Stdcall,
+        _ => Convention::default_for(abi),
+    };
+    let mut kept: Vec<usize> = (0..).map_while(|index| places.iter().position(|&place| place == convention.place(index))).collect();
+    while kept.pop_if(|&mut index| !is_used(index)).is_some() {}
+
+    let flow = &mut explored.flow;
+    let mut substitution = Substitution::default();
+    let candidates = std::mem::take(&mut flow.parameters);
+    flow.declarations.parameters.clear();
+    for &index in &kept {
+        let width = if widths[index] == 0 || pointers.contains(&index) { abi.bits } else { widths[index] };
+        let scalar = if pointers.contains(&index) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
+        let symbol = flow.terms.symbol(Facts::unknown(width));
+        substitution.replace(candidates[index], flow.terms.resize(symbol, abi.bits));
+        flow.parameters.push(symbol);
+        flow.declarations.parameters.push(Parameter { name: interface.parameters[index].0.name.clone(), scalar });
+    }
+    for (_, &unused) in candidates.iter().enumerate().filter(|(index, _)| !kept.contains(index)) {
+        substitution.replace(unused, unused.like(0));
+    }
+    flow.replace_uses(|terms, value| substitution.apply(terms, value));
+
+    let width = if returns_32_bits(draft) { 32 } else { abi.bits };
+    flow.declarations.result = explored.returns_value.then_some(Scalar::Integer { width, signed: false });
+    for block in &mut flow.blocks {
+        if let Exit::Return(result) = &mut block.exit {
+            *result = result.filter(|_| explored.returns_value).map(|value| flow.terms.resize(value, width));
+        }
+    }
+    let declarations = &flow.declarations;
+    let signature = Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
+    (signature, kept.iter().map(|&index| interface.parameters[index].2).collect())
+}
+
+/// For each parameter, how many of its low bits are read.
+fn used_widths(function: &Function) -> Vec<u8> {
+    let mut widths = vec![0; function.declarations.parameters.len()];
+    let mut note = |operand, width: Option<u8>| {
+        if let Operand::Parameter(index) = operand {
+            widths[index] = widths[index].max(width.unwrap_or(function.width(operand)));
+        }
+    };
+    for block in &function.blocks {
+        for instruction in block.instructions.iter().map(|id| &function.instructions[id.0]) {
+            let width = match &instruction.kind {
+                Kind::Pure(Op::Extract(0), _) => Some(instruction.width.max(8)),
+                Kind::Pure(Op::And, operands) if is_32_bit_constant(operands[1]) => Some(32),
+                _ => None,
+            };
+            instruction.kind.operands().into_iter().for_each(|operand| note(operand, width));
+        }
+        block.exit.value().into_iter().for_each(|&operand| note(operand, None));
+    }
+    widths
+}
+
+fn is_32_bit_constant(operand: Operand) -> bool {
+    matches!(operand, Operand::Constant { bits, .. } if bits <= mask(32))
+}
+
+/// The parameters that an address is based on.
+fn pointers(function: &Function) -> FxHashSet<usize> {
+    let mut pending = Vec::new();
+    for instruction in &function.instructions {
+        match &instruction.kind {
+            Kind::Load { address } | Kind::Store { address, .. } => pending.push(*address),
+            Kind::Call { callee, arguments } => {
+                let typed = arguments.iter().zip(&function.declarations.callees[callee.0].parameters);
+                pending.extend(typed.filter(|(_, scalar)| **scalar == Scalar::Pointer).map(|(argument, _)| argument));
+            }
+            _ => {}
+        }
+    }
+    // Of two addends, the base is the one that looks most like a pointer.
+    let rank = |operand: &Operand| match *operand {
+        Operand::Object(_) => 0,
+        Operand::Parameter(_) => 1,
+        Operand::Result(id) if !matches!(function.instructions[id.0].kind, Kind::Pure(op, _) if op != Op::Add) => 2,
+        _ => 3,
+    };
+    let (mut found, mut seen) = (FxHashSet::default(), FxHashSet::default());
+    while let Some(operand) = pending.pop() {
+        match operand {
+            Operand::Parameter(index) => _ = found.insert(index),
+            Operand::Result(id) if seen.insert(id) => match &function.instructions[id.0].kind {
+                Kind::Pure(Op::Add, operands) => pending.extend(operands.iter().copied().min_by_key(rank)),
+                Kind::Pure(Op::Sub, operands) => pending.push(operands[0]),
+                Kind::Pure(Op::Select, operands) => pending.extend(&operands[1..]),
+                phi @ Kind::Phi(_) => pending.extend(phi.operands()),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+    found
+}
+
+fn returns_32_bits(function: &Function) -> bool {
+    let returned = function.blocks.iter().filter(|block| matches!(block.exit, Exit::Return(_)));
+    let mut pending: Vec<Operand> = returned.filter_map(|block| block.exit.value().copied()).collect();
+    let mut seen = FxHashSet::default();
+    while let Some(operand) = pending.pop() {
+        match operand {
+            Operand::Result(id) if !seen.insert(id) => {}
+            Operand::Result(id) => match &function.instructions[id.0].kind {
+                Kind::Pure(Op::ZExt, _) => {}
+                Kind::Pure(Op::And, operands) if is_32_bit_constant(operands[1]) => {}
+                Kind::Pure(Op::Select, operands) => pending.extend(&operands[1..]),
+                phi @ Kind::Phi(_) => pending.extend(phi.operands()),
+                _ => return false,
+            },
+            _ if is_32_bit_constant(operand) => {}
+            _ => return false,
+        }
+    }
+    true
+}

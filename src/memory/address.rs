@@ -1,0 +1,85 @@
+//! The normal form of an address: a constant plus a sum of strides times indexes.
+
+use crate::ir::{Op, Terms, Value, View, mask};
+
+/// How many nodes of one address are opened. What lies deeper is an index like any other.
+const MOST_NODES: usize = 48;
+
+/// `(p + 8) + i*4 - 4` and `p + (i + 1)*4` have the same form.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Linear {
+    pub constant: u64,
+    /// `(index, stride)`, sorted by index. No index has an addend, and no stride is zero.
+    pub parts: Vec<(Value, u64)>,
+    width: u8,
+}
+
+impl Linear {
+    pub fn of(terms: &Terms, address: Value) -> Linear {
+        let width = address.width();
+        let mut form = Linear { constant: 0, parts: Vec::new(), width };
+        let (mut pending, mut opened) = (vec![(address, 1u64)], 0);
+        while let Some((value, stride)) = pending.pop() {
+            form.constant = form.constant.wrapping_add(value.offset().wrapping_mul(stride)) & mask(width);
+            opened += 1;
+            let node = match terms.view(value.base()) {
+                View::Constant(_) => continue,
+                View::Node(node) if opened < MOST_NODES => Some(node),
+                _ => None,
+            };
+            let negative = stride.wrapping_neg();
+            match node.map(|node| (node.op, node[0], node.get(1).copied())) {
+                Some((Op::Add, a, Some(b))) => pending.extend([(a, stride), (b, stride)]),
+                Some((Op::Sub, a, Some(b))) => pending.extend([(a, stride), (b, negative)]),
+                Some((Op::Neg, a, _)) => pending.push((a, negative)),
+                Some((Op::Not, a, _)) => pending.push((a.plus(1), negative)),
+                Some((op @ (Op::Mul | Op::Shl), a, Some(b))) if b.is_constant() => {
+                    pending.push((a, op.fold(width, width, [stride & mask(width), b.offset(), 0])));
+                }
+                _ => match form.parts.iter_mut().find(|(index, _)| *index == value.base()) {
+                    Some((_, total)) => *total = total.wrapping_add(stride) & mask(width),
+                    None => form.parts.push((value.base(), stride & mask(width))),
+                },
+            }
+        }
+        form.parts.retain(|&(_, stride)| stride != 0);
+        form.parts.sort_unstable();
+        form
+    }
+
+    /// Whether this is `base` plus something.
+    pub fn has_base(&self, base: Value) -> bool {
+        self.parts.contains(&(base, 1))
+    }
+
+    pub fn without(mut self, base: Value) -> Linear {
+        self.parts.retain(|&(index, _)| index != base);
+        self
+    }
+
+    /// The one value that every spelling of this address maps to.
+    pub fn build(&self, terms: &mut Terms) -> Value {
+        let sum = self.parts.iter().fold(Value::constant(0, self.width), |sum, &(index, stride)| {
+            let scaled = terms.mul(index, index.like(stride));
+            terms.add(sum, scaled)
+        });
+        sum.plus(self.constant)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::Facts;
+
+    #[test]
+    fn two_spellings_of_an_address_are_one_value() {
+        let mut terms = Terms::default();
+        let [p, i] = [(); 2].map(|()| terms.symbol(Facts::unknown(32)));
+        let (times, shifted) = (terms.mul(i, i.like(4)), terms.shl(i.plus(1), i.like(2)));
+        let (first, second) = (terms.add(p.plus(8), times).plus(4u64.wrapping_neg()), terms.add(shifted, p));
+        let (first, second) = (Linear::of(&terms, first), Linear::of(&terms, second));
+        assert_eq!((first.constant, &first.parts[..]), (4, &[(p, 1), (i, 4)][..]));
+        assert_eq!(first.build(&mut terms), second.build(&mut terms));
+    }
+}
