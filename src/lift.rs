@@ -105,7 +105,8 @@ pub fn lift_with_progress(
         limits: &options.limits,
     };
     progress(Progress { phase: Phase::Explore, steps: 0, blocks: 0 });
-    let mut explored = explore(&request, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
+    let mut explored =
+        explore(&request, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
     progress(Progress { phase: Phase::Simplify, steps: explored.steps, blocks: explored.flow.blocks.len() });
     let (signature, fixed_arguments) = match interface.declared.clone() {
@@ -124,7 +125,8 @@ pub fn lift_with_progress(
     }
     (report.vm, report.steps) = (explored.vm, explored.steps);
 
-    let lifted = Lifted { function, signature, types, report, image: memory, private, fixed_arguments, native: explored.native };
+    let lifted =
+        Lifted { function, signature, types, report, image: memory, private, fixed_arguments, native: explored.native };
     image.check_omitted()?;
     Ok(lifted)
 }

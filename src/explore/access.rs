@@ -129,7 +129,11 @@ impl Explorer<'_> {
         }
         let is_stored = stored.touches(address, u64::from(width / 8));
         let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
-        let value = if is_stored { stored.read(&mut self.terms, address, width, from_file) } else { from_file(&mut self.terms, address, width) };
+        let value = if is_stored {
+            stored.read(&mut self.terms, address, width, from_file)
+        } else {
+            from_file(&mut self.terms, address, width)
+        };
         let value = value.ok_or_else(|| Stop::Stuck(format!("a load at {address:#x} crosses unmapped memory")))?;
         if is_stored {
             return Ok(value);
@@ -257,7 +261,8 @@ impl Explorer<'_> {
         }
         if !self.request.private.contains(address) {
             self.written.insert(bytes);
-            *self.findings.stores.entry(address).or_default() += usize::from(self.is_settled(value) && self.cursor.fetch.is_some());
+            *self.findings.stores.entry(address).or_default() +=
+                usize::from(self.is_settled(value) && self.cursor.fetch.is_some());
         }
     }
 

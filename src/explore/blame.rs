@@ -73,7 +73,12 @@ impl Explorer<'_> {
     }
 
     fn constant_like_phis(&self, leaves: &Leaves) -> Vec<(Value, bool)> {
-        leaves.found.iter().copied().filter(|&(leaf, _)| self.symbols.phi(leaf).is_some() && self.is_control_like(leaf)).collect()
+        leaves
+            .found
+            .iter()
+            .copied()
+            .filter(|&(leaf, _)| self.symbols.phi(leaf).is_some() && self.is_control_like(leaf))
+            .collect()
     }
 
     /// Whether these are constant-like phis, and what they fetched, and nothing else.
@@ -83,13 +88,17 @@ impl Explorer<'_> {
             Some(Source::Table { .. }) => true,
             _ => leaf == self.inputs.sp,
         };
-        !leaves.partial && leaves.found.iter().all(is_control) && leaves.found.iter().any(|&(leaf, _)| self.symbols.phi(leaf).is_some())
+        !leaves.partial
+            && leaves.found.iter().all(is_control)
+            && leaves.found.iter().any(|&(leaf, _)| self.symbols.phi(leaf).is_some())
     }
 
     /// The head of the rolled-up loop that `phi` belongs to, if that may still be unrolled.
     pub(super) fn optional_loop(&self, phi: Value) -> Option<MarkId> {
         let point = self.symbols.phi(phi)?.point;
-        point.mark.filter(|&mark| self.lessons.marks[mark].role == Role::Loop && self.lessons.marks[mark].address == point.address)
+        point.mark.filter(|&mark| {
+            self.lessons.marks[mark].role == Role::Loop && self.lessons.marks[mark].address == point.address
+        })
     }
 
     /// Stops the block if there is something to learn from `suspects`, or from the phis that feed them.
@@ -108,9 +117,14 @@ impl Explorer<'_> {
             if !news.is_empty() {
                 return Err(Stop::Blame(Charge::Locations(news)));
             }
-            let inputs = phis().filter(|phi| !control.pardoned.contains(&(phi.point, phi.location))).flat_map(|phi| &phi.samples);
+            let inputs = phis()
+                .filter(|phi| !control.pardoned.contains(&(phi.point, phi.location)))
+                .flat_map(|phi| &phi.samples);
             let leaves = inputs.flat_map(|&input| self.symbols.leaves(&self.terms, input, Conditions::Skip).found);
-            suspects = leaves.map(|(leaf, _)| leaf).filter(|&leaf| self.symbols.phi(leaf).is_some() && seen.insert(leaf)).collect();
+            suspects = leaves
+                .map(|(leaf, _)| leaf)
+                .filter(|&leaf| self.symbols.phi(leaf).is_some() && seen.insert(leaf))
+                .collect();
         }
         Ok(())
     }
@@ -129,7 +143,9 @@ impl Explorer<'_> {
     /// Counts a branch on `comparison` against the phis that alone decide it.
     pub(super) fn blame_branch(&mut self, comparison: Value, leaves: &Leaves) -> Result<(), Stop> {
         let comparison = if comparison.width() == 1 { strip_not(&self.terms, comparison).0 } else { comparison };
-        let Some(operand) = self.compared_operand(comparison).filter(|_| self.depends_on_control(leaves)) else { return Ok(()) };
+        let Some(operand) = self.compared_operand(comparison).filter(|_| self.depends_on_control(leaves)) else {
+            return Ok(());
+        };
         let mut suspects = Vec::new();
         for (leaf, _) in self.symbols.leaves(&self.terms, operand, Conditions::Skip).found {
             let Some(phi) = self.symbols.phi_mut(leaf) else { continue };
@@ -137,7 +153,9 @@ impl Explorer<'_> {
                 phi.tests.push((operand, comparison));
             }
             let tests = || phi.tests.iter().filter(|(other, _)| *other == operand);
-            if tests().count() >= FEWEST_COMPARISONS && tests().any(|&(_, test)| self.terms.as_op(test, Op::Eq).is_some()) {
+            if tests().count() >= FEWEST_COMPARISONS
+                && tests().any(|&(_, test)| self.terms.as_op(test, Op::Eq).is_some())
+            {
                 suspects.push(leaf);
             }
         }
@@ -200,14 +218,21 @@ impl Explorer<'_> {
         if count < MOST_COUNTING_VARIANTS || !count.is_power_of_two() {
             return Vec::new();
         }
-        let keys: Vec<_> = self.graph.variants(point).into_iter().filter_map(|block| self.graph[block].key.as_ref()).collect();
-        let values_at = |index: usize| keys.iter().filter_map(|key| Some(key.values[index + 1]?.offset())).collect::<BTreeSet<u64>>();
+        let keys: Vec<_> =
+            self.graph.variants(point).into_iter().filter_map(|block| self.graph[block].key.as_ref()).collect();
+        let values_at = |index: usize| {
+            keys.iter().filter_map(|key| Some(key.values[index + 1]?.offset())).collect::<BTreeSet<u64>>()
+        };
         let locations = self.lessons.control.at(point);
-        let Some((index, values)) = (0..locations.len()).map(|index| (index, values_at(index))).max_by_key(|(_, values)| values.len()) else {
+        let Some((index, values)) =
+            (0..locations.len()).map(|index| (index, values_at(index))).max_by_key(|(_, values)| values.len())
+        else {
             return Vec::new();
         };
         let steps: BTreeSet<u64> = values.iter().zip(values.iter().skip(1)).map(|(low, high)| high - low).collect();
-        let counts = steps.len() == 1 && values.len() >= MOST_COUNTING_VARIANTS / 2 && !self.walks_bytecode(&values, locations[index]);
+        let counts = steps.len() == 1
+            && values.len() >= MOST_COUNTING_VARIANTS / 2
+            && !self.walks_bytecode(&values, locations[index]);
         if !counts && count < MOST_VARIANTS {
             return Vec::new();
         }
@@ -219,6 +244,7 @@ impl Explorer<'_> {
     /// Byte code of equal-sized instructions also advances in equal steps.
     fn walks_bytecode(&self, values: &BTreeSet<u64>, location: Location) -> bool {
         self.lessons.control.program_counters.contains(&location)
-            && (values.iter().all(|&value| self.image.segment_at(value).is_some()) || values.iter().nth(1).zip(values.first()).is_some_and(|(b, a)| b - a > 1))
+            && (values.iter().all(|&value| self.image.segment_at(value).is_some())
+                || values.iter().nth(1).zip(values.first()).is_some_and(|(b, a)| b - a > 1))
     }
 }

@@ -83,7 +83,13 @@ impl Explorer<'_> {
         if !is_written {
             self.note_fetch(address)?;
         }
-        let new = Read { width, site: self.terms.origin, bits: in_file.offset(), after: self.path.dispatched[0], ..Read::default() };
+        let new = Read {
+            width,
+            site: self.terms.origin,
+            bits: in_file.offset(),
+            after: self.path.dispatched[0],
+            ..Read::default()
+        };
         let read = self.bytecode.reads.entry(address).or_insert(new);
         read.is_computed |= !self.cursor.has_fixed_address;
         if read.is_presumed && width <= read.width {
@@ -145,7 +151,8 @@ impl Explorer<'_> {
         let read = self.global(symbol).and_then(|(address, _)| Some((address, self.bytecode.reads.get(&address)?)));
         self.presumed.contains_key(&symbol)
             || read.is_some_and(|(address, read)| {
-                read.is_presumed || (read.is_computed && self.path.dispatched.iter().any(|&at| at != 0 && is_near(at, address)))
+                read.is_presumed
+                    || (read.is_computed && self.path.dispatched.iter().any(|&at| at != 0 && is_near(at, address)))
             })
     }
 
@@ -159,8 +166,11 @@ impl Explorer<'_> {
             for address in self.note_steering(&addresses, used) {
                 let previous = self.path.dispatched.iter().copied().find(|&at| at != address && is_near(at, address));
                 let between = previous.map_or(0..0, |previous| previous.min(address)..previous.max(address) + 1);
-                let is_between = |symbol: &Value| self.global(*symbol).is_some_and(|(at, _)| at != address && between.contains(&at));
-                all.extend(self.bytecode.recent.iter().copied().filter(is_between).filter(|&symbol| self.may_presume(symbol)));
+                let is_between =
+                    |symbol: &Value| self.global(*symbol).is_some_and(|(at, _)| at != address && between.contains(&at));
+                all.extend(
+                    self.bytecode.recent.iter().copied().filter(is_between).filter(|&symbol| self.may_presume(symbol)),
+                );
                 self.note_dispatch(address);
             }
         }
@@ -169,13 +179,18 @@ impl Explorer<'_> {
             self.presumed.insert(symbol, value);
             self.bytecode.reads.entry(address).or_default().is_presumed = true;
         }
-        self.bytecode.recent.retain(|symbol| !all.contains(symbol) || (used == Use::Branch && symbols.contains(symbol)));
+        self.bytecode
+            .recent
+            .retain(|symbol| !all.contains(symbol) || (used == Use::Branch && symbols.contains(symbol)));
         replacements.into_iter().map(|(symbol, (_, value))| (symbol, value)).collect()
     }
 
     /// Records that these reads, and those that addressed them, steer here. Returns them all.
     fn note_steering(&mut self, addresses: &[u64], used: Use) -> Vec<u64> {
-        let parents = addresses.iter().filter_map(|address| self.bytecode.reads.get(address)).filter_map(|read| read.parents.last());
+        let parents = addresses
+            .iter()
+            .filter_map(|address| self.bytecode.reads.get(address))
+            .filter_map(|read| read.parents.last());
         let all: Vec<u64> = parents.chain(addresses).copied().collect();
         for address in &all {
             let read = self.bytecode.reads.entry(*address).or_default();
@@ -197,16 +212,21 @@ impl Explorer<'_> {
 
     /// The ranges in which enough opcodes follow each other.
     fn walked_ranges(&self, reads: &[(u64, &Read)]) -> Extents {
-        let mut opcode_sites: Vec<u64> = reads.iter().filter(|(_, read)| read.is_opcode()).map(|(_, read)| read.site).collect();
+        let mut opcode_sites: Vec<u64> =
+            reads.iter().filter(|(_, read)| read.is_opcode()).map(|(_, read)| read.site).collect();
         opcode_sites.sort_unstable();
-        let is_opcode = |read: &Read| read.is_computed && read.steers() && opcode_sites.binary_search(&read.site).is_ok();
+        let is_opcode =
+            |read: &Read| read.is_computed && read.steers() && opcode_sites.binary_search(&read.site).is_ok();
         let opcodes: Vec<_> = reads.iter().filter(|(_, read)| is_opcode(read)).collect();
         let symbol = |address| self.image.symbol_at(address).map(|symbol| symbol.address);
         let clusters = opcodes.chunk_by(|a, b| is_near(a.0, b.0) && symbol(a.0) == symbol(b.0));
         let walked = clusters.filter(|cluster| cluster.len() >= FEWEST_OPCODES);
-        let mut ranges: Extents = walked.map(|cluster| cluster[0].0..span(cluster[cluster.len() - 1].0, cluster[cluster.len() - 1].1.width).end).collect();
+        let mut ranges: Extents = walked
+            .map(|cluster| cluster[0].0..span(cluster[cluster.len() - 1].0, cluster[cluster.len() - 1].1.width).end)
+            .collect();
         // A virtual jump may land on a short stretch, far from the rest of the same variable or read by the same site.
-        let sites: Vec<u64> = opcodes.iter().filter(|(at, _)| ranges.contains(*at)).map(|(_, read)| read.site).collect();
+        let sites: Vec<u64> =
+            opcodes.iter().filter(|(at, _)| ranges.contains(*at)).map(|(_, read)| read.site).collect();
         for (address, read) in opcodes {
             if sites.contains(&read.site) && ranges.contains(read.after) && !self.written.contains(*address) {
                 ranges.insert(span(*address, read.width));
@@ -217,14 +237,21 @@ impl Explorer<'_> {
 
     /// Whether a read outside the walked ranges still belongs to the byte code.
     fn is_fringe(&self, address: u64, read: &Read, walked: &Extents) -> bool {
-        let symbol = |address| self.image.symbol_at(address).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address);
-        let is_in_same_variable = symbol(address).is_some() && walked.ranges().iter().any(|range| symbol(range.start) == symbol(address));
+        let symbol =
+            |address| self.image.symbol_at(address).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address);
+        let is_in_same_variable =
+            symbol(address).is_some() && walked.ranges().iter().any(|range| symbol(range.start) == symbol(address));
         // The outermost instruction ends a path, so what it reads beside itself can only be its operands.
         let is_outermost = |range: &Range<u64>| {
             let end = self.bytecode.reads.get(&read.after).map_or(0, |opcode| span(read.after, opcode.width).end);
-            if address > read.after { end == range.end } else { read.after == range.start && !self.was_walked_upward(range) }
+            if address > read.after {
+                end == range.end
+            } else {
+                read.after == range.start && !self.was_walked_upward(range)
+            }
         };
-        let is_last_operand = read.is_computed && is_near(address, read.after) && walked.around(read.after).is_some_and(is_outermost);
+        let is_last_operand =
+            read.is_computed && is_near(address, read.after) && walked.around(read.after).is_some_and(is_outermost);
         // A compiler may read the first opcode at its constant address, and its operands come before any other opcode.
         let opens = |at: u64| {
             let next = walked.ranges().iter().find(|range| range.start > at && is_near(range.start, at));
@@ -234,9 +261,11 @@ impl Explorer<'_> {
             })
         };
         let is_first = opens(address) || (address > read.after && is_near(address, read.after) && opens(read.after));
-        let points_in = read.width == self.bits && walked.ranges().iter().any(|range| is_near(read.bits, range.start) || range.contains(&read.bits));
+        let points_in = read.width == self.bits
+            && walked.ranges().iter().any(|range| is_near(read.bits, range.start) || range.contains(&read.bits));
         let is_key = read.partners.iter().any(|&partner| walked.contains(partner));
-        (is_in_same_variable || is_last_operand || is_first || (read.is_presumed && (points_in || is_key))) && !self.written.overlaps(&span(address, read.width))
+        (is_in_same_variable || is_last_operand || is_first || (read.is_presumed && (points_in || is_key)))
+            && !self.written.overlaps(&span(address, read.width))
     }
 
     fn was_walked_upward(&self, range: &Range<u64>) -> bool {
@@ -245,14 +274,16 @@ impl Explorer<'_> {
     }
 
     fn is_dispatched_like(&self, read: &Read, walked: &Extents) -> bool {
-        let shares_a_test = |other: &Read| other.is_opcode() && other.tested_at.iter().any(|site| read.tested_at.contains(site));
+        let shares_a_test =
+            |other: &Read| other.is_opcode() && other.tested_at.iter().any(|site| read.tested_at.contains(site));
         read.is_opcode() || self.bytecode.reads.iter().any(|(&at, other)| walked.contains(at) && shares_a_test(other))
     }
 
     /// Confirms or bans every presumption, and presumes the operands that never steered anything.
     pub(super) fn review_bytecode(&mut self) {
         let is_on_trial = |address: u64| !self.is_tracked(address);
-        let mut reads: Vec<_> = self.bytecode.reads.iter().filter(|(at, _)| is_on_trial(**at)).map(|(&at, read)| (at, read)).collect();
+        let mut reads: Vec<_> =
+            self.bytecode.reads.iter().filter(|(at, _)| is_on_trial(**at)).map(|(&at, read)| (at, read)).collect();
         reads.sort_unstable_by_key(|&(address, _)| address);
         let walked = self.walked_ranges(&reads);
         let (mut confirmed, mut banned) = (walked.clone(), Vec::new());

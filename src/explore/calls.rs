@@ -22,14 +22,22 @@ const LONGEST_FORMAT: u64 = 4096;
 impl Explorer<'_> {
     /// Where control goes after the instruction at `address`.
     #[inline]
-    pub(super) fn transfer(&mut self, cpu: &mut Cpu, control: Control, address: u64, next: u64) -> Result<Position, Stop> {
+    pub(super) fn transfer(
+        &mut self,
+        cpu: &mut Cpu,
+        control: Control,
+        address: u64,
+        next: u64,
+    ) -> Result<Position, Stop> {
         let (Control::Jump(target) | Control::Call(target) | Control::Return(target)) = control else {
             return Ok(Position::Instruction { address: next });
         };
         if !self.is_settled(cpu.stored(Slot::SP)) {
             self.presume_for_address(cpu.stored(Slot::SP))?;
             self.blame_jump(cpu.stored(Slot::SP))?;
-            return Err(Stop::Stuck("the stack pointer is not known, as after an allocation of variable size".to_owned()));
+            return Err(Stop::Stuck(
+                "the stack pointer is not known, as after an allocation of variable size".to_owned(),
+            ));
         }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };
         let destination = match target.as_constant() {
@@ -41,15 +49,20 @@ impl Explorer<'_> {
                 None => return self.call_unknown(cpu, control, target).map(resume),
             },
         };
-        if self.lessons.code.end_of(destination).is_none() && let Some(import) = self.image.import_at(destination) {
+        if self.lessons.code.end_of(destination).is_none()
+            && let Some(import) = self.image.import_at(destination)
+        {
             return match self.call_signal_function(cpu, &import.name)? {
                 Some(control) => Ok(Position::Transfer { control, address, next }),
                 None => self.call_named(cpu, &import.name, Target::Import).map(resume),
             };
         }
         let is_call = matches!(control, Control::Call(_));
-        if self.lessons.kept_calls.contains(&destination) && (is_call || destination != self.request.interface.address) {
-            return self.call_named(cpu, &self.function_name(destination), Target::Internal { address: destination }).map(resume);
+        if self.lessons.kept_calls.contains(&destination) && (is_call || destination != self.request.interface.address)
+        {
+            return self
+                .call_named(cpu, &self.function_name(destination), Target::Internal { address: destination })
+                .map(resume);
         }
         if is_call {
             self.enter(cpu, destination, next)?;
@@ -71,7 +84,10 @@ impl Explorer<'_> {
         let (calls, frame) = (&mut self.path.calls, &self.path.memory.frame);
         while calls.pop_if(|call| call.slot <= slot || frame.starting_at(call.slot) != call.returns_to).is_some() {}
         let active = || calls.iter().filter(|call| call.target == target);
-        if target == self.request.interface.address || active().filter(|call| call.depth < depth).count() >= RECURSIVE_CALLS || active().count() >= DEEPEST_CALLS {
+        if target == self.request.interface.address
+            || active().filter(|call| call.depth < depth).count() >= RECURSIVE_CALLS
+            || active().count() >= DEEPEST_CALLS
+        {
             self.lessons.kept_calls.insert(target);
             return Err(Stop::NewPass);
         }
@@ -82,7 +98,9 @@ impl Explorer<'_> {
     fn leave(&mut self, cpu: &Cpu) -> Stop {
         self.findings.popped_bytes = cpu.stored(Slot::SP).offset().saturating_sub(self.word());
         self.findings.returns_value |= !self.symbols.is_undefined(cpu.stored(Slot::AX));
-        let Some(width) = self.request.interface.result.map(|scalar| scalar.width(self.bits)) else { return Stop::Return(None) };
+        let Some(width) = self.request.interface.result.map(|scalar| scalar.width(self.bits)) else {
+            return Stop::Return(None);
+        };
         let result = if width > self.bits {
             self.terms.concat(cpu.stored(Slot::DX), cpu.stored(Slot::AX))
         } else {
@@ -124,7 +142,13 @@ impl Explorer<'_> {
         }
     }
 
-    fn call_declared(&mut self, cpu: &mut Cpu, name: &str, target: Target, signature: &Signature) -> Result<Value, Stop> {
+    fn call_declared(
+        &mut self,
+        cpu: &mut Cpu,
+        name: &str,
+        target: Target,
+        signature: &Signature,
+    ) -> Result<Value, Stop> {
         let parameters: Vec<Scalar> = signature.parameters().iter().map(|parameter| parameter.scalar).collect();
         let mut arguments = Vec::new();
         for (place, scalar) in signature.places().into_iter().zip(&parameters) {
@@ -133,12 +157,19 @@ impl Explorer<'_> {
         if signature.variadic {
             let slots = parameters.iter().map(|scalar| usize::from(scalar.width(self.bits).div_ceil(self.bits))).sum();
             let by_format = arguments.last().and_then(|&format| self.formatted_slots(name, format));
-            let count = by_format.map_or_else(|| self.guess_argument_count(cpu, signature.convention, name), |more| slots + more);
+            let count = by_format
+                .map_or_else(|| self.guess_argument_count(cpu, signature.convention, name), |more| slots + more);
             for index in slots..count {
                 arguments.push(self.read_place(cpu, signature.convention.place(index), self.bits)?);
             }
         }
-        let callee = Callee { name: name.to_owned(), target, parameters, variadic: signature.variadic, results: signature.result().into_iter().collect() };
+        let callee = Callee {
+            name: name.to_owned(),
+            target,
+            parameters,
+            variadic: signature.variadic,
+            results: signature.result().into_iter().collect(),
+        };
         let results = self.emit_call(callee, arguments, true);
         if signature.never_returns {
             return Err(Stop::Trap);
@@ -149,13 +180,21 @@ impl Explorer<'_> {
                 cpu.set(Slot::AX, self.terms.extract(pair, 0, self.bits));
                 cpu.set(Slot::DX, self.terms.extract(pair, self.bits, self.bits));
             }
-            (&[result], Some(scalar)) => cpu.set(Slot::AX, self.widened(result, scalar, &format!("the result of {name}"))),
+            (&[result], Some(scalar)) => {
+                cpu.set(Slot::AX, self.widened(result, scalar, &format!("the result of {name}")))
+            }
             _ => {}
         }
         Ok(returns_to)
     }
 
-    fn call_guessing(&mut self, cpu: &mut Cpu, name: &str, target: Target, mut arguments: Vec<Value>) -> Result<Value, Stop> {
+    fn call_guessing(
+        &mut self,
+        cpu: &mut Cpu,
+        name: &str,
+        target: Target,
+        mut arguments: Vec<Value>,
+    ) -> Result<Value, Stop> {
         let convention = Convention::default_for(self.abi);
         let word = Scalar::Integer { width: self.bits, signed: false };
         let mut parameters = vec![Scalar::Pointer; arguments.len()];
@@ -165,7 +204,11 @@ impl Explorer<'_> {
         }
         // One name has one type, so calls that disagree with the first pass the rest as further arguments.
         let mut callee = Callee { name: name.to_owned(), target, parameters, variadic: false, results: vec![word; 2] };
-        if let Some(earlier) = self.callees.iter_mut().find(|earlier| earlier.target == target && earlier.name == name && target != Target::Indirect) {
+        if let Some(earlier) = self
+            .callees
+            .iter_mut()
+            .find(|earlier| earlier.target == target && earlier.name == name && target != Target::Indirect)
+        {
             earlier.variadic |= earlier.parameters.len() != arguments.len();
             earlier.parameters.truncate(arguments.len());
             callee = earlier.clone();
@@ -186,14 +229,22 @@ impl Explorer<'_> {
             let value = match place {
                 Place::Register(number) => cpu.stored(Slot::gpr(number)),
                 Place::Stack(_) if count < index => break,
-                Place::Stack(offset) => {
-                    self.path.memory.frame.starting_at(frame_position(cpu.stored(Slot::SP).plus(offset).offset(), self.bits))
-                }
+                Place::Stack(offset) => self
+                    .path
+                    .memory
+                    .frame
+                    .starting_at(frame_position(cpu.stored(Slot::SP).plus(offset).offset(), self.bits)),
             };
             let is_junk = value == Value::ABSENT
                 || self.findings.second_results.contains(&value)
                 || matches!(self.symbols.source(value), Some(Source::Undefined { .. } | Source::Token { .. }));
-            let is_untouched = || interface.parameters.iter().zip(&self.inputs.parameters).any(|((_, at, _), &own)| *at == place && own == value);
+            let is_untouched = || {
+                interface
+                    .parameters
+                    .iter()
+                    .zip(&self.inputs.parameters)
+                    .any(|((_, at, _), &own)| *at == place && own == value)
+            };
             if !is_junk && (interface.declared.is_some() || index == 0 || !is_untouched()) {
                 count = index + 1;
             }
@@ -204,14 +255,22 @@ impl Explorer<'_> {
     /// How many argument slots a constant `printf` or `scanf` format takes.
     fn formatted_slots(&self, name: &str, format: Value) -> Option<usize> {
         let (is_scan, start) = (name.contains("scanf"), format.as_constant()?);
-        let text: Option<Vec<u64>> = (start..start + LONGEST_FORMAT).map(|at| self.image.read(at, 1)).take_while(|&byte| byte != Some(0)).collect();
-        let text: Vec<u8> = text.filter(|_| (is_scan || name.contains("printf")) && !name.contains('w'))?.iter().map(|&byte| byte as u8).collect();
+        let text: Option<Vec<u64>> = (start..start + LONGEST_FORMAT)
+            .map(|at| self.image.read(at, 1))
+            .take_while(|&byte| byte != Some(0))
+            .collect();
+        let text: Vec<u8> = text
+            .filter(|_| (is_scan || name.contains("printf")) && !name.contains('w'))?
+            .iter()
+            .map(|&byte| byte as u8)
+            .collect();
         let (mut slots, mut rest) = (0, &text[..]);
         while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
             rest = &rest[percent + 1..];
             let length = rest.iter().position(|byte| !b"0123456789.*+-# 'hlLqjztI".contains(byte))?;
             let (modifiers, stars) = (&rest[..length], rest[..length].iter().filter(|&&byte| byte == b'*').count());
-            let is_long = self.bits == 32 && (modifiers.ends_with(b"ll") || modifiers.ends_with(b"I64") || modifiers.ends_with(b"j"));
+            let is_long = self.bits == 32
+                && (modifiers.ends_with(b"ll") || modifiers.ends_with(b"I64") || modifiers.ends_with(b"j"));
             slots += match rest[length] {
                 b'%' => 0,
                 _ if is_scan => usize::from(stars == 0),
@@ -241,11 +300,19 @@ impl Explorer<'_> {
     }
 
     /// Does what the callee's `ret` does, and makes undefined what it need not preserve.
-    pub(super) fn finish_call(&mut self, cpu: &mut Cpu, convention: Convention, popped: u64, name: &str) -> Result<Value, Stop> {
+    pub(super) fn finish_call(
+        &mut self,
+        cpu: &mut Cpu,
+        convention: Convention,
+        popped: u64,
+        name: &str,
+    ) -> Result<Value, Stop> {
         let sp = cpu.stored(Slot::SP);
         let returns_to = self.load_anywhere(sp, self.bits)?;
         cpu.set(Slot::SP, sp.plus(self.word() + popped));
-        let is_vector_kept = |slot| convention == Convention::Windows64 && (6..16).any(|n| [Slot::xmm(n, 0), Slot::xmm(n, 1)].contains(&slot));
+        let is_vector_kept = |slot| {
+            convention == Convention::Windows64 && (6..16).any(|n| [Slot::xmm(n, 0), Slot::xmm(n, 1)].contains(&slot))
+        };
         for slot in Slot::all(self.bits) {
             let is_kept = [Slot::SP, Slot::FS_BASE, Slot::GS_BASE, Slot::DF, Slot::OTHER_FLAGS].contains(&slot)
                 || convention.preserved().iter().any(|&number| Slot::gpr(number) == slot)
@@ -273,12 +340,20 @@ impl Explorer<'_> {
             if let Some(leaf) = arguments[0].as_constant() {
                 self.findings.fixes_cpu = true;
                 let subleaf = arguments[1].as_constant().unwrap_or(0);
-                return Ok(fixed_cpu(leaf as u32, subleaf as u32).map(|bits| Value::constant(bits.into(), 32)).to_vec());
+                return Ok(fixed_cpu(leaf as u32, subleaf as u32)
+                    .map(|bits| Value::constant(bits.into(), 32))
+                    .to_vec());
             }
         }
         let scalar = |width| Scalar::Integer { width, signed: false };
         let parameters = arguments.iter().map(|argument| scalar(argument.width())).collect();
-        let callee = Callee { name: name.to_owned(), target: Target::Intrinsic(intrinsic), parameters, variadic: false, results: vec![scalar(width); results] };
+        let callee = Callee {
+            name: name.to_owned(),
+            target: Target::Intrinsic(intrinsic),
+            parameters,
+            variadic: false,
+            results: vec![scalar(width); results],
+        };
         Ok(self.emit_call(callee, arguments.to_vec(), matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80)))
     }
 }

@@ -96,7 +96,12 @@ impl Code {
             }
             block
         };
-        [entry].into_iter().chain(leaders.iter().copied()).map(block_at).filter(|b| !b.instructions.is_empty()).collect()
+        [entry]
+            .into_iter()
+            .chain(leaders.iter().copied())
+            .map(block_at)
+            .filter(|b| !b.instructions.is_empty())
+            .collect()
     }
 }
 
@@ -113,7 +118,8 @@ fn decode_run(start: u64, image: &Image, leaders: &FxHashSet<u64>, marks: &mut M
         image.record(address, instruction.bytes().len() as u64);
         instructions.push(instruction);
         address = instruction.next();
-        if instruction.ends_run() || address <= start || leaders.contains(&address) || instructions.len() == LONGEST_RUN {
+        if instruction.ends_run() || address <= start || leaders.contains(&address) || instructions.len() == LONGEST_RUN
+        {
             break;
         }
     }

@@ -67,7 +67,8 @@ struct Walk {
 
 /// Every number made of `facts.ones` and some of the `free` bits.
 fn subsets(free: u64, ones: u64) -> impl Iterator<Item = u64> {
-    std::iter::successors(Some(0u64), move |&bits| (bits != free).then(|| bits.wrapping_sub(free) & free)).map(move |bits| bits | ones)
+    std::iter::successors(Some(0u64), move |&bits| (bits != free).then(|| bits.wrapping_sub(free) & free))
+        .map(move |bits| bits | ones)
 }
 
 impl Search<'_> {
@@ -81,7 +82,8 @@ impl Search<'_> {
     fn demand(&self, frontier: &mut Frontier, value: Value, bits: u64) {
         let Some(term) = value.term() else { return };
         let wanted = bits & self.terms.facts(value).unknown_bits();
-        let wanted = if value.offset() == 0 { wanted } else { smear(wanted) } & self.terms.facts(value.base()).unknown_bits();
+        let wanted =
+            if value.offset() == 0 { wanted } else { smear(wanted) } & self.terms.facts(value.base()).unknown_bits();
         if wanted != 0 {
             *frontier.entry(term).or_default() |= wanted;
         }
@@ -122,7 +124,8 @@ impl Search<'_> {
         let (mut walk, mut frontier, mut closed) = (Walk::default(), Frontier::new(), Vec::new());
         self.demand(&mut frontier, root, u64::MAX);
         loop {
-            let whole: Vec<(TermId, u64)> = closed.iter().copied().chain(frontier.iter().map(|(&term, &bits)| (term, bits))).collect();
+            let whole: Vec<(TermId, u64)> =
+                closed.iter().copied().chain(frontier.iter().map(|(&term, &bits)| (term, bits))).collect();
             if let [(term, bits)] = whole[..] {
                 walk.singles.push((walk.opened.len(), term, bits));
             }
@@ -131,10 +134,14 @@ impl Search<'_> {
             }
             // Close terms until one can be opened.
             loop {
-                let Some((term, bits)) = frontier.pop_last().filter(|_| walk.opened.len() < MOST_OPENED) else { return walk };
+                let Some((term, bits)) = frontier.pop_last().filter(|_| walk.opened.len() < MOST_OPENED) else {
+                    return walk;
+                };
                 if let Some((address, _)) = self.table(term) {
                     self.demand(&mut frontier, address, u64::MAX);
-                } else if let Some(node) = self.terms.node(term).filter(|node| self.is_worth_opening(term, node, root, nesting)) {
+                } else if let Some(node) =
+                    self.terms.node(term).filter(|node| self.is_worth_opening(term, node, root, nesting))
+                {
                     self.open(&mut frontier, node, bits);
                 } else {
                     closed.push((term, bits));
@@ -153,7 +160,8 @@ impl Search<'_> {
     fn is_worth_opening(&mut self, term: TermId, node: &Node, root: Value, nesting: u32) -> bool {
         !node.op.is_comparison()
             || Some(term) == root.term()
-            || (nesting < MOST_NESTING && self.walk(self.terms.value(term), nesting + 1).lowest.is_some_and(|(_, opened, _)| opened > 0))
+            || (nesting < MOST_NESTING
+                && self.walk(self.terms.value(term), nesting + 1).lowest.is_some_and(|(_, opened, _)| opened > 0))
     }
 
     /// The value of every opened term under one assignment; absent where a table read failed.
@@ -175,7 +183,9 @@ impl Search<'_> {
             let value = terms.value(term);
             let bits = match (terms.node(term), self.symbols.source(value), &mut self.read_table) {
                 (Some(node), ..) => Some(node.fold(bits_of)),
-                (_, Some(Source::Table { address, stored }), Some(read)) => read(stored, bits_of(*address), value.width()),
+                (_, Some(Source::Table { address, stored }), Some(read)) => {
+                    read(stored, bits_of(*address), value.width())
+                }
                 _ => None,
             };
             let Some(bits) = bits else { break };
@@ -192,7 +202,7 @@ impl Search<'_> {
         let opened = &walk.opened[..open];
         walk.singles.retain(|&(position, ..)| position <= open);
         let count: usize = candidates.iter().map(Vec::len).product();
-        let runs: Vec<_> = (0..count)
+        let runs: Vec<FxHashMap<TermId, u64>> = (0..count)
             .map(|mut number| {
                 let pick = |(&term, values): (&TermId, &Vec<u64>)| {
                     let bits = values[number % values.len()];
@@ -205,23 +215,37 @@ impl Search<'_> {
             .collect();
 
         let tables: Vec<usize> = (0..open).filter(|&position| self.table(opened[position].0).is_some()).collect();
-        let fetches_twice = tables.len() > 1 && walk.singles.iter().any(|&(position, ..)| position > tables[0] && position <= tables[tables.len() - 1]);
+        let fetches_twice = tables.len() > 1
+            && walk.singles.iter().any(|&(position, ..)| position > tables[0] && position <= tables[tables.len() - 1]);
         let outcomes = |&(_, term, bits): &(usize, TermId, u64)| {
-            runs.iter().map(|run| run.get(&term).map(|value| value & bits)).collect::<Option<BTreeSet<u64>>>().map(|set| set.len())
+            runs.iter()
+                .map(|run| run.get(&term).map(|value| value & bits))
+                .collect::<Option<BTreeSet<u64>>>()
+                .map(|set| set.len())
         };
         // Forking above a table would leave the table in the result, and its index unknown.
         let lowest_table = tables.last().filter(|_| !two_way || fetches_twice);
-        let mut singles: Vec<_> = walk.singles.iter().filter(|single| lowest_table.is_none_or(|&table| single.0 > table)).collect();
+        let mut singles: Vec<_> =
+            walk.singles.iter().filter(|single| lowest_table.is_none_or(|&table| single.0 > table)).collect();
         if singles.is_empty() {
             singles = walk.singles.iter().collect();
         }
-        let &(position, term, bits) = singles.into_iter().rev().filter_map(|single| Some((outcomes(single)?, single))).min_by_key(|(count, _)| *count)?.1;
+        let &(position, term, bits) = singles
+            .into_iter()
+            .rev()
+            .filter_map(|single| Some((outcomes(single)?, single)))
+            .min_by_key(|(count, _)| *count)?
+            .1;
 
-        let is_whole = |term, bits| self.terms.facts(self.terms.value(term)).unknown_bits() & !bits == 0;
-        let mut cases = BTreeMap::new();
+        let is_whole = |term, bits: u64| self.terms.facts(self.terms.value(term)).unknown_bits() & !bits == 0;
+        let mut cases: BTreeMap<u64, Case> = BTreeMap::new();
         for run in &runs {
             cases.entry(run[&term] & bits).or_insert_with(|| {
-                let decided = opened[..position].iter().copied().chain([(term, bits)]).filter(|&(term, bits)| is_whole(term, bits));
+                let decided = opened[..position]
+                    .iter()
+                    .copied()
+                    .chain([(term, bits)])
+                    .filter(|&(term, bits)| is_whole(term, bits));
                 let constant = |term| Some((self.terms.value(term), self.terms.value(term).like(*run.get(&term)?)));
                 Case {
                     bits: if is_whole(term, bits) { run[&term] } else { run[&term] & bits },

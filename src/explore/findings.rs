@@ -68,7 +68,9 @@ impl Explorer<'_> {
         let fetched = self.cursor.fetch.and_then(|mark| self.lessons.marks[mark].fetched);
         let Some(fetched) = fetched.filter(|_| self.findings.sampled < FETCHES_SAMPLED) else { return };
         self.findings.sampled += 1;
-        let registers = Slot::all(self.bits).filter(|slot| !slot.is_status_flag()).map(|slot| (Location::Register(slot), cpu.stored(slot)));
+        let registers = Slot::all(self.bits)
+            .filter(|slot| !slot.is_status_flag())
+            .map(|slot| (Location::Register(slot), cpu.stored(slot)));
         let in_space = |space| {
             let cells = self.path.memory.cells(space).map(|cells| cells.all()).unwrap_or_default();
             cells.into_iter().map(move |(offset, cell)| (Location::Memory { space, offset, width: cell.width() }, cell))
@@ -90,7 +92,7 @@ impl Explorer<'_> {
     }
 
     pub(super) fn virtual_machine(&self) -> VirtualMachine {
-        let (mut counters, mut positions) = (self.lessons.control.program_counters.clone(), BTreeSet::new());
+        let (mut counters, mut positions) = (self.lessons.control.program_counters.clone(), BTreeSet::<u64>::new());
         if let Some((location, addresses)) = self.sighted_program_counter() {
             counters.insert(*location);
             positions.extend(addresses);
@@ -100,11 +102,15 @@ impl Explorer<'_> {
         let mut fetched: Vec<u64> = fetches.collect();
         fetched.sort_unstable();
         let ranges = fetched.chunk_by(|a, b| b - a <= LONGEST_GAP).map(|run| run[0]..run[run.len() - 1] + 1);
-        let ranges: Vec<_> = ranges.filter(|range| range.end - range.start >= NEAR_FETCH && !counters.is_empty()).collect();
+        let ranges: Vec<_> =
+            ranges.filter(|range| range.end - range.start >= NEAR_FETCH && !counters.is_empty()).collect();
         let is_walked = |range: &&Range<u64>| positions.range((*range).clone()).next().is_some();
         let walked: Vec<_> = ranges.iter().filter(is_walked).cloned().collect();
         let bytecode = if walked.is_empty() { ranges } else { walked };
-        VirtualMachine { program_counters: counters.iter().map(|location| location.describe(self.bits)).collect(), bytecode }
+        VirtualMachine {
+            program_counters: counters.iter().map(|location| location.describe(self.bits)).collect(),
+            bytecode,
+        }
     }
 
     pub(super) fn assumptions(&self, live: &Live) -> Vec<Assumption> {
@@ -114,13 +120,18 @@ impl Explorer<'_> {
         let any = |extents: &Extents| !extents.ranges().is_empty();
 
         assume(true, "stack", "the stack is aligned and in user space, and where it lies does not matter".to_owned());
-        let arbitrary = live.inputs.iter().chain(self.presumed.keys()).filter_map(|&symbol| match self.symbols.source(symbol)? {
-            Source::Undefined { name } => Some(name.clone()),
-            Source::Token { name } => Some((*name).to_owned()),
-            _ => None,
-        });
+        let arbitrary =
+            live.inputs.iter().chain(self.presumed.keys()).filter_map(|&symbol| match self.symbols.source(symbol)? {
+                Source::Undefined { name } => Some(name.clone()),
+                Source::Token { name } => Some((*name).to_owned()),
+                _ => None,
+            });
         let arbitrary: BTreeSet<String> = arbitrary.collect();
-        assume(!arbitrary.is_empty(), "undefined", format!("these undefined values were taken as zero: {}", listed(arbitrary)));
+        assume(
+            !arbitrary.is_empty(),
+            "undefined",
+            format!("these undefined values were taken as zero: {}", listed(arbitrary)),
+        );
         let mut pinned = self.bytecode.confirmed.clone();
         if self.request.started.is_none() {
             self.lessons.pinned.ranges().iter().for_each(|range| _ = pinned.insert(range.clone()));
@@ -129,35 +140,63 @@ impl Explorer<'_> {
         for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= NEAR_FETCH) {
             coarse.insert(run[0].start..run[run.len() - 1].end);
         }
-        assume(any(&coarse), "byte-code", format!("writable data that steers dispatch is as in the file: {}", ranges(&coarse)));
+        assume(
+            any(&coarse),
+            "byte-code",
+            format!("writable data that steers dispatch is as in the file: {}", ranges(&coarse)),
+        );
         let private = &self.request.private;
-        assume(any(private), "private", format!("only the VM uses this memory, and it starts as loaded: {}", ranges(private)));
+        assume(
+            any(private),
+            "private",
+            format!("only the VM uses this memory, and it starts as loaded: {}", ranges(private)),
+        );
         assume(
             findings.stores_outside || findings.calls_out,
             "aliasing",
-            "outside pointers and callees reach no byte code, private memory, or stack that was not passed to them".to_owned(),
+            "outside pointers and callees reach no byte code, private memory, or stack that was not passed to them"
+                .to_owned(),
         );
         let extents = &findings.guessed_extents;
         assume(any(extents), "extent", format!("indexes and callees stay within: {}", ranges(extents)));
-        assume(findings.calls_out, "calls", "callees return, and keep to their prototype and calling convention".to_owned());
+        assume(
+            findings.calls_out,
+            "calls",
+            "callees return, and keep to their prototype and calling convention".to_owned(),
+        );
         let guessed = &findings.guessed_calls;
-        assume(!guessed.is_empty(), "arguments", format!("arguments were guessed for: {}", listed(guessed.iter().cloned())));
+        assume(
+            !guessed.is_empty(),
+            "arguments",
+            format!("arguments were guessed for: {}", listed(guessed.iter().cloned())),
+        );
         let raised = &self.signals.raised;
-        assume(!raised.is_empty(), "signals", format!("only `raise` sends these signals: {}", listed(raised.iter().map(u64::to_string))));
-        assume(self.thread.is_used(live), "thread", "the thread's own blocks are stand-ins, with system fields at zero".to_owned());
+        assume(
+            !raised.is_empty(),
+            "signals",
+            format!("only `raise` sends these signals: {}", listed(raised.iter().map(u64::to_string))),
+        );
+        assume(
+            self.thread.is_used(live),
+            "thread",
+            "the thread's own blocks are stand-ins, with system fields at zero".to_owned(),
+        );
         assume(findings.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
         all
     }
 
     /// The advice for a partial result, and for any.
     pub(super) fn advice(&self) -> (Vec<Advice>, Vec<Advice>) {
-        let reads_zero_fill = self.lessons.banned.ranges().iter().any(|range| self.image.read(range.start, 1) == Some(0));
+        let reads_zero_fill =
+            self.lessons.banned.ranges().iter().any(|range| self.image.read(range.start, 1) == Some(0));
         let may_need_startup = self.request.started.is_none() && (self.findings.reads_unmapped || reads_zero_fill);
         let mut scratch = BTreeSet::new();
-        let name = |address| self.image.segment_at(address).map(|segment| match segment.name.split(',').next() {
-            Some(name) if !name.is_empty() => name.to_owned(),
-            _ => describe(&segment.range),
-        });
+        let name = |address| {
+            self.image.segment_at(address).map(|segment| match segment.name.split(',').next() {
+                Some(name) if !name.is_empty() => name.to_owned(),
+                _ => describe(&segment.range),
+            })
+        };
         for location in &self.lessons.control.program_counters {
             if let Location::Memory { space: Space::Based(_), offset, .. } = *location {
                 scratch.extend(name(offset));
@@ -165,6 +204,9 @@ impl Explorer<'_> {
         }
         let busy = self.findings.stores.iter().filter(|(_, count)| **count >= SCRATCH_STORES);
         scratch.extend(busy.filter_map(|(&address, _)| name(address)));
-        (may_need_startup.then_some(Advice::Startup).into_iter().collect(), scratch.into_iter().map(|memory| Advice::Private { memory }).collect())
+        (
+            may_need_startup.then_some(Advice::Startup).into_iter().collect(),
+            scratch.into_iter().map(|memory| Advice::Private { memory }).collect(),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! The blocks found so far and the edges between them, which come and go as states generalise.
 
-use super::marks::MarkId;
 use super::locals::Exposure;
+use super::marks::MarkId;
 use super::state::State;
 use crate::ir::{BlockId, Effect, Exit, Value};
 use crate::x86::Control;
@@ -37,9 +37,15 @@ pub enum Start {
     Entry,
     Point(Point),
     /// One outcome of a fork. It finishes what was interrupted, substitutes, and goes on to a point.
-    Arm { position: Position, replacements: Vec<(Value, Value)> },
+    Arm {
+        position: Position,
+        replacements: Vec<(Value, Value)>,
+    },
     /// Parts a state whose control location holds a choice of values.
-    Split { point: Point, value: Value },
+    Split {
+        point: Point,
+        value: Value,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -29,7 +29,8 @@ impl Explorer<'_> {
             found.extend(traces.windows(2).filter_map(|pair| self.meeting(pair[0], pair[1], &passes, members.len())));
         }
         let is_free = |mark: &MarkId| matches!(self.lessons.marks[*mark].role, Role::Passed | Role::Banned);
-        let new: Vec<MarkId> = found.into_iter().filter(is_free).filter(|&mark| self.tried_joins.insert(mark)).collect();
+        let new: Vec<MarkId> =
+            found.into_iter().filter(is_free).filter(|&mark| self.tried_joins.insert(mark)).collect();
         new.iter().for_each(|&mark| self.lessons.marks.set_role(mark, Role::Join));
         self.stop_at(&new);
         !new.is_empty()
@@ -61,7 +62,9 @@ impl Explorer<'_> {
         };
         let inside = last_run(a).zip(last_run(b)).and_then(|(x, y)| {
             let later = if marks[x].address > marks[y].address { x } else { y };
-            let meet = x != y && code.end_of(marks[x].address)? == code.end_of(marks[y].address)? && marks[later].fetched.is_none();
+            let meet = x != y
+                && code.end_of(marks[x].address)? == code.end_of(marks[y].address)?
+                && marks[later].fetched.is_none();
             let through = meet.then(|| code.runs_through(marks[later].address))?;
             Some((later, passes[later.index()] + through.iter().map(|(_, mark)| passes[mark.index()]).sum::<u32>()))
         });

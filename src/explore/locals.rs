@@ -43,7 +43,8 @@ impl Explorer<'_> {
         self.terms.evaluate(value, |symbol| {
             let sample = self.symbols.phi(symbol).filter(|_| depth < SAMPLE_DEPTH).and_then(|phi| {
                 let bits = self.typical(*phi.samples.get(round)?, 0, depth + 1);
-                let distance = bits.wrapping_sub(self.terms.facts(self.inputs.sp).min).wrapping_add(super::merge::DISTANCE_BIAS);
+                let distance =
+                    bits.wrapping_sub(self.terms.facts(self.inputs.sp).min).wrapping_add(super::merge::DISTANCE_BIAS);
                 Some(symbol.like(if phi.is_distance { distance } else { bits }).offset())
             });
             sample.unwrap_or(self.terms.facts(symbol).min)
@@ -96,7 +97,12 @@ impl Explorer<'_> {
     }
 
     /// Deals with a computed frame address. If it is one of two, returns them, and when the first holds.
-    pub(super) fn index_frame(&mut self, address: Value, width: u8, leaves: &Leaves) -> Result<Option<(Value, [Value; 2])>, Stop> {
+    pub(super) fn index_frame(
+        &mut self,
+        address: Value,
+        width: u8,
+        leaves: &Leaves,
+    ) -> Result<Option<(Value, [Value; 2])>, Stop> {
         let sp = self.inputs.sp;
         if !self.lessons.locals.contains(self.typical_position(address, 0)) {
             self.blame_index(leaves)?;
@@ -111,7 +117,9 @@ impl Explorer<'_> {
                     return Ok(Some((Value::TRUE, [sp.plus(only); 2])));
                 }
                 (Some(Outcomes::Several(fork)), _) => return Err(Stop::Fork(fork)),
-                (_, Some(Outcomes::Several(fork))) if let Some((condition, distances)) = fork.as_choice(&mut self.terms) => {
+                (_, Some(Outcomes::Several(fork)))
+                    if let Some((condition, distances)) = fork.as_choice(&mut self.terms) =>
+                {
                     return Ok(Some((condition, distances.map(|distance| sp.plus(distance)))));
                 }
                 _ => {}
@@ -124,7 +132,9 @@ impl Explorer<'_> {
     /// A typical address of the access, if it indexes something in the image.
     pub(super) fn table_under(&self, address: Value, form: &Linear) -> Option<u64> {
         let is_pointer = |&(index, stride): &(Value, u64)| {
-            stride == 1 && self.terms.facts(index).max > u64::from(u32::MAX >> 1) && !self.is_control_like(index)
+            stride == 1
+                && self.terms.facts(index).max > u64::from(u32::MAX >> 1)
+                && !self.is_control_like(index)
                 && self.terms.as_op(index, Op::SExt).or(self.terms.as_op(index, Op::ZExt)).is_none()
         };
         let typical = self.typical(address, 0, 0);
@@ -133,7 +143,14 @@ impl Explorer<'_> {
     }
 
     /// Deals with a computed address in the image, near `typical`.
-    pub(super) fn index_private(&mut self, address: Value, width: u8, typical: u64, leaves: &Leaves, is_store: bool) -> Result<(), Stop> {
+    pub(super) fn index_private(
+        &mut self,
+        address: Value,
+        width: u8,
+        typical: u64,
+        leaves: &Leaves,
+        is_store: bool,
+    ) -> Result<(), Stop> {
         let is_writable = self.is_tracked(typical) && self.image.is_writable(typical);
         if is_writable && (is_store || self.path.memory.fixed.touches(typical, u64::from(width / 8))) {
             self.blame_index(leaves)?;
@@ -152,9 +169,11 @@ impl Explorer<'_> {
             Some(Source::Undefined { name }) => value.width() == self.bits && !name.starts_with(['[', 'u']),
             _ => false,
         };
-        let is_cookie = self.terms.as_op(cell, Op::Xor).is_some_and(|node| node.iter().any(|part| part.base() == self.inputs.sp));
+        let is_cookie =
+            self.terms.as_op(cell, Op::Xor).is_some_and(|node| node.iter().any(|part| part.base() == self.inputs.sp));
         let near_fetch = |bits: u64| exposure.last_fetch.is_some_and(|fetch| fetch.abs_diff(bits) <= NEAR_FETCH);
-        let is_vm_state = self.is_interpreted() && (cell.base() == self.inputs.sp || cell.as_constant().is_some_and(near_fetch));
+        let is_vm_state =
+            self.is_interpreted() && (cell.base() == self.inputs.sp || cell.as_constant().is_some_and(near_fetch));
         cell.width() == self.bits && (is_kept(cell) || is_cookie || (is_guess && is_vm_state))
     }
 
@@ -162,7 +181,8 @@ impl Explorer<'_> {
     fn reach(&mut self, exposure: &Exposure, live: &Live) -> (Range<u64>, bool) {
         let Exposure { address, is_frame, .. } = *exposure;
         let size = u64::from(exposure.width / 8).max(1);
-        let typical = |round| if is_frame { self.typical_position(address, round) } else { self.typical(address, round, 0) };
+        let typical =
+            |round| if is_frame { self.typical_position(address, round) } else { self.typical(address, round, 0) };
         let (first, second) = (typical(0), typical(1));
         let form = Linear::of(&self.terms, address).without(self.inputs.sp);
         let mut ranges = Ranges::new(&self.terms, Some(&live.distances));
@@ -175,24 +195,37 @@ impl Explorer<'_> {
             let bits = self.pointer(form.constant.wrapping_add(offset as u64)).offset();
             if is_frame { frame_position(bits, self.bits) } else { bits }
         };
-        let bounded = bounds.map(|(low, high)| place(low)..place(high).saturating_add(size)).filter(|range| !range.is_empty());
+        let bounded =
+            bounds.map(|(low, high)| place(low)..place(high).saturating_add(size)).filter(|range| !range.is_empty());
         let exact = bounded.clone().filter(|_| exposure.width != 0);
 
         let cells = exposure.cells.all();
         let anchor = bounded.as_ref().map_or(first, |range| first.clamp(range.start, range.end - 1));
         let boundaries = cells.iter().filter(|&&(_, cell)| self.is_boundary(cell, exposure, exact.is_none()));
-        let (below, above): (Vec<_>, Vec<_>) = boundaries.map(|&(at, _)| at).partition(|&at| at < anchor + size.min(1) && (at < anchor || exposure.width == 0));
+        let (below, above): (Vec<_>, Vec<_>) = boundaries
+            .map(|&(at, _)| at)
+            .partition(|&at| at < anchor + size.min(1) && (at < anchor || exposure.width == 0));
         let whole = if is_frame {
-            let top = if anchor < ENTRY_SP { ENTRY_SP } else { cells.last().map_or(0, |&(at, _)| at + self.word()).max(anchor + self.word()) };
+            let top = if anchor < ENTRY_SP {
+                ENTRY_SP
+            } else {
+                cells.last().map_or(0, |&(at, _)| at + self.word()).max(anchor + self.word())
+            };
             cells.first().map_or(anchor, |&(at, _)| at.min(anchor))..top
         } else {
-            let variable = self.image.symbol_at(anchor).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address..symbol.address + symbol.size);
+            let variable = self
+                .image
+                .symbol_at(anchor)
+                .filter(|symbol| symbol.size > 0)
+                .map(|symbol| symbol.address..symbol.address + symbol.size);
             variable.or_else(|| Some(self.image.segment_at(anchor)?.range.clone())).unwrap_or(anchor..anchor + size)
         };
         let floor = below.last().map_or(0, |at| at + self.word()).min(anchor);
         let ceiling = above.first().map_or(whole.end, |&at| at.min(whole.end)).max(anchor + size);
         match (exact, bounded) {
-            (Some(range), _) => (range.start.max(floor)..range.end.min(ceiling), range.start < floor || range.end > ceiling),
+            (Some(range), _) => {
+                (range.start.max(floor)..range.end.min(ceiling), range.start < floor || range.end > ceiling)
+            }
             (None, Some(range)) => (range.start.max(floor)..ceiling.max(range.end), true),
             _ if second < first => (floor.max(whole.start)..ceiling, true),
             _ => (anchor..ceiling, true),
@@ -220,7 +253,8 @@ impl Explorer<'_> {
                 self.lessons.locals.insert(range.clone()) || escapes
             } else {
                 // A table that is only read can stay constant.
-                let is_stored = || stored.overlaps(&range) || exposure.cells.all().iter().any(|(at, _)| range.contains(at));
+                let is_stored =
+                    || stored.overlaps(&range) || exposure.cells.all().iter().any(|(at, _)| range.contains(at));
                 if exposure.is_load && !is_stored() {
                     continue;
                 }

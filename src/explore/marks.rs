@@ -143,7 +143,8 @@ impl Marks {
         (mark.position, mark.work) = (position, work);
         let is_busy = mark.busy >= FEWEST_ROUNDS - 2;
         let is_due = mark.count >= FEWEST_ROUNDS && mark.count.is_power_of_two();
-        let worth_a_look = (is_due && (is_busy || mark.count >= MOST_IDLE_ROUNDS)) || (is_busy && mark.steady == STEADY_ROUNDS);
+        let worth_a_look =
+            (is_due && (is_busy || mark.count >= MOST_IDLE_ROUNDS)) || (is_busy && mark.steady == STEADY_ROUNDS);
         let is_long = is_busy && mark.steady == MOST_BANNED_ROUNDS;
         let is_tried = if mark.role == Role::Banned { is_long } else { worth_a_look };
         if is_tried && self.heads_loop(id, trace) { Passing::RollUp } else { Passing::GoOn }
@@ -156,12 +157,14 @@ impl Marks {
         let head = &self[id];
         let round = &trace[trace.len() - 1 - head.distance as usize..];
         let is_rare = |mark: &&Mark| mark.count < FEWEST_ROUNDS - 1 || mark.count * 3 <= head.count;
-        let rare: Vec<&Mark> = round.iter().map(|&other| &self[other]).filter(is_rare).take(round.len() / 32 + 3).collect();
+        let rare: Vec<&Mark> =
+            round.iter().map(|&other| &self[other]).filter(is_rare).take(round.len() / 32 + 3).collect();
         let reads_tables = head.steady >= STEADY_ROUNDS
             && rare.len() <= (round.len() / 32).max(2)
             && rare.iter().all(|mark| mark.count == 1 && mark.fetched.is_some());
         // Under an interpreter only a fetch names a position, so wait for one if the round has any.
-        let recurs_once = |&other: &MarkId| self[other].fetched.is_some() && self[other].count.abs_diff(head.count) <= 1;
+        let recurs_once =
+            |&other: &MarkId| self[other].fetched.is_some() && self[other].count.abs_diff(head.count) <= 1;
         let found = (rare.is_empty() || reads_tables) && (head.fetched.is_some() || !round.iter().any(recurs_once));
         if found {
             self.set_role(id, if head.role == Role::Banned { Role::LongLoop } else { Role::Loop });

@@ -74,7 +74,9 @@ impl Explorer<'_> {
     pub(super) fn read(&mut self, state: &State, location: Location) -> Option<Value> {
         match location {
             Location::Register(slot) => Some(state.cpu.get(&mut self.terms, slot)),
-            Location::Memory { space, offset, width } => self.read_cells(state.path.memory.cells(space)?, space, offset, width),
+            Location::Memory { space, offset, width } => {
+                self.read_cells(state.path.memory.cells(space)?, space, offset, width)
+            }
         }
     }
 
@@ -129,7 +131,11 @@ impl Explorer<'_> {
         self.terms.origin = point.address;
         let source = Source::Phi(Phi { block, point, location, is_distance, samples, tests: Vec::new() });
         let symbol = self.symbols.make(&mut self.terms, Facts::unknown(held.width()), source);
-        Some(if is_distance { self.terms.add(self.inputs.sp, symbol).plus(DISTANCE_BIAS.wrapping_neg()) } else { symbol })
+        Some(if is_distance {
+            self.terms.add(self.inputs.sp, symbol).plus(DISTANCE_BIAS.wrapping_neg())
+        } else {
+            symbol
+        })
     }
 
     /// Widens the block's entry state to cover the edge's. Returns whether it changed.
@@ -148,7 +154,12 @@ impl Explorer<'_> {
         changed |= self.merge_tracked(block, Space::Fixed, &mut memory.fixed, &other.fixed);
         for base in memory.bases().collect::<Vec<_>>() {
             let space = Space::Based(base);
-            changed |= self.merge_cached(block, space, memory.cells_mut(space), other.cells(space).unwrap_or(&Cells::default()));
+            changed |= self.merge_cached(
+                block,
+                space,
+                memory.cells_mut(space),
+                other.cells(space).unwrap_or(&Cells::default()),
+            );
         }
         let guards = entry.path.guards.shared_with(&arriving.path.guards);
         changed |= guards.count() != entry.path.guards.count();
@@ -161,7 +172,8 @@ impl Explorer<'_> {
         let mut changed = false;
         for (offset, width) in self.pieces(block, space, held, arriving) {
             let location = Location::Memory { space, offset, width };
-            let values = self.read_cells(held, space, offset, width).zip(self.read_cells(arriving, space, offset, width));
+            let values =
+                self.read_cells(held, space, offset, width).zip(self.read_cells(arriving, space, offset, width));
             if let Some(general) = values.and_then(|(old, new)| self.generalise(block, location, old, new)) {
                 held.write(&mut self.terms, offset, general);
                 changed = true;
@@ -191,7 +203,8 @@ impl Explorer<'_> {
             starts.extend([offset, offset.wrapping_add(length)]);
         }
         while let Some(offset) = bytes.pop_first() {
-            let continues = |n: &u64| bytes.contains(&offset.wrapping_add(*n)) && !starts.contains(&offset.wrapping_add(*n));
+            let continues =
+                |n: &u64| bytes.contains(&offset.wrapping_add(*n)) && !starts.contains(&offset.wrapping_add(*n));
             let length = 1u64 << (1 + (1..8).take_while(continues).count()).ilog2();
             (1..length).for_each(|n| _ = bytes.remove(&offset.wrapping_add(n)));
             pieces.push((offset, length as u8 * 8));

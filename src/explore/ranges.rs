@@ -55,7 +55,9 @@ impl<'a> Ranges<'a> {
             let bits = bits ^ u64::from(negated);
             let View::Node(node) = self.terms.view(value) else { continue };
             match node.op {
-                Op::Eq | Op::Ult | Op::Slt => found.push(Comparison { op: node.op, operands: [node[0], node[1]], holds: bits == 1 }),
+                Op::Eq | Op::Ult | Op::Slt => {
+                    found.push(Comparison { op: node.op, operands: [node[0], node[1]], holds: bits == 1 })
+                }
                 Op::Ne => found.push(Comparison { op: Op::Eq, operands: [node[0], node[1]], holds: bits == 0 }),
                 Op::Ule => found.push(Comparison { op: Op::Ult, operands: [node[1], node[0]], holds: bits == 0 }),
                 Op::Sle => found.push(Comparison { op: Op::Slt, operands: [node[1], node[0]], holds: bits == 0 }),
@@ -91,12 +93,14 @@ impl<'a> Ranges<'a> {
         let mut whole = Facts::unknown(value.width());
         for (comparison, side) in known.iter().flat_map(|comparison| [(comparison, 0), (comparison, 1)]) {
             let operand = comparison.operands[side];
-            let truncated = self.terms.as_op(operand.base(), Op::Extract(0)).is_some_and(|node| node[0] == value.base());
+            let truncated =
+                self.terms.as_op(operand.base(), Op::Extract(0)).is_some_and(|node| node[0] == value.base());
             if operand.base() != value.base() && !(truncated && base.max <= mask(operand.width())) {
                 continue;
             }
             let other = comparison.operands[1 - side];
-            self.bounds.extend(other.as_constant().map(|bound| value.like(bound.wrapping_sub(operand.offset())).offset()));
+            self.bounds
+                .extend(other.as_constant().map(|bound| value.like(bound.wrapping_sub(operand.offset())).offset()));
             let other = self.facts(other, &[]).unwrap_or_else(|NotYet| self.terms.facts(other));
             let narrow = Facts::of(Op::Extract(0), operand.width(), &[base]);
             let Some(clipped) = clip(narrow.plus(operand.offset()), comparison, side, other) else { continue };
@@ -123,7 +127,12 @@ impl<'a> Ranges<'a> {
     }
 
     /// The union of the inputs, with the phi itself taken to lie within `trial`.
-    fn round(&mut self, symbol: Value, trial: Option<Facts>, inputs: &[(Value, Vec<Comparison>)]) -> Result<Facts, NotYet> {
+    fn round(
+        &mut self,
+        symbol: Value,
+        trial: Option<Facts>,
+        inputs: &[(Value, Vec<Comparison>)],
+    ) -> Result<Facts, NotYet> {
         self.trials.insert(symbol, (trial, false));
         inputs.iter().filter_map(|(input, known)| self.facts(*input, known).ok()).reduce(Facts::union).ok_or(NotYet)
     }
@@ -144,13 +153,20 @@ impl<'a> Ranges<'a> {
         }
         let (width, aligned) = (symbol.width(), !(u64::MAX << second.unknown_bits().trailing_zeros().min(63)));
         let stride = Facts::bits(second.zeros & aligned, second.ones & aligned, width);
-        let mut ends: Vec<u64> = self.bounds[earlier..].iter().flat_map(|&bound| [bound.wrapping_sub(1), bound, bound.wrapping_add(1)]).collect();
+        let mut ends: Vec<u64> = self.bounds[earlier..]
+            .iter()
+            .flat_map(|&bound| [bound.wrapping_sub(1), bound, bound.wrapping_add(1)])
+            .collect();
         // The last guess lets a guard against a variable of known range do the bounding.
         ends.extend([0, mask(width.min(30))]);
         ends.sort_unstable_by_key(|end| (end.abs_diff(first.min), *end));
         ends.dedup();
-        for end in ends.into_iter().filter(|&end| end <= mask(width) && !(second.min..=second.max).contains(&end) || end == second.min || end == second.max) {
-            let Some(trial) = Facts::range(end.min(second.min), end.max(second.max), width).intersect(stride) else { continue };
+        for end in ends.into_iter().filter(|&end| {
+            end <= mask(width) && !(second.min..=second.max).contains(&end) || end == second.min || end == second.max
+        }) {
+            let Some(trial) = Facts::range(end.min(second.min), end.max(second.max), width).intersect(stride) else {
+                continue;
+            };
             let result = self.round(symbol, Some(trial), inputs)?;
             if trial.union(result) == trial {
                 return Ok(Some(result));

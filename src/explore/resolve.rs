@@ -5,7 +5,9 @@ use super::merge::DISTANCE_BIAS;
 use super::state::frame_offset;
 use super::symbols::Source;
 use super::{Explored, Explorer};
-use crate::ir::{Action, BlockId, Declarations, Edge, Facts, Flow, FlowBlock, Object, Storage, Substitution, Terms, Value};
+use crate::ir::{
+    Action, BlockId, Declarations, Edge, Facts, Flow, FlowBlock, Object, Storage, Substitution, Terms, Value,
+};
 use crate::memory::Linear;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -23,7 +25,13 @@ impl Explorer<'_> {
             objects: Vec::new(),
             callees: std::mem::take(&mut self.callees),
         };
-        let mut flow = Flow { declarations, terms: Terms::default(), parameters: self.inputs.parameters.clone(), objects: Vec::new(), blocks };
+        let mut flow = Flow {
+            declarations,
+            terms: Terms::default(),
+            parameters: self.inputs.parameters.clone(),
+            objects: Vec::new(),
+            blocks,
+        };
         let mut substitution = self.final_values(&live, &mut flow);
         self.declare_thread_objects(&live, &mut flow, &mut substitution);
         drop_unused_second_results(&live, &mut flow);
@@ -32,11 +40,13 @@ impl Explorer<'_> {
         let anchors = std::mem::take(&mut self.findings.anchors);
 
         flow.terms = std::mem::take(&mut self.terms);
-        let anchors = anchors.into_iter().map(|(address, at)| (substitution.apply(&mut flow.terms, address), at)).collect();
+        let anchors =
+            anchors.into_iter().map(|(address, at)| (substitution.apply(&mut flow.terms, address), at)).collect();
         flow.replace_uses(|terms, value| substitution.apply(terms, value));
         self.place_locals(&mut flow, &anchors);
         let native = self.lessons.code.native_blocks(interface.address);
-        let (popped_bytes, returns_value, steps) = (self.findings.popped_bytes, self.findings.returns_value, self.lessons.steps);
+        let (popped_bytes, returns_value, steps) =
+            (self.findings.popped_bytes, self.findings.returns_value, self.lessons.steps);
         Explored { flow, popped_bytes, returns_value, assumptions, advice_if_partial, advice, vm, native, steps }
     }
 
@@ -69,7 +79,8 @@ impl Explorer<'_> {
     fn final_values(&mut self, live: &Live, flow: &mut Flow) -> Substitution {
         let mut substitution = Substitution::default();
         for &symbol in &live.inputs {
-            let is_arbitrary = matches!(self.symbols.source(symbol), Some(Source::Undefined { .. } | Source::Token { .. }));
+            let is_arbitrary =
+                matches!(self.symbols.source(symbol), Some(Source::Undefined { .. } | Source::Token { .. }));
             if let Some(value) = self.final_value(symbol).or(is_arbitrary.then_some(symbol.like(0))) {
                 substitution.replace(symbol, value);
             }
@@ -114,10 +125,19 @@ impl Explorer<'_> {
             let symbol = flow.terms.symbol(Facts::range(1, crate::ir::mask(self.bits), self.bits));
             let name = format!("{}_{:x}", if offset < 0 { "local" } else { "arguments" }, offset.unsigned_abs());
             let size = local.end - local.start;
-            flow.declarations.objects.push(Object { name, storage: Storage::Local { offset }, size, bytes: Vec::new(), pointers: Vec::new() });
+            flow.declarations.objects.push(Object {
+                name,
+                storage: Storage::Local { offset },
+                size,
+                bytes: Vec::new(),
+                pointers: Vec::new(),
+            });
             flow.objects.push(symbol);
             substitutions.push(Substitution::default());
-            substitutions.last_mut().into_iter().for_each(|last| last.replace(sp, symbol.plus(offset.wrapping_neg() as u64)));
+            substitutions
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.replace(sp, symbol.plus(offset.wrapping_neg() as u64)));
         }
         if locals.is_empty() {
             substitutions.push(Substitution::default());
@@ -130,7 +150,8 @@ impl Explorer<'_> {
 /// An unknown callee may return a register pair. Where no call uses the second register, it returns one value.
 fn drop_unused_second_results(live: &Live, flow: &mut Flow) {
     let callees = &mut flow.declarations.callees;
-    let mut is_pair: Vec<bool> = callees.iter().map(|callee| matches!(callee.target, crate::ir::Target::Intrinsic(_))).collect();
+    let mut is_pair: Vec<bool> =
+        callees.iter().map(|callee| matches!(callee.target, crate::ir::Target::Intrinsic(_))).collect();
     let mut calls = Vec::new();
     for effect in flow.blocks.iter_mut().flat_map(|block| &mut block.effects) {
         if let Action::Call { callee, results, .. } = &mut effect.action {

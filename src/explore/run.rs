@@ -115,7 +115,13 @@ impl Explorer<'_> {
 
     /// Runs up to `most` instructions of one run, and the transfer that ends it.
     #[inline]
-    fn advance(&mut self, cpu: &mut Cpu, position: &mut Position, resumed: Option<MarkId>, most: usize) -> Result<(), Stop> {
+    fn advance(
+        &mut self,
+        cpu: &mut Cpu,
+        position: &mut Position,
+        resumed: Option<MarkId>,
+        most: usize,
+    ) -> Result<(), Stop> {
         if self.lessons.steps >= self.cursor.next_look {
             self.look_up()?;
         }
@@ -228,7 +234,9 @@ impl Explorer<'_> {
                     break Ok(());
                 }
                 Ok(Control::Fault) => Stop::Trap,
-                Ok(Control::Unsupported) => Stop::Stuck(format!("unsupported instruction `{}`", instruction.mnemonic())),
+                Ok(Control::Unsupported) => {
+                    Stop::Stuck(format!("unsupported instruction `{}`", instruction.mnemonic()))
+                }
                 Ok(control) => {
                     (done, self.cursor.is_quiet) = (done + 1, false);
                     *position = Position::Transfer { control, address, next };
@@ -255,7 +263,11 @@ impl Explorer<'_> {
         let mut apply = |value| substitution.apply(&mut self.terms, value);
         cpu.map_values(&mut apply);
         self.path.memory.map_values(&mut apply);
-        if let Position::Transfer { control: Control::Jump(target) | Control::Call(target) | Control::Return(target), .. } = position {
+        if let Position::Transfer {
+            control: Control::Jump(target) | Control::Call(target) | Control::Return(target),
+            ..
+        } = position
+        {
             *target = apply(*target);
         }
     }

@@ -56,7 +56,13 @@ impl Fork {
 
 impl Explorer<'_> {
     /// With `entries`, tables are read, and those of their entries that are writable are listed there.
-    pub(super) fn find_cut(&self, root: Value, most: u64, two_way: bool, entries: Option<&mut Vec<(u64, u8)>>) -> Option<Cut> {
+    pub(super) fn find_cut(
+        &self,
+        root: Value,
+        most: u64,
+        two_way: bool,
+        entries: Option<&mut Vec<(u64, u8)>>,
+    ) -> Option<Cut> {
         let mut ranges = Ranges::new(&self.terms, None);
         let mut facts = |value| ranges.of(value, &self.path.guards);
         let (reads_tables, mut entries) = (entries.is_some(), entries);
@@ -75,7 +81,8 @@ impl Explorer<'_> {
             })
         };
         let read_table = reads_tables.then_some(&mut read as _);
-        Search { terms: &self.terms, symbols: &self.symbols, read_table, facts: &mut facts, most_assignments: most }.cut(root, two_way)
+        Search { terms: &self.terms, symbols: &self.symbols, read_table, facts: &mut facts, most_assignments: most }
+            .cut(root, two_way)
     }
 
     /// The outcomes of `cut` that the guards leave. `unknown` stands in for a root that could not be read.
@@ -103,7 +110,10 @@ impl Explorer<'_> {
         let mut entries = Vec::new();
         let most = if is_jump { JUMP_ASSIGNMENTS } else { BRANCH_ASSIGNMENTS };
         let cut = self.find_cut(root, most, !is_jump, Some(&mut entries))?;
-        if !is_jump && cut.unanimous().is_none_or(|_| !entries.is_empty()) && !(cut.fetches_twice && cut.cases.len() <= MOST_WAYS) {
+        if !is_jump
+            && cut.unanimous().is_none_or(|_| !entries.is_empty())
+            && !(cut.fetches_twice && cut.cases.len() <= MOST_WAYS)
+        {
             return None;
         }
         entries.into_iter().for_each(|(address, width)| self.presume_entry(address, width));
@@ -138,7 +148,9 @@ impl Explorer<'_> {
         }
         self.presume_undefined(&leaves)?;
         self.blame_branch(comparison, &leaves)?;
-        if leaves.found.iter().any(|&(_, fetched)| fetched) && let Some(outcomes) = self.outcomes_through_tables(root, false) {
+        if leaves.found.iter().any(|&(_, fetched)| fetched)
+            && let Some(outcomes) = self.outcomes_through_tables(root, false)
+        {
             return Ok(outcomes);
         }
         if let Some(verdict) = self.prove(root, &leaves) {
@@ -171,7 +183,9 @@ impl Explorer<'_> {
         self.blame_jump(target)?;
         match self.outcomes_through_tables(target, true) {
             Some(Outcomes::One(bits)) => Ok(Some(bits)),
-            Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| self.is_code(arm.root.1)) => Err(Stop::Fork(fork)),
+            Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| self.is_code(arm.root.1)) => {
+                Err(Stop::Fork(fork))
+            }
             _ => self.simplify_in_place(target).map(|()| None),
         }
     }
@@ -191,7 +205,8 @@ impl Explorer<'_> {
     }
 
     pub(super) fn is_code(&self, address: u64) -> bool {
-        self.image.segment_at(address).is_some_and(|segment| segment.executable) || self.image.import_at(address).is_some()
+        self.image.segment_at(address).is_some_and(|segment| segment.executable)
+            || self.image.import_at(address).is_some()
     }
 
     /// Forks if `address` is one of two places in the image. Both sides of a virtual branch often begin with the
@@ -201,7 +216,9 @@ impl Explorer<'_> {
         let is_mapped = |arm: &Arm| self.image.segment_at(arm.root.1).is_some();
         match cut.and_then(|cut| self.outcomes(address, cut, None)) {
             Some(Outcomes::One(only)) => Ok(Some(only)),
-            Some(Outcomes::Several(fork)) if fork.ways() == 2 && fork.arms.iter().all(is_mapped) => Err(Stop::Fork(fork)),
+            Some(Outcomes::Several(fork)) if fork.ways() == 2 && fork.arms.iter().all(is_mapped) => {
+                Err(Stop::Fork(fork))
+            }
             _ => Ok(None),
         }
     }
@@ -210,7 +227,8 @@ impl Explorer<'_> {
     pub(super) fn choice(&mut self, value: Value) -> Option<Fork> {
         let base = if self.is_in_frame(value) { self.inputs.sp } else { value.like(0) };
         let root = self.distance(value, base);
-        let cut = self.find_cut(root, MOST_WAYS as u64, false, Some(&mut Vec::new())).filter(|cut| cut.cases.len() > 1)?;
+        let cut =
+            self.find_cut(root, MOST_WAYS as u64, false, Some(&mut Vec::new())).filter(|cut| cut.cases.len() > 1)?;
         let tested = self.terms.and(cut.value, cut.value.like(cut.bits));
         let mut arms = Vec::new();
         for mut case in cut.cases {
@@ -221,10 +239,17 @@ impl Explorer<'_> {
     }
 
     pub(super) fn split(&mut self, value: Value) -> Stop {
-        self.choice(value).map_or_else(|| Stop::Stuck("a control value has no small set of outcomes".to_owned()), Stop::Fork)
+        self.choice(value)
+            .map_or_else(|| Stop::Stuck("a control value has no small set of outcomes".to_owned()), Stop::Fork)
     }
 
-    pub(super) fn fork_edges(&mut self, fork: Fork, position: Position, pending: &[(Value, Value)], state: &State) -> Exit<Value, EdgeId> {
+    pub(super) fn fork_edges(
+        &mut self,
+        fork: Fork,
+        position: Position,
+        pending: &[(Value, Value)],
+        state: &State,
+    ) -> Exit<Value, EdgeId> {
         let Fork { tested, arms } = fork;
         let mut cases = Vec::new();
         for Arm { bits, root, mut replacements } in arms {

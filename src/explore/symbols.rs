@@ -8,17 +8,29 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub enum Source {
     /// A register or stack slot that the calling convention leaves undefined.
-    Undefined { name: String },
+    Undefined {
+        name: String,
+    },
     /// The return address or the stack cookie: never fixed, as it is only meant to be compared or jumped to.
-    Token { name: &'static str },
+    Token {
+        name: &'static str,
+    },
     Phi(Phi),
     /// Writable data, read at a constant address while it still had its value from the file.
     /// Also a constant whose address came from such data, so that dispatch through a table can be traced back.
-    Global { address: u64, bits: u64 },
+    Global {
+        address: u64,
+        bits: u64,
+    },
     /// Read from the image at a computed address. `stored` is what the path had written there by then.
-    Table { address: Value, stored: Cells },
+    Table {
+        address: Value,
+        stored: Cells,
+    },
     /// Read from any other address.
-    Memory { address: Value },
+    Memory {
+        address: Value,
+    },
 }
 
 pub struct Phi {

@@ -70,7 +70,8 @@ impl Explorer<'_> {
             // Its check also wants the top 16 bits clear, as the file's value has them.
             return Some(Value::constant(self.image.read(address, width / 8)?, width));
         }
-        let is_guard = width == self.bits && self.image.import_at(address).is_some_and(|import| import.name == "__stack_chk_guard");
+        let is_guard = width == self.bits
+            && self.image.import_at(address).is_some_and(|import| import.name == "__stack_chk_guard");
         is_guard.then_some(self.thread.cookie)
     }
 
@@ -91,7 +92,13 @@ impl Explorer<'_> {
         for &(symbol, name, below, size, bytes) in objects.iter().filter(|(symbol, ..)| live.has(*symbol)) {
             template.inspect(|template| self.image.record(template.initial.start, bytes.len() as u64));
             let storage = Storage::Thread { offset: -(below as i64) };
-            flow.declarations.objects.push(Object { name: name.to_owned(), storage, size, bytes: bytes.to_vec(), pointers: Vec::new() });
+            flow.declarations.objects.push(Object {
+                name: name.to_owned(),
+                storage,
+                size,
+                bytes: bytes.to_vec(),
+                pointers: Vec::new(),
+            });
             let address = self.terms.symbol(self.terms.facts(symbol));
             flow.objects.push(address);
             substitution.replace(symbol, address.plus(below));

@@ -7,7 +7,12 @@ use rustc_hash::FxHashSet;
 
 /// Cuts the flow's parameters and result down to what `draft` uses. Gives the signature, and the fixed
 /// value of each of its parameters.
-pub fn signature(explored: &mut Explored, interface: &Interface, draft: &Function, abi: Abi) -> (Signature, Vec<Option<u64>>) {
+pub fn signature(
+    explored: &mut Explored,
+    interface: &Interface,
+    draft: &Function,
+    abi: Abi,
+) -> (Signature, Vec<Option<u64>>) {
     let (widths, pointers) = (used_widths(draft), pointers(draft));
     let places: Vec<Place> = interface.parameters.iter().map(|&(_, place, _)| place).collect();
     let is_used = |index: usize| {
@@ -20,7 +25,8 @@ pub fn signature(explored: &mut Explored, interface: &Interface, draft: &Functio
         32 if explored.popped_bytes > 0 => Convention::Stdcall,
         _ => Convention::default_for(abi),
     };
-    let mut kept: Vec<usize> = (0..).map_while(|index| places.iter().position(|&place| place == convention.place(index))).collect();
+    let mut kept: Vec<usize> =
+        (0..).map_while(|index| places.iter().position(|&place| place == convention.place(index))).collect();
     while kept.pop_if(|&mut index| !is_used(index)).is_some() {}
 
     let flow = &mut explored.flow;
@@ -48,7 +54,8 @@ pub fn signature(explored: &mut Explored, interface: &Interface, draft: &Functio
         }
     }
     let declarations = &flow.declarations;
-    let signature = Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
+    let signature =
+        Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
     (signature, kept.iter().map(|&index| interface.parameters[index].2).collect())
 }
 

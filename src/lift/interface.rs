@@ -10,15 +10,25 @@ const STACK_CANDIDATES: usize = 16;
 
 /// Without a signature, every place that some convention of the platform uses is a parameter, named `aN`
 /// by its position under the usual one.
-pub fn interface(name: String, address: u64, declared: Option<Signature>, abi: Abi, fixed: &[String]) -> Result<Interface, Error> {
+pub fn interface(
+    name: String,
+    address: u64,
+    declared: Option<Signature>,
+    abi: Abi,
+    fixed: &[String],
+) -> Result<Interface, Error> {
     let word = Scalar::Integer { width: abi.bits, signed: false };
     let usual = Convention::default_for(abi);
     let places: Vec<(Parameter, Place)> = match &declared {
         Some(signature) => signature.parameters().into_iter().zip(signature.places()).collect(),
         None => {
             let unusual = if abi.bits == 32 { Convention::Fastcall.registers() } else { &[] };
-            let named = ["ecx", "edx"].map(str::to_owned).into_iter().zip(unusual.iter().map(|&number| Place::Register(number)));
-            let numbered = (0..usual.registers().len() + STACK_CANDIDATES).map(|index| (format!("a{index}"), usual.place(index)));
+            let named = ["ecx", "edx"]
+                .map(str::to_owned)
+                .into_iter()
+                .zip(unusual.iter().map(|&number| Place::Register(number)));
+            let numbered =
+                (0..usual.registers().len() + STACK_CANDIDATES).map(|index| (format!("a{index}"), usual.place(index)));
             named.chain(numbered).map(|(name, place)| (Parameter { name, scalar: word }, place)).collect()
         }
     };
@@ -39,7 +49,13 @@ pub fn interface(name: String, address: u64, declared: Option<Signature>, abi: A
         }
     }
     let result = declared.as_ref().map_or(Some(word), Signature::result);
-    Ok(Interface { name: declared.as_ref().map_or(name, |signature| signature.name.clone()), address, parameters, result, declared })
+    Ok(Interface {
+        name: declared.as_ref().map_or(name, |signature| signature.name.clone()),
+        address,
+        parameters,
+        result,
+        declared,
+    })
 }
 
 /// Decimal, or hexadecimal as `0x10` or `10h`, with an optional sign.

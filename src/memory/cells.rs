@@ -33,7 +33,8 @@ impl Cells {
 
     /// The cell that holds the byte at `offset`, and where it starts.
     pub fn covering(&self, offset: u64) -> Option<(u64, Value)> {
-        let (back, cell) = (0..8).map(|back| (back, self.starting_at(offset.wrapping_sub(back)))).find(|(_, cell)| size(*cell) > 0)?;
+        let (back, cell) =
+            (0..8).map(|back| (back, self.starting_at(offset.wrapping_sub(back)))).find(|(_, cell)| size(*cell) > 0)?;
         (size(cell) > back).then_some((offset.wrapping_sub(back), cell))
     }
 
@@ -42,7 +43,8 @@ impl Cells {
     pub fn touches(&self, offset: u64, length: u64) -> bool {
         let has_page = |offset: u64| self.pages.contains_key(&(offset / PAGE));
         (has_page(offset.wrapping_sub(7)) || has_page(offset.wrapping_add(length - 1)))
-            && (self.covering(offset).is_some() || (1..length).any(|n| size(self.starting_at(offset.wrapping_add(n))) > 0))
+            && (self.covering(offset).is_some()
+                || (1..length).any(|n| size(self.starting_at(offset.wrapping_add(n))) > 0))
     }
 
     /// Puts `width` bits together from the cells there. `missing` supplies each gap, given its offset and width.
@@ -117,7 +119,8 @@ impl Cells {
     fn of_pages(&self, mut wanted: impl FnMut(u64, &Rc<Page>) -> bool) -> Vec<(u64, Value)> {
         let mut pages: Vec<_> = self.pages.iter().filter(|(number, page)| wanted(**number, page)).collect();
         pages.sort_unstable_by_key(|(number, _)| **number);
-        let slots = pages.into_iter().flat_map(|(number, page)| (0..PAGE).map(move |n| (number * PAGE + n, page[n as usize])));
+        let slots =
+            pages.into_iter().flat_map(|(number, page)| (0..PAGE).map(move |n| (number * PAGE + n, page[n as usize])));
         slots.filter(|(_, cell)| size(*cell) > 0).collect()
     }
 
@@ -128,7 +131,8 @@ impl Cells {
 
     /// The cells that `other` does not have exactly, in order of offset.
     pub fn not_in(&self, other: &Cells) -> Vec<(u64, Value)> {
-        let mut cells = self.of_pages(|number, page| other.pages.get(&number).is_none_or(|same| !Rc::ptr_eq(page, same)));
+        let mut cells =
+            self.of_pages(|number, page| other.pages.get(&number).is_none_or(|same| !Rc::ptr_eq(page, same)));
         cells.retain(|&(offset, cell)| other.starting_at(offset) != cell);
         cells
     }
