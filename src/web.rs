@@ -1,0 +1,236 @@
+//! The JavaScript boundary: plain data in and out, over the calls that the command makes. Types are in `web.d.ts`.
+
+use crate::emit::json::Document;
+use crate::hex::Hex;
+use crate::ir::Printer;
+use crate::share::{Contents, Raw};
+use crate::{Image, Lifted, Project};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen(typescript_custom_section)]
+const TYPES: &str = include_str!("web.d.ts");
+
+#[wasm_bindgen]
+extern "C" {
+    #[wasm_bindgen(typescript_type = "(progress: Progress) => void")]
+    pub type OnProgress;
+
+    #[wasm_bindgen(method, js_name = call)]
+    fn call(callback: &OnProgress, this: JsValue, progress: JsValue);
+}
+
+type Result<T> = std::result::Result<T, JsError>;
+
+fn to_js(value: impl Serialize) -> Result<JsValue> {
+    Ok(value.serialize(&serde_wasm_bindgen::Serializer::json_compatible())?)
+}
+
+fn from_js<T: DeserializeOwned + Default>(value: JsValue) -> Result<T> {
+    Ok(serde_wasm_bindgen::from_value::<Option<T>>(value)?.unwrap_or_default())
+}
+
+/// A loaded binary, project file or link.
+#[wasm_bindgen]
+pub struct Program {
+    project: Project,
+    /// A short link has none.
+    image: std::result::Result<Image, crate::Error>,
+}
+
+#[wasm_bindgen]
+impl Program {
+    /// Loads a PE, ELF or Mach-O file, or a project file.
+    pub fn open(name: &str, bytes: Vec<u8>) -> Result<Program> {
+        Program::load(Project::parse(&bytes).unwrap_or_else(|| Ok(Project::new(name, bytes, Default::default())))?)
+    }
+
+    /// Loads bare code at a hexadecimal address. `bits` is 32 or 64.
+    pub fn raw(name: &str, bytes: Vec<u8>, base: String, bits: u8) -> Result<Program> {
+        let mut project = Project::new(name, bytes, Default::default());
+        project.file.raw = Some(Raw { base, bits });
+        Program::load(project)
+    }
+
+    /// Opens a link, or its fragment.
+    #[wasm_bindgen(js_name = fromLink)]
+    pub fn from_link(link: &str) -> Result<Program> {
+        Program::load(Project::from_link(link)?)
+    }
+
+    fn load(project: Project) -> Result<Program> {
+        match project.image() {
+            Err(error) if project.contents != Contents::Absent => Err(error.into()),
+            image => Ok(Program { project, image }),
+        }
+    }
+
+    fn image(&self) -> Result<&Image> {
+        Ok(self.image.as_ref()?)
+    }
+
+    /// What was loaded, with the options and notes of a link or project file.
+    #[wasm_bindgen(unchecked_return_type = "ProgramInfo")]
+    pub fn info(&self) -> Result<JsValue> {
+        let Project { file, options, notes, contents } = &self.project;
+        let holds = match contents {
+            Contents::Absent => "nothing",
+            Contents::Excerpt(_) => "excerpt",
+            Contents::Whole(_) => "file",
+        };
+        let image = self.image.as_ref().ok().map(|image| {
+            json!({ "format": image.format().to_string(), "bits": image.bits(), "entry": image.entry().map(Hex) })
+        });
+        to_js(json!({ "file": file, "holds": holds, "image": image, "options": options, "notes": notes }))
+    }
+
+    /// The functions that the file names, by address.
+    #[wasm_bindgen(unchecked_return_type = "NamedFunction[]")]
+    pub fn functions(&self) -> Result<JsValue> {
+        let functions = self.image()?.functions().map(|it| json!({ "name": it.name, "address": Hex(it.address) }));
+        to_js(functions.collect::<Vec<_>>())
+    }
+
+    /// The likely protected functions, most likely first.
+    #[wasm_bindgen(unchecked_return_type = "Candidate[]")]
+    pub fn scan(&self) -> Result<JsValue> {
+        to_js(crate::scan(self.image()?))
+    }
+
+    /// The address that a symbol or a hexadecimal number stands for.
+    pub fn resolve(&self, text: &str) -> Result<String> {
+        Ok(format!("{:#x}", self.image()?.resolve(text)?))
+    }
+
+    /// Recovers a function. One that stops early is a partial result, not an exception.
+    pub fn lift(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
+        on_progress: Option<OnProgress>,
+    ) -> Result<Lift> {
+        let (image, mut project) = (self.image()?.recording(), self.with(options, JsValue::UNDEFINED)?);
+        let lifted = crate::lift_with_progress(&image, &project.options, &mut |progress| {
+            if let (Some(callback), Ok(progress)) = (&on_progress, to_js(progress)) {
+                callback.call(JsValue::NULL, progress);
+            }
+        })?;
+        if let (Contents::Whole(_), Some(excerpt)) = (&project.contents, image.excerpt()) {
+            project.contents = Contents::Excerpt(excerpt.into());
+        }
+        Ok(Lift { lifted, project })
+    }
+
+    /// The fragment of a link that names the file by its hash and holds none of it.
+    #[wasm_bindgen(js_name = shortLink)]
+    pub fn short_link(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
+        #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
+    ) -> Result<String> {
+        Ok(Project { contents: Contents::Absent, ..self.with(options, notes)? }.to_link()?)
+    }
+
+    /// The text of a project file, which holds every byte that this program has.
+    #[wasm_bindgen(js_name = projectFile)]
+    pub fn project_file(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
+        #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
+    ) -> Result<String> {
+        Ok(self.with(options, notes)?.to_file())
+    }
+
+    fn with(&self, options: JsValue, notes: JsValue) -> Result<Project> {
+        Ok(Project { options: from_js(options)?, notes: from_js(notes)?, ..self.project.clone() })
+    }
+}
+
+/// A recovered function.
+#[wasm_bindgen]
+pub struct Lift {
+    lifted: Lifted,
+    /// Holds only the bytes that were read.
+    project: Project,
+}
+
+#[wasm_bindgen]
+impl Lift {
+    /// The function and its report, as `--emit json` gives them.
+    #[wasm_bindgen(unchecked_return_type = "LiftResult")]
+    pub fn result(&self) -> Result<JsValue> {
+        to_js(Document::new(&self.lifted))
+    }
+
+    /// The text that the command prints for the same `--emit`.
+    pub fn emit(&self, #[wasm_bindgen(unchecked_param_type = "Language")] language: &str) -> Result<String> {
+        Ok(match language {
+            "ir" => self.lifted.to_ir(),
+            "c" => self.lifted.to_c(),
+            "llvm" => self.lifted.to_llvm(),
+            "dot" => self.lifted.to_dot(),
+            "json" => self.lifted.to_json(),
+            _ => return Err(JsError::new(&format!("cannot emit {language:?}: expected ir, c, llvm, dot or json"))),
+        })
+    }
+
+    /// The C, with the parts of it that stand for each value and block of the IR.
+    #[wasm_bindgen(js_name = mappedC, unchecked_return_type = "MappedText")]
+    pub fn mapped_c(&self) -> Result<JsValue> {
+        let (c, printer) = (self.lifted.c_with_spans(), Printer::new(&self.lifted.function));
+        let values = c.values.iter().map(|(range, value)| (range.start, range.end, printer.operand(*value)));
+        let blocks = c.blocks.iter().map(|(range, block)| (range.start, range.end, format!("b{}", block.0)));
+        to_js(json!({ "text": c.text, "values": values.collect::<Vec<_>>(), "blocks": blocks.collect::<Vec<_>>() }))
+    }
+
+    /// The x86 code that lifting went through, the entry's block first.
+    #[wasm_bindgen(js_name = nativeBlocks, unchecked_return_type = "NativeBlock[]")]
+    pub fn native_blocks(&self) -> Result<JsValue> {
+        to_js(self.lifted.native_blocks())
+    }
+
+    /// Runs the original and the recovered function on the same arguments.
+    #[wasm_bindgen(unchecked_return_type = "Comparison")]
+    pub fn run(&self, values: Vec<String>) -> Result<JsValue> {
+        let comparison = self.lifted.run(&values);
+        self.lifted.image.check_omitted()?;
+        to_js(comparison?)
+    }
+
+    /// The fragment of a link that holds the bytes that were read, so that its receiver needs no file.
+    pub fn link(&self, #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue) -> Result<String> {
+        Ok(Project { notes: from_js(notes)?, ..self.project.clone() }.to_link()?)
+    }
+}
+
+/// Reads hex, `\x` escapes, an array, a dump such as `xxd` or `hexdump -C` prints, or base64.
+#[wasm_bindgen(js_name = parsePasted, unchecked_return_type = "Pasted")]
+pub fn parse_pasted(text: &str) -> Result<JsValue> {
+    /// Crosses as a `Uint8Array`.
+    struct Bytes(Vec<u8>);
+    impl Serialize for Bytes {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+            serializer.serialize_bytes(&self.0)
+        }
+    }
+    #[derive(Serialize)]
+    struct Pasted {
+        bytes: Bytes,
+        address: Option<Hex>,
+        notation: &'static str,
+    }
+    let crate::Pasted { bytes, address, notation } = crate::parse_pasted(text)?;
+    let pasted = Pasted { bytes: Bytes(bytes), address: address.map(Hex), notation };
+    Ok(pasted.serialize(&serde_wasm_bindgen::Serializer::json_compatible().serialize_bytes_as_arrays(false))?)
+}
+
+/// Simplifies C-style expressions, one a line, at a width of 1 to 64 bits.
+#[wasm_bindgen(unchecked_return_type = "Simplified[]")]
+pub fn simplify(text: &str, width: u8) -> Result<JsValue> {
+    let lines = crate::simplify_lines(text, width).map(|line| match line {
+        Ok(expression) => json!({ "expression": expression }),
+        Err(error) => json!({ "error": error }),
+    });
+    to_js(lines.collect::<Vec<_>>())
+}

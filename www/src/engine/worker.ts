@@ -1,0 +1,88 @@
+// The only place that calls the wasm module.
+
+import init, { type Lift, Program, parsePasted, simplify } from "../../wasm/unvirt";
+import type { Language, Notes, Options, Source } from "./types";
+import { announce, serve } from "./remote";
+
+/** Milliseconds between reports of progress. */
+const PROGRESS_INTERVAL = 80;
+
+let program: Program | undefined;
+let latest: { options: string; lift: Lift } | undefined;
+
+function load(source: Source) {
+  if ("link" in source) return Program.fromLink(source.link);
+  const { name, bytes, raw } = source;
+  return raw ? Program.raw(name, bytes, raw.base, raw.bits) : Program.open(name, bytes);
+}
+
+function loaded() {
+  if (!program) throw new Error("no file is open");
+  return program;
+}
+
+function liftAfresh(options: Options) {
+  let announced = performance.now();
+  const lift = loaded().lift(options, (progress) => {
+    if (progress.phase === "explore" && performance.now() - announced < PROGRESS_INTERVAL) return;
+    announced = performance.now();
+    announce(progress);
+  });
+  latest?.lift.free();
+  latest = { options: JSON.stringify(options), lift };
+  return lift;
+}
+
+/** A worker that replaced another lifts again, which gives the same result. */
+const liftOf = (options: Options) => (latest?.options === JSON.stringify(options) ? latest.lift : liftAfresh(options));
+
+const methods = {
+  async start(module: WebAssembly.Module) {
+    await init({ module_or_path: module });
+  },
+  /** The browser compiles each function when it first runs, so one lift ahead of time speeds up the user's first. */
+  warmUp(source: Source, options: Options) {
+    const example = load(source);
+    const lift = example.lift(options);
+    example.scan();
+    lift.result();
+    lift.mappedC();
+    lift.emit("llvm");
+    lift.free();
+    example.free();
+  },
+  /** Says what a source is, and leaves the open program as it is. */
+  inspect(source: Source) {
+    const inspected = load(source);
+    const info = inspected.info();
+    inspected.free();
+    return info;
+  },
+  open(source: Source) {
+    const opened = load(source);
+    program?.free();
+    latest?.lift.free();
+    [program, latest] = [opened, undefined];
+    return opened.info();
+  },
+  functions: () => ({ candidates: loaded().scan(), named: loaded().functions() }),
+  resolve: (text: string) => loaded().resolve(text),
+  lift(options: Options) {
+    const started = performance.now();
+    const lift = liftAfresh(options);
+    const milliseconds = performance.now() - started;
+    const texts = { c: lift.mappedC(), llvm: lift.emit("llvm") };
+    return { result: lift.result(), native: lift.nativeBlocks(), ...texts, milliseconds };
+  },
+  emit: (options: Options, language: Language) => liftOf(options).emit(language),
+  run: (options: Options, values: string[]) => liftOf(options).run(values),
+  link: (options: Options, notes: Notes) => liftOf(options).link(notes),
+  shortLink: (options: Options, notes: Notes) => loaded().shortLink(options, notes),
+  projectFile: (options: Options, notes: Notes) => loaded().projectFile(options, notes),
+  parsePasted,
+  simplify,
+};
+
+export type EngineMethods = typeof methods;
+
+serve(methods);

@@ -1,0 +1,35 @@
+// The LLVM pane. The emitter names `%3` of the IR `%v3`, and keeps the names of blocks, parameters and globals.
+
+import { type Annotations, type Line, type Listing, shownName } from "./listing";
+import { SSA_NAMES } from "./tokens";
+
+const TERMINATOR = /^\s+(br|switch|ret|unreachable)\b/;
+
+export function llvmListing(llvm: string, known: ReadonlyMap<string, unknown>, notes: Annotations): Listing {
+  const keyOf = (name: string) => {
+    const key = name.replace(/^%v(?=\d+$)/, "%").replace(/^%(?=b\d+$)/, "");
+    return known.has(key) ? key : undefined;
+  };
+  const keys = new Map<string, string>();
+  const shown = (name: string) => {
+    const key = keyOf(name);
+    if (key === undefined) return name;
+    const renamed = notes.names[key] === undefined ? name : (/^%b\d+$/.test(name) ? "%" : "") + shownName(key, notes);
+    keys.set(renamed, key);
+    return renamed;
+  };
+  let block: string | undefined;
+  const lines = llvm
+    .trimEnd()
+    .split("\n")
+    .map((original): Line => {
+      if (original === "" || original === "}") return { text: original };
+      const label = /^(b\d+):/.exec(original)?.[1];
+      block = label ?? (original.startsWith(" ") ? block : undefined);
+      const defined = keyOf(/^\s*([%@]\S+) =/.exec(original)?.[1] ?? "");
+      const key = label ?? defined ?? (TERMINATOR.test(original) ? `${block}.exit` : undefined);
+      const comment = key === undefined ? undefined : notes.comments[key];
+      return { key, block, text: original.replace(SSA_NAMES, shown) + (comment ? `  ; ${comment}` : "") };
+    });
+  return { language: "llvm", lines, keys };
+}

@@ -1,0 +1,54 @@
+import { useEffect, useState } from "preact/hooks";
+import { engine } from "../engine/engine";
+import type { Simplified } from "../engine/types";
+import { report } from "../state/session";
+
+/** A pause in typing, so that half-typed expressions do not queue up. */
+const PAUSE_MILLISECONDS = 150;
+
+const textOf = (line: Simplified) =>
+  "expression" in line ? line.expression : `Line ${line.error.line}, column ${line.error.column}: ${line.error.cause}`;
+
+export function SimplifyBox({ hidden }: { hidden: boolean }) {
+  const [text, setText] = useState("");
+  const [width, setWidth] = useState(64);
+  const [lines, setLines] = useState<Simplified[]>([]);
+  useEffect(() => {
+    if (!text.trim()) return setLines([]);
+    const timer = setTimeout(() => engine.call("simplify", text, width).then(setLines, report), PAUSE_MILLISECONDS);
+    return () => clearTimeout(timer);
+  }, [text, width]);
+  return (
+    <div class="tool" hidden={hidden}>
+      <div class="fields">
+        <label class="grow">
+          <span>Expressions, one a line</span>
+          <textarea
+            rows={2}
+            spellcheck={false}
+            placeholder="(x ^ y) + 2 * (x & y)"
+            value={text}
+            onInput={(event) => setText(event.currentTarget.value)}
+          />
+        </label>
+        <label>
+          <span>Bits</span>
+          <select value={width} onChange={(event) => setWidth(Number(event.currentTarget.value))}>
+            {[8, 16, 32, 64].map((bits) => (
+              <option key={bits} value={bits}>
+                {bits}
+              </option>
+            ))}
+          </select>
+        </label>
+      </div>
+      <output aria-label="Simplified">
+        {lines.map((line, index) => (
+          <code key={index} class={"error" in line ? "bad" : ""}>
+            {textOf(line)}
+          </code>
+        ))}
+      </output>
+    </div>
+  );
+}
