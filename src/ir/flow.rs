@@ -65,6 +65,14 @@ impl Action {
         }
     }
 
+    pub fn results_mut(&mut self) -> &mut [Value] {
+        match self {
+            Action::Load { result, .. } => std::slice::from_mut(result),
+            Action::Store { .. } => &mut [],
+            Action::Call { results, .. } => results,
+        }
+    }
+
     pub fn results(&self) -> &[Value] {
         match self {
             Action::Load { result, .. } => std::slice::from_ref(result),

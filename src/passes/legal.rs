@@ -25,13 +25,8 @@ pub fn run(flow: &mut Flow) {
     for block in &mut flow.blocks {
         replace_uses(block, |value| lowering.value(value));
         block.phis.iter_mut().for_each(|phi| *phi = lowering.define(*phi));
-        for effect in &mut block.effects {
-            match &mut effect.action {
-                Action::Load { result, .. } => *result = lowering.define(*result),
-                Action::Call { results, .. } => results.iter_mut().for_each(|part| *part = lowering.define(*part)),
-                Action::Store { .. } => {}
-            }
-        }
+        let results = block.effects.iter_mut().flat_map(|effect| effect.action.results_mut());
+        results.for_each(|result| *result = lowering.define(*result));
         if let Exit::Switch { cases, .. } = &mut block.exit {
             cases.sort_by_key(|&(case, _)| case);
         }

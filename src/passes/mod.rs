@@ -1,47 +1,124 @@
 //! From the explorer's floating graph to a small, scheduled function. Knows nothing of x86.
+//!
+//! Pure terms float until the last step, so no pass moves code: one that changes the graph only has to keep each
+//! symbol's definition above its uses. Each pass expects the blocks in reverse post-order, as `tidy` leaves them.
 
+mod accesses;
+mod addends;
+mod aliases;
 mod census;
 mod cfg;
+mod conditions;
+mod counters;
 mod dead;
 mod globals;
+mod known;
 mod legal;
+mod locals;
+mod opaque;
 mod phis;
 mod place;
+mod ranges;
 mod regions;
+mod selects;
+mod sinking;
+mod switches;
+mod tails;
+#[cfg(test)]
+pub mod tests;
+mod threading;
 mod tidy;
+mod trial;
+mod variables;
+mod widths;
 
 use crate::image::Image;
-use crate::ir::{Flow, Function};
+use crate::ir::{Flow, Function, Value};
 use crate::report::Assumption;
 use crate::simplify::{self, Effort};
+use trial::Trials;
 
-/// Passes feed each other, but little is left to find after this many rounds.
-const ROUNDS: usize = 8;
+/// Passes feed each other, but little is left to find after this many rounds of the cheap ones.
+const ROUNDS: usize = 12;
+/// And after this many calls of the simplifier.
+const SIMPLIFICATIONS: usize = 4;
 
 /// The finished function, and what was taken on trust to make it stand alone.
 pub fn finish(mut flow: Flow, image: &Image) -> (Function, Vec<Assumption>) {
-    cfg::order(&mut flow);
-    clean(&mut flow);
-    simplify_terms(&mut flow);
-    clean(&mut flow);
+    optimise(&mut flow);
     let assumptions = globals::run(&mut flow, image);
     dead::run(&mut flow);
+    addends::share_bases(&mut flow);
     legal::run(&mut flow);
     (place::run(flow), assumptions)
 }
 
-/// The passes that only ever remove things.
-fn clean(flow: &mut Flow) {
-    for _ in 0..ROUNDS {
-        let changed = dead::run(flow) | phis::run(flow);
-        if !(tidy::run(flow) | changed) {
+fn optimise(flow: &mut Flow) {
+    tails::unify_returns(flow);
+    cfg::order(flow);
+    clean(flow);
+    addends::share_bases(flow);
+    repeat(flow, &mut [&mut widths::join, &mut locals::run, &mut accesses::run, &mut widths::narrow]);
+    let (mut trials, mut unproved) = (Trials::new(flow), opaque::Unproved::default());
+    for _ in 0..SIMPLIFICATIONS {
+        simplify_terms(flow);
+        let is_cleaner = clean(flow);
+        let are_values_better = repeat(flow, &mut [
+            &mut conditions::run,
+            &mut widths::narrow,
+            &mut locals::run,
+            &mut accesses::run,
+            &mut counters::run,
+            &mut |flow| opaque::run(flow, &mut unproved),
+        ]);
+        let is_more_known = repeat_at_most(1, flow, &mut [&mut ranges::run]);
+        let is_graph_better = repeat(flow, &mut [
+            &mut switches::run,
+            &mut |flow| threading::run(flow, &mut trials) || tails::run(flow, &mut trials),
+            &mut selects::run,
+            &mut sinking::run,
+            &mut addends::recentre_phis,
+        ]);
+        if !(is_cleaner || are_values_better || is_more_known || is_graph_better) {
+            return;
+        }
+    }
+    simplify_terms(flow);
+    clean(flow);
+}
+
+/// A pass says whether it changed anything.
+type Pass<'a> = &'a mut dyn FnMut(&mut Flow) -> bool;
+
+fn repeat(flow: &mut Flow, passes: &mut [Pass]) -> bool {
+    repeat_at_most(ROUNDS, flow, passes)
+}
+
+/// Runs the passes in turn, cleaning up after each, until none finds anything. Whether any did.
+fn repeat_at_most(rounds: usize, flow: &mut Flow, passes: &mut [Pass]) -> bool {
+    let (mut changed, mut idle) = (false, 0);
+    for turn in 0..rounds * passes.len() {
+        idle += 1;
+        if passes[turn % passes.len()](flow) {
+            cfg::order(flow);
+            clean(flow);
+            (changed, idle) = (true, 0);
+        }
+        if idle == passes.len() {
             break;
         }
     }
+    changed
+}
+
+/// The passes that only ever remove things. Whether they did.
+fn clean(flow: &mut Flow) -> bool {
+    let changes = (0..ROUNDS).take_while(|_| dead::run(flow) | phis::run(flow) | tidy::run(flow));
+    changes.count() > 0
 }
 
 fn simplify_terms(flow: &mut Flow) {
-    let roots: Vec<_> = flow.blocks.iter().flat_map(census::uses).collect();
+    let roots: Vec<Value> = flow.blocks.iter().flat_map(census::uses).collect();
     let mut simpler = simplify::terms(&mut flow.terms, &roots, Effort::Full).into_iter();
     flow.replace_uses(|_, value| simpler.next().unwrap_or(value));
 }

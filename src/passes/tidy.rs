@@ -39,6 +39,13 @@ pub fn edge_for(exit: &Exit<Value, Edge>, bits: u64) -> Option<&Edge> {
 }
 
 pub fn fold_exit(terms: &mut Terms, exit: &mut Exit<Value, Edge>) -> bool {
+    if let Exit::Switch { value, .. } = *exit
+        && let Some(node) = terms.as_op(value, Op::Select)
+        && let [Some(taken), Some(not_taken)] = [1, 2].map(|arm| edge_for(exit, node[arm].as_constant()?).cloned())
+    {
+        *exit = Exit::Branch { condition: node[0], taken, not_taken };
+        return true;
+    }
     if let Exit::Switch { value, cases, default } = exit {
         let facts = terms.facts(*value);
         cases.retain(|(case, edge)| facts.allows(*case) && default.as_ref() != Some(edge));

@@ -1,0 +1,78 @@
+//! Asks the prover whether a branch can go both ways. Unproved means kept.
+
+use super::cfg::Cfg;
+use super::known::{Known, Place};
+use crate::ir::{Exit, Flow, TermId, Terms, Value};
+use crate::simplify::{Answer, solve};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+
+/// A question holds this many terms of each condition. Below them a term is anything that its facts allow.
+const TERMS: usize = 40;
+/// How many of the nearest branches above may take part.
+const GUARDS: usize = 4;
+const CONFLICTS: u64 = 200;
+
+/// The questions that were asked already, and had no proof.
+#[derive(Default)]
+pub struct Unproved(FxHashSet<Vec<(Value, u64)>>);
+
+/// Whether anything changed.
+pub fn run(flow: &mut Flow, unproved: &mut Unproved) -> bool {
+    let (cfg, mut changed) = (Cfg::of(flow), false);
+    Known::default().walk(flow, &cfg, |known, flow, place| {
+        let Place::Block(block) = place else { return };
+        let Exit::Branch { condition, .. } = &mut flow.blocks[block].exit else { return };
+        let (own, has_sharing) = top(&flow.terms, *condition);
+        let is_related = |(guard, _): &(Value, u64)| top(&flow.terms, *guard).0.iter().any(|term| own.contains(term));
+        let mut question: Vec<(Value, u64)> = known.guards.iter().rev().take(GUARDS).copied().filter(is_related).collect();
+        // A tree over distinct unknowns has no identity to find, beyond what its facts show.
+        if !has_sharing && question.is_empty() {
+            return;
+        }
+        for outcome in [0, 1] {
+            question.push((*condition, outcome));
+            if !unproved.0.contains(&question) && is_impossible(&flow.terms, &question) {
+                (*condition, changed) = (condition.like(1 - outcome), true);
+                return;
+            }
+            unproved.0.insert(question.clone());
+            question.pop();
+        }
+    });
+    changed
+}
+
+/// The terms nearest to `root`, and whether any of them is reached twice.
+fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
+    let (mut pending, mut found, mut has_sharing) = (VecDeque::from_iter(root.term()), Vec::new(), false);
+    while let Some(term) = pending.pop_front().filter(|_| found.len() < TERMS) {
+        if found.contains(&term) {
+            has_sharing = true;
+        } else {
+            found.push(term);
+            pending.extend(terms.node(term).into_iter().flat_map(|node| node.iter().filter_map(|operand| operand.term())));
+        }
+    }
+    (found, has_sharing)
+}
+
+fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
+    let mut opened: Vec<TermId> = equations.iter().flat_map(|&(value, _)| top(terms, value).0).collect();
+    opened.sort_unstable();
+    let (mut copy, mut copies) = (Terms::default(), FxHashMap::<TermId, Value>::default());
+    let copy_of = |copy: &mut Terms, copies: &mut FxHashMap<TermId, Value>, value: Value| match value.term() {
+        Some(term) => copies.entry(term).or_insert_with(|| copy.symbol(terms.facts(value.base()))).plus(value.offset()),
+        None => value,
+    };
+    for (term, node) in opened.into_iter().filter_map(|term| Some((term, terms.node(term)?))) {
+        let node = node.map(|operand| copy_of(&mut copy, &mut copies, operand));
+        copies.insert(term, copy.verbatim(node));
+    }
+    let conditions = equations.iter().map(|&(value, bits)| {
+        let value = copy_of(&mut copy, &mut copies, value);
+        copy.equal(value, value.like(bits))
+    });
+    let conditions: Vec<Value> = conditions.collect();
+    matches!(solve(&copy, &conditions, CONFLICTS), Answer::Never)
+}
