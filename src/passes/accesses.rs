@@ -38,7 +38,8 @@ impl Searcher {
     fn accesses<'a>(&'a self, flow: &'a Flow) -> impl Iterator<Item = ((usize, usize), &'a Action, Access)> {
         flow.blocks.iter().enumerate().flat_map(move |(block, contents)| {
             let actions = contents.effects.iter().map(|effect| &effect.action).enumerate();
-            actions.filter_map(move |(position, action)| Some(((block, position), action, self.aliases.access(action)?)))
+            actions
+                .filter_map(move |(position, action)| Some(((block, position), action, self.aliases.access(action)?)))
         })
     }
 
@@ -49,7 +50,9 @@ impl Searcher {
             let (effect, whole) = (&flow.blocks[site.0].effects[site.1], substitution.apply(&mut flow.terms, whole));
             flow.terms.origin = effect.origin;
             match effect.action {
-                Action::Load { result, .. } => substitution.replace(result, flow.terms.extract(whole, low, result.width())),
+                Action::Load { result, .. } => {
+                    substitution.replace(result, flow.terms.extract(whole, low, result.width()))
+                }
                 Action::Store { value, .. }
                     if substitution.apply(&mut flow.terms, value) == flow.terms.extract(whole, low, value.width()) => {}
                 _ => continue,
@@ -97,7 +100,8 @@ impl Searcher {
         let read: FxHashSet<usize> = loads.filter_map(|(_, _, access)| self.aliases.private_object(&access)).collect();
         let is_dead = |(site, action, access): &(_, &Action, Access)| {
             let is_never_read = self.aliases.private_object(access).is_some_and(|object| !read.contains(&object));
-            matches!(action, Action::Store { .. }) && (is_never_read || self.is_overwritten(flow, *site, access).is_some())
+            matches!(action, Action::Store { .. })
+                && (is_never_read || self.is_overwritten(flow, *site, access).is_some())
         };
         let dead = self.accesses(flow).filter(is_dead).map(|(site, ..)| site).collect();
         remove(flow, &dead)
@@ -112,7 +116,9 @@ impl Searcher {
             for effect in &flow.blocks[block].effects[start..] {
                 steps.next()?;
                 match &effect.action {
-                    store @ Action::Store { .. } if self.aliases.access(store)?.covers(access).is_some() => continue 'paths,
+                    store @ Action::Store { .. } if self.aliases.access(store)?.covers(access).is_some() => {
+                        continue 'paths;
+                    }
                     Action::Store { .. } => {}
                     action => (!self.aliases.may_touch(action, access)).then_some(())?,
                 }

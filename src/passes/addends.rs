@@ -32,7 +32,8 @@ pub fn share_bases(flow: &mut Flow) {
     }
     for (parts, group) in groups {
         let (spelling, form) = (group[0].0.base(), group[0].1.clone());
-        let pointer = parts.iter().find(|&&(part, stride)| stride == 1 && pointers.contains(&part)).map(|&(part, _)| part);
+        let pointer =
+            parts.iter().find(|&&(part, stride)| stride == 1 && pointers.contains(&part)).map(|&(part, _)| part);
         let is_plain = pointer.is_none_or(|pointer| is_added_to(terms, spelling, pointer));
         if is_plain && group.iter().all(|(address, _)| address.base() == spelling) {
             continue;
@@ -48,7 +49,9 @@ pub fn share_bases(flow: &mut Flow) {
         // Building may fold a part into a constant, so the addend is measured afresh.
         let built = Linear::of(terms, base);
         if built.parts == parts {
-            group.into_iter().for_each(|(address, form)| *address = base.plus(form.constant.wrapping_sub(built.constant)));
+            group
+                .into_iter()
+                .for_each(|(address, form)| *address = base.plus(form.constant.wrapping_sub(built.constant)));
         }
     }
 }
@@ -71,10 +74,12 @@ fn is_added_to(terms: &Terms, sum: Value, pointer: Value) -> bool {
 /// Shifts each phi by the constant that leaves the fewest additions around it. Whether any was shifted.
 pub fn recentre_phis(flow: &mut Flow) -> bool {
     // An equation with a constant absorbs any addend.
-    let is_counted = |&term: &TermId| flow.terms.node(term).is_none_or(|node| node.op != Op::Eq || !node[1].is_constant());
+    let is_counted =
+        |&term: &TermId| flow.terms.node(term).is_none_or(|node| node.op != Op::Eq || !node[1].is_constant());
     let counted: Vec<TermId> = live_terms(flow).into_iter().filter(is_counted).collect();
     let mut reads: FxHashMap<Value, BTreeMap<u64, usize>> = FxHashMap::default();
-    all_uses(flow, &counted).for_each(|value| *reads.entry(value.base()).or_default().entry(value.offset()).or_default() += 1);
+    all_uses(flow, &counted)
+        .for_each(|value| *reads.entry(value.base()).or_default().entry(value.offset()).or_default() += 1);
     let (mut substitution, mut changed) = (Substitution::default(), false);
     for (block, links) in cfg::predecessors(&flow.blocks).iter().enumerate() {
         for position in 0..flow.blocks[block].phis.len() {
@@ -103,7 +108,11 @@ pub fn recentre_phis(flow: &mut Flow) -> bool {
 }
 
 /// `inputs` and `reads` count how often each value is an input of the phi, and how often it is used at all.
-fn best_shift(phi: Value, inputs: &BTreeMap<Value, usize>, reads: &FxHashMap<Value, BTreeMap<u64, usize>>) -> Option<u64> {
+fn best_shift(
+    phi: Value,
+    inputs: &BTreeMap<Value, usize>,
+    reads: &FxHashMap<Value, BTreeMap<u64, usize>>,
+) -> Option<u64> {
     let own = reads.get(&phi).filter(|own| own.len() + inputs.len() <= MOST_ADDENDS && phi.width() > 1)?;
     let variable = || inputs.keys().filter(|input| !input.is_constant());
     let mut other_uses = Vec::new();

@@ -17,7 +17,8 @@ impl Access {
     /// How many bytes into this access `other` starts, if all of it is inside.
     pub fn covers(&self, other: &Access) -> Option<u64> {
         let distance = other.address.offset().wrapping_sub(self.address.offset()) & mask(self.address.width());
-        (self.address.base() == other.address.base() && distance.checked_add(other.bytes)? <= self.bytes).then_some(distance)
+        (self.address.base() == other.address.base() && distance.checked_add(other.bytes)? <= self.bytes)
+            .then_some(distance)
     }
 }
 
@@ -39,7 +40,8 @@ impl Aliases {
                 if let Some(address) = is_access.then(|| operands.next()).flatten() {
                     places.entry(address).or_insert_with(|| {
                         let form = Linear::of(&flow.terms, address);
-                        let base = form.parts.iter().find(|&&(part, stride)| stride == 1 && objects.contains_key(&part));
+                        let base =
+                            form.parts.iter().find(|&&(part, stride)| stride == 1 && objects.contains_key(&part));
                         let base = base.map(|&(part, _)| part);
                         let offset = base.map_or(address, |base| form.without(base).build(&mut flow.terms));
                         exposed.push(offset);
@@ -54,7 +56,10 @@ impl Aliases {
         let mut is_private: Vec<bool> = (0..flow.objects.len()).map(is_local).collect();
         if is_private.contains(&true) {
             let exposed = flow.terms.cone(exposed);
-            is_private.iter_mut().zip(&flow.objects).for_each(|(is, &symbol)| *is &= exposed.binary_search(&id(symbol)).is_err());
+            is_private
+                .iter_mut()
+                .zip(&flow.objects)
+                .for_each(|(is, &symbol)| *is &= exposed.binary_search(&id(symbol)).is_err());
         }
         Aliases { places, is_private }
     }

@@ -132,7 +132,8 @@ pub fn live_terms(flow: &Flow) -> Vec<TermId> {
 pub fn size(flow: &Flow) -> usize {
     let live = live_terms(flow);
     let operations = live.iter().filter_map(|&term| flow.terms.node(term)).filter(|node| !is_cast(node)).count();
-    let sums: FxHashSet<Value> = all_uses(flow, &live).filter(|value| !value.is_constant() && value.offset() != 0).collect();
+    let sums: FxHashSet<Value> =
+        all_uses(flow, &live).filter(|value| !value.is_constant() && value.offset() != 0).collect();
     let of_block = |block: &FlowBlock| {
         let exit = if matches!(block.exit, Exit::Jump(_)) { 0 } else { block.exit.edges().len().max(2) - 1 };
         block.phis.len() + block.effects.len() + exit

@@ -26,7 +26,10 @@ pub fn run(flow: &mut Flow) -> bool {
                 operands.chain(block.exit.value_mut()).for_each(|value| update(value, chosen(known, terms, *value)));
                 match &mut block.exit {
                     Exit::Branch { condition, .. } => {
-                        update(condition, known.facts(terms, *condition).as_constant().map_or(*condition, |bit| condition.like(bit)));
+                        update(
+                            condition,
+                            known.facts(terms, *condition).as_constant().map_or(*condition, |bit| condition.like(bit)),
+                        );
                     }
                     Exit::Switch { value, .. } if let Some(bits) = known.facts(terms, *value).as_constant() => {
                         update(value, value.like(bits));
@@ -46,7 +49,9 @@ pub fn run(flow: &mut Flow) -> bool {
         }
     });
     for (&(block, position), values) in &candidates {
-        for (link, &value) in values.first().into_iter().flat_map(|value| cfg.predecessors[block].iter().zip(std::iter::repeat(value))) {
+        for (link, &value) in
+            values.first().into_iter().flat_map(|value| cfg.predecessors[block].iter().zip(std::iter::repeat(value)))
+        {
             link.edge_mut(&mut flow.blocks).inputs[position] = value;
             changed = true;
         }
@@ -80,7 +85,9 @@ fn are_equal(known: &Known, terms: &Terms, a: Value, b: Value) -> bool {
         bits == 1 && terms.as_op(guard, Op::Eq).is_some_and(|node| node[..] == [a, b] || node[..] == [b, a])
     };
     let bits = |value| known.facts(terms, value).as_constant();
-    a == b || bits(a).is_some_and(|own| bits(b) == Some(own)) || known.guards.iter().rev().take(EQUATIONS).any(is_equation)
+    a == b
+        || bits(a).is_some_and(|own| bits(b) == Some(own))
+        || known.guards.iter().rev().take(EQUATIONS).any(is_equation)
 }
 
 /// The arm of a select whose condition is decided.

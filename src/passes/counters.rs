@@ -24,9 +24,11 @@ pub fn run(flow: &mut Flow) -> bool {
     for header in (0..flow.blocks.len()).filter(|&block| cfg.is_header(block)) {
         let counters = counters(flow, &cfg, &census, header);
         flow.terms.origin = flow.blocks[header].origin;
-        let values = close_loop(flow, &cfg, &census, header, &counters).unwrap_or_else(|| in_step(&mut flow.terms, &counters));
+        let values =
+            close_loop(flow, &cfg, &census, header, &counters).unwrap_or_else(|| in_step(&mut flow.terms, &counters));
         // A value may hold the phi of an outer loop, or of an earlier one, that has just been replaced.
-        let values: Vec<_> = values.into_iter().map(|(phi, value)| (phi, substitution.apply(&mut flow.terms, value))).collect();
+        let values: Vec<_> =
+            values.into_iter().map(|(phi, value)| (phi, substitution.apply(&mut flow.terms, value))).collect();
         changed |= !values.is_empty();
         values.into_iter().for_each(|(phi, value)| substitution.replace(phi, value));
     }
@@ -63,15 +65,23 @@ fn in_step(terms: &mut Terms, counters: &[Counter]) -> Vec<(Value, Value)> {
 }
 
 /// Removes a loop of one block that has no effect, provably ends, and leaves only counters. Gives their last values.
-fn close_loop(flow: &mut Flow, cfg: &Cfg, census: &Census, header: usize, counters: &[Counter]) -> Option<Vec<(Value, Value)>> {
+fn close_loop(
+    flow: &mut Flow,
+    cfg: &Cfg,
+    census: &Census,
+    header: usize,
+    counters: &[Counter],
+) -> Option<Vec<(Value, Value)>> {
     let block = &flow.blocks[header];
     let Exit::Branch { condition, taken, not_taken } = &block.exit else { return None };
     let stays_if_set = taken.target.0 == header;
     let (back, out) = if stays_if_set { (taken, not_taken) } else { (not_taken, taken) };
     let is_alone = back.target.0 == header && out.target.0 != header && cfg.back_edges(header).count() == 1;
-    (is_alone && block.effects.is_empty() && counters.len() == block.phis.len() && !census.get(*condition).is_guarded).then_some(())?;
+    (is_alone && block.effects.is_empty() && counters.len() == block.phis.len() && !census.get(*condition).is_guarded)
+        .then_some(())?;
     let (terms, out) = (&mut flow.terms, out.clone());
-    let test = *terms.node(condition.term().filter(|_| condition.offset() == 0)?).filter(|node| node.op.is_comparison())?;
+    let test =
+        *terms.node(condition.term().filter(|_| condition.offset() == 0)?).filter(|node| node.op.is_comparison())?;
     let side = usize::from(census.get(test[0]).home < header);
     let counter = counters.iter().find(|counter| counter.phi == test[side].base())?;
     let (first, bound) = (counter.start.plus(test[side].offset()), test[1 - side]);
@@ -87,12 +97,20 @@ fn close_loop(flow: &mut Flow, cfg: &Cfg, census: &Census, header: usize, counte
 }
 
 /// How often the back edge is taken, when operand `side` of the test starts at `first` and moves by `step`.
-fn rounds(terms: &mut Terms, op: Op, side: usize, stays_if_set: bool, [first, bound]: [Value; 2], step: u64) -> Option<Value> {
+fn rounds(
+    terms: &mut Terms,
+    op: Op,
+    side: usize,
+    stays_if_set: bool,
+    [first, bound]: [Value; 2],
+    step: u64,
+) -> Option<Value> {
     let all = mask(first.width());
     let distance = terms.sub(bound, first);
     if op == Op::Eq {
         // An odd step meets every value. Newton's iteration doubles the right bits of its inverse each time.
-        let inverse = (0..5).fold(step, |inverse, _| inverse.wrapping_mul(2u64.wrapping_sub(step.wrapping_mul(inverse))));
+        let inverse =
+            (0..5).fold(step, |inverse, _| inverse.wrapping_mul(2u64.wrapping_sub(step.wrapping_mul(inverse))));
         return (!stays_if_set && step % 2 == 1).then(|| terms.mul(distance, distance.like(inverse)));
     }
     let rises = (side == 0) == stays_if_set;
@@ -108,4 +126,3 @@ fn rounds(terms: &mut Terms, op: Op, side: usize, stays_if_set: bool, [first, bo
     let (if_set, if_clear) = if stays_if_set { (count, count.like(0)) } else { (count.like(0), count) };
     Some(terms.select(test, if_set, if_clear))
 }
-

@@ -79,7 +79,9 @@ impl Known {
         self.guards.push((value, bits));
         let mut pending = vec![(value, Facts::constant(bits, value.width()), DEPTH)];
         while let Some((value, facts, depth)) = pending.pop() {
-            let Some(facts) = self.facts(terms, value).intersect(facts).filter(|_| !value.is_constant()) else { continue };
+            let Some(facts) = self.facts(terms, value).intersect(facts).filter(|_| !value.is_constant()) else {
+                continue;
+            };
             let base = facts.plus(value.like(value.offset().wrapping_neg()).offset());
             let base = self.facts(terms, value.base()).intersect(base).unwrap_or(base);
             self.undo.push((value.base(), self.here.insert(value.base(), base)));
@@ -121,7 +123,10 @@ impl Known {
                 let (low, high) = if bits == 1 { (a, b) } else { (b, a) };
                 let gap = u64::from((bits == 1) == matches!(node.op, Op::Ult | Op::Slt));
                 let (least, most) = (self.facts(terms, low).min, self.facts(terms, high).max);
-                vec![(low, between(0, most.saturating_sub(gap))), (high, between(least.saturating_add(gap), mask(width)))]
+                vec![
+                    (low, between(0, most.saturating_sub(gap))),
+                    (high, between(least.saturating_add(gap), mask(width))),
+                ]
             }
             _ => Vec::new(),
         }

@@ -39,7 +39,9 @@ pub fn run(flow: &mut Flow) -> bool {
                     assigned.entry(piece).or_default().insert(block, vec![terms.extract(value, low, width)]);
                 }),
                 Action::Load { result, .. } => {
-                    let parts = pieces.map(|(piece, ..)| assigned.entry(piece).or_default().get(&block).map(|stored| stored[0]).ok_or(piece));
+                    let parts = pieces.map(|(piece, ..)| {
+                        assigned.entry(piece).or_default().get(&block).map(|stored| stored[0]).ok_or(piece)
+                    });
                     loads.push((block, result, parts.collect::<Vec<_>>()));
                 }
                 Action::Call { .. } => {}
@@ -47,12 +49,16 @@ pub fn run(flow: &mut Flow) -> bool {
             false
         });
     }
-    let mut open: Vec<(Piece, usize)> = loads.iter().flat_map(|(block, _, parts)| parts.iter().filter_map(|part| Some((part.err()?, *block)))).collect();
+    let mut open: Vec<(Piece, usize)> = loads
+        .iter()
+        .flat_map(|(block, _, parts)| parts.iter().filter_map(|part| Some((part.err()?, *block))))
+        .collect();
     open.sort_unstable();
     let (predecessors, mut entering) = (cfg::predecessors(&flow.blocks), FxHashMap::default());
     for reads in open.chunk_by(|a, b| a.0 == b.0) {
         let piece @ (object, start) = reads[0].0;
-        let byte = |offset: u64| u64::from(flow.declarations.objects[object].bytes.get(offset as usize).copied().unwrap_or(0));
+        let byte =
+            |offset: u64| u64::from(flow.declarations.objects[object].bytes.get(offset as usize).copied().unwrap_or(0));
         let bits = (start..ends[&piece]).rev().fold(0, |bits, offset| bits << 8 | byte(offset));
         let initial = Value::constant(bits, 8 * (ends[&piece] - start) as u8);
         let stores = assigned.entry(piece).or_default();
@@ -77,15 +83,20 @@ pub fn run(flow: &mut Flow) -> bool {
 /// Where each piece of the objects that can go ends.
 fn pieces(flow: &Flow, aliases: &Aliases) -> BTreeMap<Piece, u64> {
     let (mut spans, mut indexed) = (BTreeSet::new(), BTreeSet::new());
-    for access in flow.blocks.iter().flat_map(|block| &block.effects).filter_map(|effect| aliases.access(&effect.action)) {
-        let Some((object, offset)) = access.within.filter(|_| aliases.private_object(&access).is_some()) else { continue };
+    for access in
+        flow.blocks.iter().flat_map(|block| &block.effects).filter_map(|effect| aliases.access(&effect.action))
+    {
+        let Some((object, offset)) = access.within.filter(|_| aliases.private_object(&access).is_some()) else {
+            continue;
+        };
         match offset.as_constant().filter(|&start| start < flow.declarations.objects[object].size) {
             Some(start) => spans.insert((object, start, start + access.bytes)),
             None => indexed.insert(object),
         };
     }
     spans.retain(|(object, ..)| !indexed.contains(object));
-    let cuts: BTreeSet<Piece> = spans.iter().flat_map(|&(object, start, end)| [(object, start), (object, end)]).collect();
+    let cuts: BTreeSet<Piece> =
+        spans.iter().flat_map(|&(object, start, end)| [(object, start), (object, end)]).collect();
     let mut ends = BTreeMap::new();
     for &(object, start, end) in &spans {
         let inside = || cuts.range((object, start)..=(object, end));

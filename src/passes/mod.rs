@@ -63,22 +63,28 @@ fn optimise(flow: &mut Flow) {
     for _ in 0..SIMPLIFICATIONS {
         simplify_terms(flow);
         let is_cleaner = clean(flow);
-        let are_values_better = repeat(flow, &mut [
-            &mut conditions::run,
-            &mut widths::narrow,
-            &mut locals::run,
-            &mut accesses::run,
-            &mut counters::run,
-            &mut |flow| opaque::run(flow, &mut unproved),
-        ]);
+        let are_values_better = repeat(
+            flow,
+            &mut [
+                &mut conditions::run,
+                &mut widths::narrow,
+                &mut locals::run,
+                &mut accesses::run,
+                &mut counters::run,
+                &mut |flow| opaque::run(flow, &mut unproved),
+            ],
+        );
         let is_more_known = repeat_at_most(1, flow, &mut [&mut ranges::run]);
-        let is_graph_better = repeat(flow, &mut [
-            &mut switches::run,
-            &mut |flow| threading::run(flow, &mut trials) || tails::run(flow, &mut trials),
-            &mut selects::run,
-            &mut sinking::run,
-            &mut addends::recentre_phis,
-        ]);
+        let is_graph_better = repeat(
+            flow,
+            &mut [
+                &mut switches::run,
+                &mut |flow| threading::run(flow, &mut trials) || tails::run(flow, &mut trials),
+                &mut selects::run,
+                &mut sinking::run,
+                &mut addends::recentre_phis,
+            ],
+        );
         if !(is_cleaner || are_values_better || is_more_known || is_graph_better) {
             return;
         }

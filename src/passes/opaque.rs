@@ -25,7 +25,8 @@ pub fn run(flow: &mut Flow, unproved: &mut Unproved) -> bool {
         let Exit::Branch { condition, .. } = &mut flow.blocks[block].exit else { return };
         let (own, has_sharing) = top(&flow.terms, *condition);
         let is_related = |(guard, _): &(Value, u64)| top(&flow.terms, *guard).0.iter().any(|term| own.contains(term));
-        let mut question: Vec<(Value, u64)> = known.guards.iter().rev().take(GUARDS).copied().filter(is_related).collect();
+        let mut question: Vec<(Value, u64)> =
+            known.guards.iter().rev().take(GUARDS).copied().filter(is_related).collect();
         // A tree over distinct unknowns has no identity to find, beyond what its facts show.
         if !has_sharing && question.is_empty() {
             return;
@@ -51,7 +52,8 @@ fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
             has_sharing = true;
         } else {
             found.push(term);
-            pending.extend(terms.node(term).into_iter().flat_map(|node| node.iter().filter_map(|operand| operand.term())));
+            pending
+                .extend(terms.node(term).into_iter().flat_map(|node| node.iter().filter_map(|operand| operand.term())));
         }
     }
     (found, has_sharing)

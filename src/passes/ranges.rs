@@ -15,7 +15,9 @@ pub fn run(flow: &mut Flow) -> bool {
     let (mut substitution, mut changed) = (Substitution::default(), false);
     for phi in flow.blocks.iter_mut().flat_map(|block| &mut block.phis) {
         let old = flow.terms.facts(*phi);
-        if let Some(facts) = solution.get(&id(*phi)).and_then(|facts| facts.intersect(old)).filter(|&facts| facts != old) {
+        if let Some(facts) =
+            solution.get(&id(*phi)).and_then(|facts| facts.intersect(old)).filter(|&facts| facts != old)
+        {
             let new = successor(&mut flow.terms, *phi, facts);
             substitution.replace(std::mem::replace(phi, new), facts.as_constant().map_or(new, |bits| new.like(bits)));
             changed = true;
@@ -33,7 +35,9 @@ fn solve(flow: &mut Flow) -> Option<FxHashMap<TermId, Facts>> {
     for &term in &census.live {
         let Some(node) = flow.terms.node(term) else { continue };
         residents[census.get(flow.terms.value(term)).home].push(term);
-        for (own, other) in node.op.is_comparison().then(|| [(node[0], node[1]), (node[1], node[0])]).into_iter().flatten() {
+        for (own, other) in
+            node.op.is_comparison().then(|| [(node[0], node[1]), (node[1], node[0])]).into_iter().flatten()
+        {
             let bound = own.like(flow.terms.facts(other).max.wrapping_sub(own.offset()));
             let near = [u64::MAX, 0, 1].map(|distance| bound.plus(distance).offset());
             thresholds.entry(uncast(flow, own.base())).or_default().extend(near);
@@ -47,10 +51,13 @@ fn solve(flow: &mut Flow) -> Option<FxHashMap<TermId, Facts>> {
             Place::Block(block) => {
                 for &phi in &flow.blocks[block].phis {
                     let own = flow.terms.facts(phi);
-                    known.everywhere.insert(id(phi), arriving.get(&id(phi)).and_then(|facts| facts.intersect(own)).unwrap_or(own));
+                    known
+                        .everywhere
+                        .insert(id(phi), arriving.get(&id(phi)).and_then(|facts| facts.intersect(own)).unwrap_or(own));
                 }
                 for &term in &residents[block] {
-                    let facts = flow.terms.node(term).map(|node| node.facts(|operand| known.general(&flow.terms, operand)));
+                    let facts =
+                        flow.terms.node(term).map(|node| node.facts(|operand| known.general(&flow.terms, operand)));
                     known.everywhere.extend(facts.map(|facts| (term, facts)));
                 }
             }
@@ -68,7 +75,10 @@ fn solve(flow: &mut Flow) -> Option<FxHashMap<TermId, Facts>> {
             let (phi, assumed) = (flow.terms.value(term), arriving[&term]);
             if assumed.union(facts) != assumed {
                 let ends = thresholds.get(&phi).map_or(&[][..], Vec::as_slice);
-                carried.insert(term, if sweep < SWEEPS { widened(assumed, facts, ends) } else { Facts::unknown(phi.width()) });
+                carried.insert(
+                    term,
+                    if sweep < SWEEPS { widened(assumed, facts, ends) } else { Facts::unknown(phi.width()) },
+                );
                 is_stable = false;
             }
         }
@@ -91,8 +101,11 @@ fn widened(old: Facts, new: Facts, thresholds: &[u64]) -> Facts {
     let natural = [0, 1, mask(8), mask(31), mask(32), mask(width) >> 1, mask(width)];
     let ends = || thresholds.iter().copied().chain(natural).filter(|&end| end <= mask(width));
     let min = if both.min < old.min { ends().filter(|&end| end <= both.min).max().unwrap_or(0) } else { both.min };
-    let max = if both.max > old.max { ends().filter(|&end| end >= both.max).min().unwrap_or(both.max) } else { both.max };
+    let max =
+        if both.max > old.max { ends().filter(|&end| end >= both.max).min().unwrap_or(both.max) } else { both.max };
     // High bits would give way one sweep at a time; the range speaks for them.
     let low = !(u64::MAX << both.unknown_bits().trailing_zeros().min(63));
-    Facts::range(min, max, width).intersect(Facts::bits(both.zeros & low, both.ones & low, width)).unwrap_or(Facts::unknown(width))
+    Facts::range(min, max, width)
+        .intersect(Facts::bits(both.zeros & low, both.ones & low, width))
+        .unwrap_or(Facts::unknown(width))
 }

@@ -15,7 +15,8 @@ pub fn run(flow: &mut Flow) -> bool {
             let inputs: Vec<Value> = links.iter().map(|link| link.edge(&flow.blocks).inputs[position]).collect();
             let Some((node, varying, operands)) = common_operation(&flow.terms, &census, &inputs) else { continue };
             let narrow = successor(&mut flow.terms, phi, Facts::unknown(operands[0].width()));
-            let mut all: Vec<Value> = node.iter().map(|&operand| substitution.apply(&mut flow.terms, operand)).collect();
+            let mut all: Vec<Value> =
+                node.iter().map(|&operand| substitution.apply(&mut flow.terms, operand)).collect();
             all[varying] = narrow;
             flow.terms.origin = flow.terms.origin_of(inputs[0]);
             substitution.replace(phi, flow.terms.apply(node.op, node.width, &all));

@@ -49,7 +49,8 @@ fn unwrap_value(terms: &Terms, exit: &mut Exit<Value, Edge>) -> bool {
         *value = value.base();
         let Some(node) = terms.node(term) else { break };
         let (operand, constant) = (node[0], node.get(1).and_then(|second| second.as_constant()));
-        let fits = |factor: u64| terms.facts(operand).max.checked_mul(factor).is_some_and(|most| most <= mask(node.width));
+        let fits =
+            |factor: u64| terms.facts(operand).max.checked_mul(factor).is_some_and(|most| most <= mask(node.width));
         let inverse: &dyn Fn(u64) -> u64 = match (node.op, constant) {
             (Op::ZExt | Op::SExt, _) => &|case| case,
             (Op::Xor, Some(key)) => &move |case| case ^ key,
@@ -72,7 +73,8 @@ fn subject(terms: &Terms, exit: &Exit<Value, Edge>) -> Option<Value> {
     match exit {
         Exit::Switch { value, .. } => Some(*value),
         Exit::Branch { condition, .. } => {
-            let node = terms.node(condition.term()?).filter(|node| node.op.is_comparison() && condition.offset() == 0)?;
+            let node =
+                terms.node(condition.term()?).filter(|node| node.op.is_comparison() && condition.offset() == 0)?;
             (node[0].is_constant() != node[1].is_constant()).then(|| node[0].max(node[1]).base())
         }
         _ => None,
@@ -122,10 +124,15 @@ fn combined(flow: &Flow, tree: &[usize], value: Value) -> Option<Exit<Value, Edg
         }
     };
     let ends = starts.iter().skip(1).map(|next| next - 1).chain([facts.max]);
-    let spans: Vec<(u64, u64, &Edge)> = starts.iter().zip(ends).filter_map(|(&start, end)| Some((start, end, leave(start)?))).collect();
+    let spans: Vec<(u64, u64, &Edge)> =
+        starts.iter().zip(ends).filter_map(|(&start, end)| Some((start, end, leave(start)?))).collect();
     let default = spans.iter().max_by_key(|(start, end, _)| end - start)?.2;
     let others = spans.iter().filter(|(_, _, edge)| *edge != default);
     let cases = others.flat_map(|&(start, end, edge)| (start..=end).map(move |case| (case, edge.clone())));
     let cases: Vec<(u64, Edge)> = cases.take(operations + 1).collect();
-    (FEWEST_CASES..=operations).contains(&cases.len()).then(|| Exit::Switch { value, cases, default: Some(default.clone()) })
+    (FEWEST_CASES..=operations).contains(&cases.len()).then(|| Exit::Switch {
+        value,
+        cases,
+        default: Some(default.clone()),
+    })
 }

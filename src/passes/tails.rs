@@ -5,7 +5,9 @@
 use super::census::{Census, replace_uses, substitute, successor, uses};
 use super::cfg;
 use super::trial::Trials;
-use crate::ir::{Action, BlockId, Edge, Effect, Exit, Facts, Flow, FlowBlock, Node, Substitution, TermId, Terms, Value};
+use crate::ir::{
+    Action, BlockId, Edge, Effect, Exit, Facts, Flow, FlowBlock, Node, Substitution, TermId, Terms, Value,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -21,7 +23,8 @@ pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
 
 /// Gives all returns one block, so that what leads up to them can be merged.
 pub fn unify_returns(flow: &mut Flow) {
-    let returns: Vec<usize> = (0..flow.blocks.len()).filter(|&n| matches!(flow.blocks[n].exit, Exit::Return(_))).collect();
+    let returns: Vec<usize> =
+        (0..flow.blocks.len()).filter(|&n| matches!(flow.blocks[n].exit, Exit::Return(_))).collect();
     let [first, _, ..] = returns[..] else { return };
     let origin = flow.blocks[first].origin;
     flow.terms.origin = origin;
@@ -45,7 +48,8 @@ fn shape(effect: &Effect) -> (usize, Vec<u8>) {
 
 /// Effects that both arms of a branch begin with go before it.
 fn hoist_effects(flow: &mut Flow) -> bool {
-    let (predecessors, mut substitution, mut changed) = (cfg::predecessors(&flow.blocks), Substitution::default(), false);
+    let (predecessors, mut substitution, mut changed) =
+        (cfg::predecessors(&flow.blocks), Substitution::default(), false);
     for block in 0..flow.blocks.len() {
         let [first, second] = cfg::targets(&flow.blocks[block])[..] else { continue };
         if [first, second].iter().any(|&arm| predecessors[arm].len() > 1 || !flow.blocks[arm].phis.is_empty()) {
@@ -54,10 +58,17 @@ fn hoist_effects(flow: &mut Flow) -> bool {
         let mut count = 0;
         for (kept, dropped) in flow.blocks[first].effects.iter().zip(&flow.blocks[second].effects) {
             let mut is_same = |(a, b)| substitution.apply(&mut flow.terms, a) == substitution.apply(&mut flow.terms, b);
-            if shape(kept) != shape(dropped) || !kept.action.operands().into_iter().zip(dropped.action.operands()).all(&mut is_same) {
+            if shape(kept) != shape(dropped)
+                || !kept.action.operands().into_iter().zip(dropped.action.operands()).all(&mut is_same)
+            {
                 break;
             }
-            dropped.action.results().iter().zip(kept.action.results()).for_each(|(&old, &new)| substitution.replace(old, new));
+            dropped
+                .action
+                .results()
+                .iter()
+                .zip(kept.action.results())
+                .for_each(|(&old, &new)| substitution.replace(old, new));
             count += 1;
         }
         flow.blocks[second].effects.drain(..count);
@@ -133,7 +144,10 @@ impl Unifier<'_> {
             let op = |value: Value| value.term().map(|term| self.terms.node(term).map(|node| node.op));
             4 * usize::from(x == y || self.merged.contains_key(&Unifier::bases([x, y]).0)) + usize::from(op(x) == op(y))
         };
-        if a.op == b.op && a.op.is_commutative() && likeness(a[0], b[1]) + likeness(a[1], b[0]) > likeness(a[0], b[0]) + likeness(a[1], b[1]) {
+        if a.op == b.op
+            && a.op.is_commutative()
+            && likeness(a[0], b[1]) + likeness(a[1], b[0]) > likeness(a[0], b[0]) + likeness(a[1], b[1])
+        {
             b = Node::new(b.op, b.width, &[b[1], b[0]]);
         }
         (may && a.op == b.op && a.iter().zip(b.iter()).all(|(x, y)| x.width() == y.width())).then_some([a, b])
@@ -155,7 +169,8 @@ impl Unifier<'_> {
             }
             let (bases, addend) = Unifier::bases(pair);
             let merged = if let Some([a, b]) = self.opened(bases) {
-                let operands: Result<Vec<Value>, _> = a.iter().zip(b.iter()).map(|(&x, &y)| self.finished([x, y]).ok_or([x, y])).collect();
+                let operands: Result<Vec<Value>, _> =
+                    a.iter().zip(b.iter()).map(|(&x, &y)| self.finished([x, y]).ok_or([x, y])).collect();
                 let Ok(operands) = operands.inspect_err(|&missing| pending.push(missing)) else { continue };
                 self.terms.origin = self.terms.origin_of(bases[1]);
                 self.terms.apply(a.op, a.width, &operands)
@@ -177,7 +192,12 @@ fn merge(flow: &mut Flow, &(blocks, count): &Candidate) -> Option<usize> {
     let census = Census::of(flow);
     let [first, mut second] = blocks.map(|block| {
         let FlowBlock { effects, exit, origin, .. } = &flow.blocks[block];
-        FlowBlock { phis: Vec::new(), effects: effects[effects.len() - count..].to_vec(), exit: exit.clone(), origin: *origin }
+        FlowBlock {
+            phis: Vec::new(),
+            effects: effects[effects.len() - count..].to_vec(),
+            exit: exit.clone(),
+            origin: *origin,
+        }
     });
     let is_crossed = cfg::targets(&first) != cfg::targets(&second);
     if let (Exit::Branch { condition, taken, not_taken }, true) = (&mut second.exit, is_crossed) {
@@ -186,7 +206,8 @@ fn merge(flow: &mut Flow, &(blocks, count): &Candidate) -> Option<usize> {
     }
     let outline = |tail: &FlowBlock| tail.exit.clone().map(Value::width, |edge| edge.target);
     (outline(&first) == outline(&second)).then_some(())?;
-    let results = |tail: &FlowBlock| tail.effects.iter().flat_map(|effect| effect.action.results()).copied().collect::<Vec<_>>();
+    let results =
+        |tail: &FlowBlock| tail.effects.iter().flat_map(|effect| effect.action.results()).copied().collect::<Vec<_>>();
     let tails = [&first, &second];
     // Only a peeled round dominates its twin, and only its results can be read beyond it.
     results(&first).iter().all(|&result| census.get(result).last_use <= blocks[0]).then_some(())?;
@@ -207,7 +228,8 @@ fn merge(flow: &mut Flow, &(blocks, count): &Candidate) -> Option<usize> {
         *result = successor(unifier.terms, *result, Facts::unknown(result.width()));
         unifier.merged.extend(pairs.next().map(|(a, b)| ([a, b], *result)));
     }
-    let values: Vec<Value> = uses(&first).zip(uses(&second)).map(|(a, b)| unifier.unify([a, b])).collect::<Option<_>>()?;
+    let values: Vec<Value> =
+        uses(&first).zip(uses(&second)).map(|(a, b)| unifier.unify([a, b])).collect::<Option<_>>()?;
     let mut values = values.into_iter();
     replace_uses(&mut tail, |value| values.next().unwrap_or(value));
     tail.phis = unifier.phis.iter().map(|&(phi, _)| phi).collect();
@@ -222,4 +244,3 @@ fn merge(flow: &mut Flow, &(blocks, count): &Candidate) -> Option<usize> {
     flow.blocks.push(tail);
     Some(0)
 }
-

@@ -28,7 +28,11 @@ pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
 /// Replaces the phis of an edge's target by what the edge gives them.
 fn entering(flow: &Flow, link: Link) -> Substitution {
     let (edge, mut substitution) = (link.edge(&flow.blocks), Substitution::default());
-    flow.blocks[edge.target.0].phis.iter().zip(&edge.inputs).for_each(|(&phi, &input)| substitution.replace(phi, input));
+    flow.blocks[edge.target.0]
+        .phis
+        .iter()
+        .zip(&edge.inputs)
+        .for_each(|(&phi, &input)| substitution.replace(phi, input));
     substitution
 }
 
@@ -76,7 +80,9 @@ fn retarget_edges(flow: &mut Flow) -> bool {
             continue;
         }
         for (link, bits) in links {
-            let Some(mut onward) = bits.and_then(|bits| edge_for(&flow.blocks[block].exit, bits)).cloned() else { continue };
+            let Some(mut onward) = bits.and_then(|bits| edge_for(&flow.blocks[block].exit, bits)).cloned() else {
+                continue;
+            };
             let (mut substitution, mut is_free) = (entering(flow, link), true);
             for input in onward.inputs.iter_mut().filter(|input| census.get(**input).home == block) {
                 let new = substitution.apply(&mut flow.terms, *input);
@@ -97,7 +103,8 @@ fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
     let mut assigned = vec![(*block, original.phis.clone())];
     for &(link, bits) in links {
         let mut substitution = Substitution::default();
-        let phis: Vec<Value> = original.phis.iter().map(|&phi| successor(&mut flow.terms, phi, Facts::unknown(phi.width()))).collect();
+        let phis: Vec<Value> =
+            original.phis.iter().map(|&phi| successor(&mut flow.terms, phi, Facts::unknown(phi.width()))).collect();
         original.phis.iter().zip(&phis).for_each(|(&old, &new)| substitution.replace(old, new));
         // The block may be its own predecessor, so its exit is read afresh.
         let exit = match bits {
@@ -111,7 +118,8 @@ fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
         assigned.push((target.0, phis));
     }
     let (count, numbers) = (cfg.predecessors.len(), cfg::order(flow));
-    let assigned: FxHashMap<usize, Vec<Value>> = assigned.into_iter().filter_map(|(old, phis)| Some((numbers[old]?, phis))).collect();
+    let assigned: FxHashMap<usize, Vec<Value>> =
+        assigned.into_iter().filter_map(|(old, phis)| Some((numbers[old]?, phis))).collect();
     // The new phis' inputs are right as they are, so uses are counted before those are added.
     let lengths: Vec<usize> = flow.blocks.iter().map(|block| block.phis.len()).collect();
     let entries = variables::construct(flow, &cfg::predecessors(&flow.blocks), &assigned);
@@ -122,8 +130,12 @@ fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
             original.phis.iter().zip(&entries[reader]).for_each(|(&old, &new)| substitution.replace(old, new));
             substitution
         });
-        let added: Vec<Vec<Value>> =
-            flow.blocks[reader].exit.edges_mut().into_iter().map(|edge| edge.inputs.split_off(lengths[edge.target.0])).collect();
+        let added: Vec<Vec<Value>> = flow.blocks[reader]
+            .exit
+            .edges_mut()
+            .into_iter()
+            .map(|edge| edge.inputs.split_off(lengths[edge.target.0]))
+            .collect();
         replace_uses(&mut flow.blocks[reader], |value| substitution.apply(&mut flow.terms, value));
         flow.blocks[reader].exit.edges_mut().into_iter().zip(added).for_each(|(edge, added)| edge.inputs.extend(added));
     }

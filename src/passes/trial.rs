@@ -44,7 +44,8 @@ impl Trials {
                     cfg::order(flow);
                     super::clean(flow);
                     let after = Cfg::of(flow);
-                    let is_shaped = after.loops() <= cfg.loops() + more_loops && (after.is_reducible || !cfg.is_reducible);
+                    let is_shaped =
+                        after.loops() <= cfg.loops() + more_loops && (after.is_reducible || !cfg.is_reducible);
                     if is_shaped && (after.loops() < cfg.loops() || size(flow) < before) {
                         changed = true;
                         continue 'search;

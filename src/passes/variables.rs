@@ -17,9 +17,15 @@ enum Version {
 ///
 /// Returns their values at the start of each block, or none where no assignment reaches it. A path with no assignment
 /// must not lead to a read. Blocks must be in reverse post-order.
-pub fn construct(flow: &mut Flow, predecessors: &[Vec<Link>], assigned: &FxHashMap<usize, Vec<Value>>) -> Vec<Vec<Value>> {
+pub fn construct(
+    flow: &mut Flow,
+    predecessors: &[Vec<Link>],
+    assigned: &FxHashMap<usize, Vec<Value>>,
+) -> Vec<Vec<Value>> {
     let mut versions = vec![Version::Unset; flow.blocks.len()];
-    let leaving = |versions: &[Version], block| if assigned.contains_key(&block) { Version::Assigned(block) } else { versions[block] };
+    let leaving = |versions: &[Version], block| {
+        if assigned.contains_key(&block) { Version::Assigned(block) } else { versions[block] }
+    };
     let mut is_stable = false;
     while !std::mem::replace(&mut is_stable, true) {
         for (block, links) in predecessors.iter().enumerate() {

@@ -34,7 +34,8 @@ fn demands(flow: &Flow, phis: &FxHashMap<TermId, (usize, Vec<Value>)>) -> FxHash
             // Whole bytes at a time, or a rotation in a loop would go round once for each bit.
             let is_regrown = *all != 0 && phis.contains_key(&term);
             if bits & !*all != 0 {
-                *all |= if is_regrown { mask(container(64 - bits.leading_zeros() as u8).min(value.width())) } else { bits };
+                *all |=
+                    if is_regrown { mask(container(64 - bits.leading_zeros() as u8).min(value.width())) } else { bits };
                 pending.insert(term);
             }
         }
@@ -42,9 +43,12 @@ fn demands(flow: &Flow, phis: &FxHashMap<TermId, (usize, Vec<Value>)>) -> FxHash
         let wanted = demanded[&term];
         if let Some(node) = flow.terms.node(term) {
             // Only constants can be relied on: the bits of anything else may be about to change.
-            let certain = |value: &Value| value.as_constant().map_or(Facts::unknown(value.width()), |_| flow.terms.facts(*value));
+            let certain =
+                |value: &Value| value.as_constant().map_or(Facts::unknown(value.width()), |_| flow.terms.facts(*value));
             let facts: Vec<Facts> = node.iter().map(certain).collect();
-            asked.extend((0..node.len()).map(|index| (node[index], demanded_bits(node.op, node.width, wanted, &facts, index))));
+            asked.extend(
+                (0..node.len()).map(|index| (node[index], demanded_bits(node.op, node.width, wanted, &facts, index))),
+            );
         } else if let Some((_, inputs)) = phis.get(&term) {
             asked.extend(inputs.iter().map(|&input| (input, wanted)));
         }
@@ -61,14 +65,19 @@ fn source_widths(terms: &Terms, phis: &FxHashMap<TermId, (usize, Vec<Value>)>) -
             match (input.as_constant(), terms.as_op(input, Op::ZExt)) {
                 (Some(bits), _) => pending.push((phi, container((64 - bits.leading_zeros() as u8).max(1)))),
                 (_, Some(node)) => pending.push((phi, container(node[0].width()))),
-                _ if input.offset() == 0 && phis.contains_key(&id(input)) => users.entry(id(input)).or_default().push(phi),
+                _ if input.offset() == 0 && phis.contains_key(&id(input)) => {
+                    users.entry(id(input)).or_default().push(phi)
+                }
                 _ => pending.push((phi, input.width())),
             }
         }
         constants.extend(inputs.iter().all(|input| input.is_constant()).then_some(phi));
     }
     // A choice of small constants says nothing of the variable's width, unless it is a truth value.
-    pending.iter_mut().filter(|(phi, width)| *width > 1 && constants.contains(phi)).for_each(|(_, width)| *width = (*width).max(32));
+    pending
+        .iter_mut()
+        .filter(|(phi, width)| *width > 1 && constants.contains(phi))
+        .for_each(|(_, width)| *width = (*width).max(32));
     while let Some((phi, width)) = pending.pop() {
         if widths[&phi] < width {
             widths.insert(phi, width);
@@ -147,17 +156,21 @@ pub fn join(flow: &mut Flow) -> bool {
         let runs = all.chunk_by(|a, b| block_of(a) == block_of(b)).filter(|run| run.len() > 1);
         let runs: Vec<(usize, &[Value])> = runs.filter_map(|run| Some((block_of(&run[0])?, run))).collect();
         for (block, run) in runs {
-            let is_free = |(index, piece): (usize, &Value)| phis.contains_key(&id(*piece)) && !run[..index].contains(piece);
+            let is_free =
+                |(index, piece): (usize, &Value)| phis.contains_key(&id(*piece)) && !run[..index].contains(piece);
             if !run.iter().enumerate().all(is_free) {
                 continue;
             }
             let terms = &mut flow.terms;
             terms.origin = terms.origin_of(value);
-            let joined = |edge: usize| run.iter().rev().map(|&piece| phis[&id(piece)].1[edge]).reduce(|low, high| terms.concat(high, low));
+            let joined = |edge: usize| {
+                run.iter().rev().map(|&piece| phis[&id(piece)].1[edge]).reduce(|low, high| terms.concat(high, low))
+            };
             let inputs: Vec<Value> = (0..predecessors[block].len()).filter_map(joined).collect();
             let is_whole = |&input: &Value| {
                 let parts = pieces(terms, input);
-                parts.len() < run.len() || parts.iter().all(|part| part.term().is_some_and(|term| phis.contains_key(&term)))
+                parts.len() < run.len()
+                    || parts.iter().all(|part| part.term().is_some_and(|term| phis.contains_key(&term)))
             };
             if !inputs.iter().filter(|input| !input.is_constant()).any(is_whole) && !inputs.iter().all(is_whole) {
                 continue;
@@ -170,7 +183,10 @@ pub fn join(flow: &mut Flow) -> bool {
             }
             pending.extend(inputs.iter().copied().filter(|&input| terms.as_op(input, Op::Concat).is_some()).map(entry));
             flow.blocks[block].phis.push(whole);
-            predecessors[block].iter().zip(inputs).for_each(|(link, input)| link.edge_mut(&mut flow.blocks).inputs.push(input));
+            predecessors[block]
+                .iter()
+                .zip(inputs)
+                .for_each(|(link, input)| link.edge_mut(&mut flow.blocks).inputs.push(input));
             changed = true;
         }
     }

@@ -14,7 +14,8 @@ pub fn flow_of(function: &Function) -> Flow {
     let mut symbol = |operand| terms.symbol(Facts::unknown(function.width(operand)));
     let declared = &function.declarations;
     let parameters: Vec<Value> = (0..declared.parameters.len()).map(Operand::Parameter).map(&mut symbol).collect();
-    let objects: Vec<Value> = (0..declared.objects.len()).map(|n| symbol(Operand::Object(crate::ir::ObjectId(n)))).collect();
+    let objects: Vec<Value> =
+        (0..declared.objects.len()).map(|n| symbol(Operand::Object(crate::ir::ObjectId(n)))).collect();
     let mut results = vec![Vec::new(); function.instructions.len()];
     let value = |results: &[Vec<Value>], operand| match operand {
         Operand::Constant { bits, width } => Value::constant(bits, width),
@@ -28,13 +29,15 @@ pub fn flow_of(function: &Function) -> Flow {
         for id in &block.instructions {
             let instruction = &function.instructions[id.0];
             terms.origin = instruction.origin;
-            let operands = || instruction.kind.operands().into_iter().map(|operand| value(&results, operand)).collect::<Vec<_>>();
+            let operands =
+                || instruction.kind.operands().into_iter().map(|operand| value(&results, operand)).collect::<Vec<_>>();
             let mut symbol = |width| terms.symbol(Facts::unknown(width));
             let action = match instruction.kind {
                 Kind::Load { .. } => Some(Action::Load { result: symbol(instruction.width), address: operands()[0] }),
                 Kind::Store { .. } => Some(Action::Store { address: operands()[0], value: operands()[1] }),
                 Kind::Call { callee, .. } => {
-                    let widths = declared.callees[callee.0].results.iter().map(|scalar| scalar.width(declared.pointer_width));
+                    let widths =
+                        declared.callees[callee.0].results.iter().map(|scalar| scalar.width(declared.pointer_width));
                     Some(Action::Call { callee, arguments: operands(), results: widths.map(&mut symbol).collect() })
                 }
                 _ => None,
@@ -51,13 +54,22 @@ pub fn flow_of(function: &Function) -> Flow {
     }
     let blocks = contents.into_iter().zip(&function.blocks).enumerate().map(|(from, ((phis, effects), block))| {
         let edge = |target: BlockId| {
-            let inputs = function.blocks[target.0].instructions.iter().filter_map(|id| match &function.instructions[id.0].kind {
-                Kind::Phi(inputs) => inputs.iter().find(|(source, _)| source.0 == from).map(|&(_, input)| value(&results, input)),
-                _ => None,
+            let inputs = function.blocks[target.0].instructions.iter().filter_map(|id| {
+                match &function.instructions[id.0].kind {
+                    Kind::Phi(inputs) => {
+                        inputs.iter().find(|(source, _)| source.0 == from).map(|&(_, input)| value(&results, input))
+                    }
+                    _ => None,
+                }
             });
             Edge { target, inputs: inputs.collect() }
         };
-        FlowBlock { phis, effects, exit: block.exit.clone().map(|operand| value(&results, operand), edge), origin: block.origin }
+        FlowBlock {
+            phis,
+            effects,
+            exit: block.exit.clone().map(|operand| value(&results, operand), edge),
+            origin: block.origin,
+        }
     });
     let blocks = blocks.collect();
     Flow { declarations: declared.clone(), terms, parameters, objects, blocks }

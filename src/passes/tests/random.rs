@@ -1,8 +1,8 @@
 //! Seeded random functions, shaped as the explorer leaves them: every variable is a phi of every block.
 
 use crate::ir::{
-    Action, BlockId, Callee, CalleeId, Declarations, Edge, Effect, Environment, Exit, Facts, Flow, FlowBlock, Object, Op,
-    Parameter, Scalar, Storage, Target, TermId, Terms, Value, interpret, mask, verify,
+    Action, BlockId, Callee, CalleeId, Declarations, Edge, Effect, Environment, Exit, Facts, Flow, FlowBlock, Object,
+    Op, Parameter, Scalar, Storage, Target, TermId, Terms, Value, interpret, mask, verify,
 };
 use fastrand::Rng;
 use std::collections::BTreeMap;
@@ -23,7 +23,13 @@ struct Generator {
 pub fn function(seed: u64) -> Flow {
     let (mut terms, word) = (Terms::default(), Scalar::Integer { width: WIDTH, signed: false });
     let parameter = |name: &str, scalar| Parameter { name: name.into(), scalar };
-    let local = |name: &str, offset| Object { name: name.into(), storage: Storage::Local { offset }, size: SIZE, bytes: vec![], pointers: vec![] };
+    let local = |name: &str, offset| Object {
+        name: name.into(),
+        storage: Storage::Local { offset },
+        size: SIZE,
+        bytes: vec![],
+        pointers: vec![],
+    };
     let declarations = Declarations {
         name: format!("f{seed}"),
         address: 0x1000,
@@ -31,12 +37,20 @@ pub fn function(seed: u64) -> Flow {
         parameters: vec![parameter("a", word), parameter("b", word), parameter("p", Scalar::Pointer)],
         result: Some(word),
         objects: vec![local("fixed", -0x40), local("indexed", -0x80)],
-        callees: vec![Callee { name: "note".into(), target: Target::Import, parameters: vec![word], variadic: false, results: vec![word] }],
+        callees: vec![Callee {
+            name: "note".into(),
+            target: Target::Import,
+            parameters: vec![word],
+            variadic: false,
+            results: vec![word],
+        }],
     };
     let [a, b, p, fixed, indexed] = [WIDTH, WIDTH, 64, 64, 64].map(|width| terms.symbol(Facts::unknown(width)));
     let entry = FlowBlock { phis: vec![], effects: vec![], exit: Exit::Trap, origin: 0x1000 };
-    let flow = Flow { declarations, terms, parameters: vec![a, b, p], objects: vec![fixed, indexed], blocks: vec![entry] };
-    let mut generator = Generator { random: Rng::with_seed(seed), flow, variables: vec![a, b, a.like(0), a.like(1), b], block: 0 };
+    let flow =
+        Flow { declarations, terms, parameters: vec![a, b, p], objects: vec![fixed, indexed], blocks: vec![entry] };
+    let mut generator =
+        Generator { random: Rng::with_seed(seed), flow, variables: vec![a, b, a.like(0), a.like(1), b], block: 0 };
     generator.statements(3);
     generator.finish();
     generator.flow
@@ -78,7 +92,29 @@ impl Generator {
             5 | 6 => {
                 let width = [8, 16, 24, 32, random.u8(2..WIDTH)][random.usize(..5)];
                 let [a, b, c] = [a, b, c].map(|value| terms.extract(value, random.u8(..=WIDTH - width), width));
-                let ops = [Add, Sub, Mul, UMulHigh, SMulHigh, Shl, LShr, AShr, RotL, RotR, Not, Neg, PopCount, LeadingZeros, TrailingZeros, ByteSwap, URemWide, SDivWide, SRem, UDiv, Slt];
+                let ops = [
+                    Add,
+                    Sub,
+                    Mul,
+                    UMulHigh,
+                    SMulHigh,
+                    Shl,
+                    LShr,
+                    AShr,
+                    RotL,
+                    RotR,
+                    Not,
+                    Neg,
+                    PopCount,
+                    LeadingZeros,
+                    TrailingZeros,
+                    ByteSwap,
+                    URemWide,
+                    SDivWide,
+                    SRem,
+                    UDiv,
+                    Slt,
+                ];
                 let op = random.choice(ops).filter(|&op| op != ByteSwap || width % 8 == 0).unwrap_or(Xor);
                 let b = match op {
                     Shl | LShr | AShr => terms.and(b, b.like(63)),
@@ -131,7 +167,8 @@ impl Generator {
     /// Goes on in a new block unless the condition holds.
     fn leave_if(&mut self, condition: Value, target: usize) {
         let next = self.new_block();
-        self.flow.blocks[self.block].exit = Exit::Branch { condition, taken: self.edge(target), not_taken: self.edge(next) };
+        self.flow.blocks[self.block].exit =
+            Exit::Branch { condition, taken: self.edge(target), not_taken: self.edge(next) };
         self.enter(next);
     }
 
@@ -221,7 +258,14 @@ impl Generator {
         let (header, body) = (self.new_block(), self.random.fork());
         let round = |generator: &mut Generator| {
             let (counter, end) = (generator.variables[count], generator.variables[count + 1]);
-            let (op, a, b) = [(Op::Eq, counter, end), (Op::Eq, counter, end), (Op::Ule, end, counter), (Op::Sle, counter, end), (Op::Slt, end, counter), (Op::Slt, counter, end)][style];
+            let (op, a, b) = [
+                (Op::Eq, counter, end),
+                (Op::Eq, counter, end),
+                (Op::Ule, end, counter),
+                (Op::Sle, counter, end),
+                (Op::Slt, end, counter),
+                (Op::Slt, counter, end),
+            ][style];
             let is_done = generator.flow.terms.binary(op, a, b);
             generator.leave_if(is_done, done);
             let own = std::mem::replace(&mut generator.random, body.clone());
@@ -266,7 +310,11 @@ impl Environment for World {
     }
 
     fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
-        Some((0..bytes.into()).rev().fold(0, |bits, n: u64| bits << 8 | u64::from(*self.bytes.get(&(address + n)).unwrap_or(&0))))
+        Some(
+            (0..bytes.into())
+                .rev()
+                .fold(0, |bits, n: u64| bits << 8 | u64::from(*self.bytes.get(&(address + n)).unwrap_or(&0))),
+        )
     }
 
     fn store(&mut self, address: u64, bytes: u8, value: u64) -> Option<()> {
@@ -285,8 +333,13 @@ impl Environment for World {
 pub fn run(flow: &Flow, arguments: [u64; 3]) -> (u64, World) {
     let (mut world, mut block) = (World::new(), &flow.blocks[0]);
     let addresses = flow.declarations.objects.iter().map(|object| object.storage.address(&world));
-    let mut symbols: BTreeMap<Option<TermId>, u64> =
-        flow.parameters.iter().zip(arguments).chain(flow.objects.iter().zip(addresses)).map(|(symbol, bits)| (symbol.term(), bits)).collect();
+    let mut symbols: BTreeMap<Option<TermId>, u64> = flow
+        .parameters
+        .iter()
+        .zip(arguments)
+        .chain(flow.objects.iter().zip(addresses))
+        .map(|(symbol, bits)| (symbol.term(), bits))
+        .collect();
     let get = |symbols: &BTreeMap<_, u64>, value| flow.terms.evaluate(value, |symbol| symbols[&symbol.term()]);
     loop {
         for Effect { action, .. } in &block.effects {
@@ -328,7 +381,9 @@ fn passes_keep_behaviour() {
     let from: u64 = std::env::var("FROM").map_or(0, |s| s.parse().unwrap());
     for seed in from..from + count {
         let (mut flow, mut random) = (function(seed), Rng::with_seed(seed));
-        if std::env::var("FROM").is_ok() { eprintln!("seed {seed}"); }
+        if std::env::var("FROM").is_ok() {
+            eprintln!("seed {seed}");
+        }
         let finished = crate::passes::finish(flow.clone(), &image).0;
         verify(&finished).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{finished}"));
         order(&mut flow);
@@ -339,7 +394,11 @@ fn passes_keep_behaviour() {
             let mut world = World::new();
             let result = interpret(&finished, &arguments, &mut world, 1_000_000);
             let (expected, seen) = run(&flow, arguments);
-            assert_eq!((result, visible(world)), (Ok(Some(expected)), seen), "seed {seed} on {arguments:x?}\n{finished}");
+            assert_eq!(
+                (result, visible(world)),
+                (Ok(Some(expected)), seen),
+                "seed {seed} on {arguments:x?}\n{finished}"
+            );
         }
     }
 }
