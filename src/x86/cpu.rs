@@ -42,6 +42,11 @@ impl Slot {
         Slot(FIRST_XMM + 2 * number + half)
     }
 
+    /// Of a vector register's low half.
+    pub(super) const fn upper_half(self) -> Slot {
+        Slot(self.0 + 1)
+    }
+
     pub(super) const fn flag(flag: Flag) -> Slot {
         Slot(FIRST_STATUS_FLAG + flag as u8)
     }

@@ -6,12 +6,15 @@ mod cpu;
 mod decimal;
 mod decode;
 mod flags;
+mod lanes;
 mod operands;
 mod shifts;
 mod stack;
 mod step;
 mod strings;
 mod system;
+#[cfg(test)]
+mod tests;
 mod transfers;
 mod vector;
 
@@ -34,7 +37,7 @@ pub trait Machine {
     /// `width` is 8, 16, 32 or 64 bits.
     fn load(&mut self, address: Value, width: u8) -> Result<Value, Interrupted>;
     fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted>;
-    /// Which way a one-bit condition goes: for conditional jumps, `loop` and `rep`.
+    /// Which way a one-bit condition that is not constant goes: for conditional jumps, `loop` and `rep`.
     fn decide(&mut self, condition: Value) -> Result<bool, Interrupted>;
     fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted>;
 }
