@@ -161,7 +161,7 @@ fn decode_fully(bytes: &[u8], address: u64, bits: u8) -> iced_x86::Instruction {
 fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
     use Mnemonic::*;
     match decoded.mnemonic() {
-        INVALID => Handler::Unsupported,
+        INVALID | Insb | Insw | Insd | Outsb | Outsw | Outsd => Handler::Unsupported,
         Nop | Reservednop | Endbr32 | Endbr64 | Pause | Lfence | Mfence | Sfence | Wait | Vzeroupper => Handler::Nop,
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => Handler::Nop,
         // With no shadow stack, reading its pointer does nothing.

@@ -7,7 +7,7 @@ use crate::ir::{Facts, Intrinsic, Terms, Value, mask};
 use crate::x86::flags::Flag;
 use crate::x86::{Control, Cpu, Interrupted, Machine, Slot, decode, step};
 use fastrand::Rng;
-use iced_x86::{Code, CpuidFeature, Decoder, FlowControl, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{Code, CodeSize, CpuidFeature, Decoder, FlowControl, Mnemonic, OpKind, Register, RflagsBits};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -130,6 +130,9 @@ fn is_comparable(decoded: &iced_x86::Instruction, bytes: &[u8]) -> bool {
     });
     let differs_by_vendor = decoded.flow_control() != FlowControl::Next && bytes.contains(&0x66)
         || decoded.is_string_instruction() && bytes.contains(&0x67)
+        || decoded.is_loopcc() && (bytes.contains(&0xf2) || bytes.contains(&0xf3))
+        || decoded.code_size() == CodeSize::Code32 && matches!(bytes, [0xc4, _, 0x80.., ..])
+        || decoded.mnemonic() == Mnemonic::Pause && bytes.len() > 2
         || decoded.mnemonic() == Mnemonic::Reservednop;
     let has_base = matches!(decoded.segment_prefix(), Register::FS | Register::GS | Register::CS);
     is_present && !differs_by_vendor && !has_base && !decoded.has_lock_prefix() && !decoded.is_invalid()
@@ -189,6 +192,12 @@ fn random_state(rng: &mut Rng, bits: u8, bytes: &[u8]) -> State {
         };
         state.write(at, size, state.read(at, size).wrapping_add(wanted).wrapping_sub(address_in(&state, decoded)));
     }
+    if decoded.mnemonic() == Mnemonic::Enter {
+        // The CPU checks that the new top of the stack is writable.
+        state.write(CODE + offsets.immediate_offset() as u64, 2, rng.u64(..0x1000));
+        // Processors differ in the order of their stores, which shows when the two frames overlap.
+        state.write(home(Register::RBP), 8, END);
+    }
     if matches!(decoded.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64) {
         let at = CODE + offsets.immediate_offset() as u64;
         state.write(at, offsets.immediate_size() as u8, TAKEN - decoded.next_ip());
@@ -200,12 +209,14 @@ fn random_state(rng: &mut Rng, bits: u8, bytes: &[u8]) -> State {
 fn undefined_flags(bits: u8, state: &State) -> Option<u64> {
     use Mnemonic::*;
     let decoded = Decoder::new(bits.into(), &state.0, 0).decode();
-    let size = if decoded.op0_kind() == OpKind::Memory { decoded.memory_size().size() } else { decoded.op0_register().size() };
+    let size =
+        if decoded.op0_kind() == OpKind::Memory { decoded.memory_size().size() } else { decoded.op0_register().size() };
     let mut undefined = decoded.rflags_undefined();
     let name = decoded.mnemonic();
     if matches!(name, Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr | Shld | Shrd) {
         let last = decoded.op_count() - 1;
-        let count = decoded.try_immediate(last).unwrap_or(state.read(REGISTERS + 8, 1)) & if size == 8 { 63 } else { 31 };
+        let count =
+            decoded.try_immediate(last).unwrap_or(state.read(REGISTERS + 8, 1)) & if size == 8 { 63 } else { 31 };
         let width = 8 * size as u64;
         let is_rotation = matches!(name, Rol | Ror | Rcl | Rcr);
         if matches!(name, Shld | Shrd) && count > width {
@@ -243,7 +254,11 @@ fn compare_with_cpu(bits: u8) -> BTreeSet<String> {
             let mut tries = (0..OPERANDS_TRIED).map(|_| random_state(&mut rng, bits, &bytes));
             let found = tries.find(|state| predict(bits, state, None).is_some());
             // An unsupported opcode is given up sooner.
-            *attempts += if found.is_some() || super::run(bits, &bytes, false).last != Ok(Control::Unsupported) { 1 } else { CASES_PER_OPCODE / 4 };
+            *attempts += if found.is_some() || super::run(bits, &bytes, false).last != Ok(Control::Unsupported) {
+                1
+            } else {
+                CASES_PER_OPCODE / 4
+            };
             states.extend(found);
         }
     }
@@ -254,7 +269,8 @@ fn compare_with_cpu(bits: u8) -> BTreeSet<String> {
         let decoded = Decoder::new(bits.into(), &state.0, 0).decode();
         compared.insert(format!("{:?}", decoded.mnemonic()).to_lowercase());
         for (mode, chooser) in [("constants", None), ("symbols", Some(&mut rng))] {
-            if let Some(difference) = first_difference(state, &real, predict(bits, state, chooser).as_ref(), undefined) {
+            if let Some(difference) = first_difference(state, &real, predict(bits, state, chooser).as_ref(), undefined)
+            {
                 let instruction = decode(&state.0, CODE, bits);
                 let failure = format!("{} {:02x?} on {mode}: {difference}", instruction.text(), instruction.bytes());
                 failures.entry(decoded.code()).or_insert(failure);
