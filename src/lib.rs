@@ -1,6 +1,7 @@
 //! A devirtualizer for x86 binaries.
 
 mod emit;
+mod emulate;
 mod error;
 mod explore;
 mod hex;
@@ -14,6 +15,7 @@ mod report;
 mod scan;
 mod share;
 mod simplify;
+mod startup;
 mod types;
 mod x86;
 

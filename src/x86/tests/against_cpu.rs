@@ -131,7 +131,7 @@ fn is_comparable(decoded: &iced_x86::Instruction, bytes: &[u8]) -> bool {
     let differs_by_vendor = decoded.flow_control() != FlowControl::Next && bytes.contains(&0x66)
         || decoded.is_string_instruction() && bytes.contains(&0x67)
         || decoded.is_loopcc() && (bytes.contains(&0xf2) || bytes.contains(&0xf3))
-        || decoded.code_size() == CodeSize::Code32 && matches!(bytes, [0xc4, _, 0x80.., ..])
+        || decoded.code_size() == CodeSize::Code32 && matches!(bytes, [0xc4, _, 0x80..=0xff, ..])
         || decoded.mnemonic() == Mnemonic::Pause && bytes.len() > 2
         || decoded.mnemonic() == Mnemonic::Reservednop;
     let has_base = matches!(decoded.segment_prefix(), Register::FS | Register::GS | Register::CS);

@@ -1,0 +1,136 @@
+//! Runs a program from its beginning until it reaches a function, to learn the memory that the function finds.
+
+#[cfg(test)]
+mod tests;
+
+pub use crate::emulate::fixed_cpu;
+
+use crate::emulate::{Halt, Process, model};
+use crate::image::Segment;
+use crate::ir::Intrinsic;
+use crate::x86::Slot;
+use crate::{Format, Image};
+use std::ops::Range;
+
+const PROGRAM_NAME: &str = "program";
+const EXITS: [&str; 7] = ["exit", "_exit", "_Exit", "abort", "ExitProcess", "TerminateProcess", "__stack_chk_fail"];
+const DLL_PROCESS_ATTACH: u64 = 1;
+
+/// The state that start-up left.
+pub struct Started {
+    /// The file's memory as it then is, and a segment named `heap`.
+    pub image: Image,
+    /// What start-up wrote of that memory: sorted, and no two ranges touch.
+    pub written: Vec<Range<u64>>,
+    /// Why it stopped before it reached the function, to follow "start-up stopped early: ".
+    pub early_stop: Option<String>,
+    pub steps: u64,
+}
+
+/// `argv` comes after the program's name, and `steps` bounds the instructions run.
+pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
+    let mut process = Process::new(image);
+    process.emulator.add_breakpoint(target);
+    let (places, imports) = (process.places.clone(), image.clone());
+    process.restart(Box::new(move |page, _| {
+        // Imported variables start as zero.
+        [&places.stack, &places.thread, &places.heap].iter().any(|area| area.contains(&page))
+            || imports.import_at(page).is_some()
+    }));
+    let arguments: Vec<&str> = [PROGRAM_NAME].into_iter().chain(argv.iter().map(String::as_str)).collect();
+    let early_stop = match process.set_program_arguments(&arguments) {
+        Some(main_arguments) => run_to_target(&mut process, image, &main_arguments, steps).err(),
+        None => Some("its arguments do not fit in memory".to_owned()),
+    };
+
+    let mut image = image.clone();
+    let heap = process.places.heap.start..process.places.heap.start + process.heap_used();
+    image.map(Segment { name: "heap".to_owned(), range: heap, writable: true, executable: true });
+    let (stack, mut written) = (process.places.stack.clone(), Vec::<Range<u64>>::new());
+    for (address, bytes) in process.memory().written(&stack) {
+        let end = address + image.patch(address, bytes) as u64;
+        match written.last_mut() {
+            Some(last) if last.end == address => last.end = end,
+            _ => written.extend((end > address).then_some(address..end)),
+        }
+    }
+    Started { image, written, early_stop, steps: process.emulator.steps }
+}
+
+/// Sets going what the system's loader would.
+fn begin(process: &mut Process, image: &Image, main_arguments: &[u64]) -> Option<()> {
+    if let (Format::Elf, Some(entry)) = (image.format(), image.entry()) {
+        // The C library runs the initialisers.
+        return enter_as_linux_does(process, entry, main_arguments);
+    }
+    let attach = [image.base(), DLL_PROCESS_ATTACH, 0];
+    let arguments = if image.format() == Format::Pe { &attach } else { main_arguments };
+    process.schedule(image.entry().map(|entry| (entry, arguments.to_vec())).into_iter());
+    process.schedule_initialisers(arguments);
+    process.emulator.jump(process.places.exit);
+    Some(())
+}
+
+/// The stack holds `argc`, the arguments, an empty environment and the auxiliary vector.
+fn enter_as_linux_does(process: &mut Process, entry: u64, main_arguments: &[u64]) -> Option<()> {
+    const PAGE_SIZE: u64 = 6;
+    const RANDOM_BYTES: u64 = 25;
+    let (count, list, word) = (main_arguments[0], main_arguments[1], process.word());
+    let mut words = vec![count];
+    for index in 0..count + 2 {
+        words.push(process.load_word(list + index * word)?);
+    }
+    words.extend([PAGE_SIZE, crate::emulate::PAGE_SIZE as u64, RANDOM_BYTES, list, 0, 0]);
+    let top = (process.places.stack_top() - word * words.len() as u64) & !15;
+    process.emulator.set(Slot::SP, top);
+    process.emulator.jump(entry);
+    (0..).zip(words).try_for_each(|(index, value)| process.store_word(top + index * word, value))
+}
+
+fn run_to_target(process: &mut Process, image: &Image, main_arguments: &[u64], limit: u64) -> Result<(), String> {
+    if image.entry().is_none() && image.initialisers().is_empty() {
+        return Err("the file has no entry point or initialiser".to_owned());
+    }
+    begin(process, image, main_arguments).ok_or("its arguments do not fit on the stack")?;
+    loop {
+        let halt = process.run(limit);
+        let (at, clock) = (process.emulator.pc, process.emulator.steps);
+        match halt {
+            Halt::Breakpoint => return Ok(()),
+            Halt::Outside if at == process.places.exit => return Err("the program ran to its end".to_owned()),
+            // An entry point that returns, to `argc`, is that of a library.
+            Halt::Outside if at == main_arguments[0] && process.schedule_initialisers(main_arguments) => {
+                process.emulator.jump(process.places.exit);
+            }
+            Halt::Outside => call_import(process, image)?,
+            Halt::Asked(Intrinsic::Rdtsc | Intrinsic::Rdtscp, _) => {
+                process.emulator.answer(vec![clock, clock >> 32, 0])
+            }
+            Halt::Asked(intrinsic, arguments) => {
+                let results = fixed_cpu(intrinsic, &arguments).or_else(|| process.system_call(intrinsic, &arguments));
+                let unknown = || format!("system call {} at {at:#x} has no model", arguments[0]);
+                process.emulator.answer(results.ok_or_else(unknown)?);
+            }
+            Halt::Unmapped(address) => return Err(format!("{at:#x} accessed unmapped memory at {address:#x}")),
+            Halt::Fault => return Err(format!("the instruction at {at:#x} faults")),
+            Halt::Unsupported(mnemonic) => return Err(format!("unsupported instruction {mnemonic} at {at:#x}")),
+            Halt::OutOfSteps => return Err(format!("it used its budget of {limit} instructions")),
+        }
+    }
+}
+
+fn call_import(process: &mut Process, image: &Image) -> Result<(), String> {
+    let at = process.emulator.pc;
+    let import = image.import_at(at).ok_or_else(|| format!("it jumped to {at:#x}, where there is no code"))?;
+    let name = import.name.as_str();
+    // A chain of returns into imports runs no instruction.
+    process.emulator.steps += 1;
+    let done = match model(name) {
+        Some(model) => process.call_model(&model),
+        // The program would not call it if it were absent.
+        None if import.is_weak => process.leave(0, 0),
+        None if EXITS.contains(&name) => return Err(format!("the program called {name}")),
+        None => return Err(format!("the import {name} has no model")),
+    };
+    done.ok_or_else(|| format!("the model of {name} cannot serve this call"))
+}
