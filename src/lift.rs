@@ -6,7 +6,7 @@ mod interface;
 use crate::explore::{Request, explore};
 use crate::ir::{Exit, Function};
 use crate::types::{Abi, Signature, Types};
-use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, passes};
+use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, passes, startup};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub struct Lifted {
     pub(crate) report: Report,
     /// The memory that was lifted from: the file's, or what start-up left.
     pub(crate) image: Image,
-    /// What `--private` named.
+    /// What `--private` named, and start-up's heap.
     pub(crate) private: Vec<std::ops::Range<u64>>,
     /// For each parameter, the value that `--arg` gave it.
     pub(crate) fixed_arguments: Vec<Option<u64>>,
@@ -91,17 +91,25 @@ pub fn lift_with_progress(
     let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
     let interface = interface::interface(name, address, declared, abi, &options.arguments)?;
     let kept_calls = options.keep_calls.iter().map(|name| image.resolve(name)).collect::<Result<_, _>>()?;
-    let private = options.private.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat();
+    let mut private = options.private.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut report = Report::default();
 
-    let memory = image.clone();
+    let (memory, started) = if options.startup {
+        progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
+        let started = startup::run(image, address, &options.argv, options.limits.startup_steps);
+        (report.assumptions, report.startup_steps) = (started.assumptions(), started.steps);
+        private.push(started.heap);
+        (started.image, Some(started.written.into_iter().collect()))
+    } else {
+        (image.clone(), None)
+    };
     let request = Request {
         image: &memory,
         types: &types,
         interface: &interface,
         private: private.iter().cloned().collect(),
         kept_calls,
-        started: None,
+        started,
         limits: &options.limits,
     };
     progress(Progress { phase: Phase::Explore, steps: 0, blocks: 0 });

@@ -8,6 +8,7 @@ use super::graph::Position;
 use super::run::Stop;
 use super::state::{ActiveCall, frame_position};
 use super::symbols::Source;
+use crate::emulate::fixed_cpu;
 use crate::ir::{Action, Callee, CalleeId, Facts, Intrinsic, Scalar, Target, Value, View};
 use crate::types::{Convention, Place, Signature};
 use crate::x86::{Control, Cpu, Slot};
@@ -334,15 +335,10 @@ impl Explorer<'_> {
             Intrinsic::Int80 => ("int80", 1, 32),
         };
         if intrinsic == Intrinsic::Cpuid && self.request.started.is_some() {
-            for &argument in arguments {
-                self.presume_for_address(argument)?;
-            }
-            if let Some(leaf) = arguments[0].as_constant() {
+            self.presume_for_address(arguments[0])?;
+            if let Some(results) = arguments[0].as_constant().and_then(|leaf| fixed_cpu(intrinsic, &[leaf])) {
                 self.findings.fixes_cpu = true;
-                let subleaf = arguments[1].as_constant().unwrap_or(0);
-                return Ok(fixed_cpu(leaf as u32, subleaf as u32)
-                    .map(|bits| Value::constant(bits.into(), 32))
-                    .to_vec());
+                return Ok(results.into_iter().map(|bits| Value::constant(bits, width)).collect());
             }
         }
         let scalar = |width| Scalar::Integer { width, signed: false };
@@ -356,8 +352,4 @@ impl Explorer<'_> {
         };
         Ok(self.emit_call(callee, arguments.to_vec(), matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80)))
     }
-}
-
-fn fixed_cpu(_: u32, _: u32) -> [u32; 4] {
-    [0; 4]
 }

@@ -3,13 +3,11 @@
 #[cfg(test)]
 mod tests;
 
-pub use crate::emulate::fixed_cpu;
-
-use crate::emulate::{Halt, Process, model};
+use crate::emulate::{Halt, Process, fixed_cpu, model};
 use crate::image::Segment;
 use crate::ir::Intrinsic;
 use crate::x86::Slot;
-use crate::{Format, Image};
+use crate::{Assumption, Format, Image};
 use std::ops::Range;
 
 const PROGRAM_NAME: &str = "program";
@@ -20,11 +18,24 @@ const DLL_PROCESS_ATTACH: u64 = 1;
 pub struct Started {
     /// The file's memory as it then is, and a segment named `heap`.
     pub image: Image,
+    pub heap: Range<u64>,
     /// What start-up wrote of that memory: sorted, and no two ranges touch.
     pub written: Vec<Range<u64>>,
-    /// Why it stopped before it reached the function, to follow "start-up stopped early: ".
+    /// Why it stopped before it reached the function.
     pub early_stop: Option<String>,
     pub steps: u64,
+}
+
+impl Started {
+    pub fn assumptions(&self) -> Vec<Assumption> {
+        let text = "what start-up wrote is the same at every call, whatever the program's arguments and environment";
+        let state = Assumption { kind: "startup", text: text.to_owned() };
+        let stopped = self.early_stop.iter().map(|cause| Assumption {
+            kind: "startup-stopped",
+            text: format!("the function needs nothing from after the point where start-up stopped: {cause}"),
+        });
+        [state].into_iter().chain(stopped).collect()
+    }
 }
 
 /// `argv` comes after the program's name, and `steps` bounds the instructions run.
@@ -45,7 +56,7 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
 
     let mut image = image.clone();
     let heap = process.places.heap.start..process.places.heap.start + process.heap_used();
-    image.map(Segment { name: "heap".to_owned(), range: heap, writable: true, executable: true });
+    image.map(Segment { name: "heap".to_owned(), range: heap.clone(), writable: true, executable: true });
     let (stack, mut written) = (process.places.stack.clone(), Vec::<Range<u64>>::new());
     for (address, bytes) in process.memory().written(&stack) {
         let end = address + image.patch(address, bytes) as u64;
@@ -54,7 +65,7 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
             _ => written.extend((end > address).then_some(address..end)),
         }
     }
-    Started { image, written, early_stop, steps: process.emulator.steps }
+    Started { image, heap, written, early_stop, steps: process.emulator.steps }
 }
 
 /// Sets going what the system's loader would.
