@@ -102,6 +102,7 @@ pub struct Lift {
 pub enum Emit {
     Ir,
     Llvm,
+    C,
     Dot,
     Json,
 }

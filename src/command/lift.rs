@@ -44,6 +44,7 @@ fn lift_one(image: &Image, options: &Options, arguments: &Lift) -> Result<Status
     let text = match arguments.emit.unwrap_or(Emit::Ir) {
         Emit::Ir => lifted.to_ir(),
         Emit::Llvm => lifted.to_llvm(arguments.opaque_projections),
+        Emit::C => lifted.to_c(),
         Emit::Dot => lifted.to_dot(),
         Emit::Json => lifted.to_json() + "\n",
     };

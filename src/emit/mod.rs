@@ -1,5 +1,6 @@
 //! The finished function as text, in each output format.
 
+mod c;
 mod dot;
 pub mod json;
 mod llvm;

@@ -79,6 +79,17 @@ impl Types {
         self.scope.records.get(tag)
     }
 
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.scope.tags.contains_key(tag)
+    }
+
+    /// Whether the header makes `name` a type or an enumerator.
+    pub fn defines(&self, name: &str) -> bool {
+        self.scope.aliases.contains_key(name)
+            || self.scope.enumerators.contains_key(name)
+            || builtin::lookup(name, self.abi).is_some_and(|of| matches!(of, Type::Alias(_)))
+    }
+
     /// The type that the header gives a global variable.
     pub fn variable(&self, name: &str) -> Option<&Type> {
         self.scope.objects.get(name).filter(|found| !matches!(found.plain(), Type::Function(_)))

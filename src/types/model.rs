@@ -135,6 +135,34 @@ impl Type {
         }
     }
 
+    /// A type that a variable can be assigned in: the same, without `const` on the outside.
+    pub fn unqualified(&self) -> Type {
+        match self {
+            Type::Const(inner) => inner.unqualified(),
+            Type::Alias(alias) if self.is_const() => alias.target.unqualified(),
+            _ => self.clone(),
+        }
+    }
+
+    /// Whether C takes both for one type, but for a `const` on the outside. It may say no where C says yes.
+    pub fn is_compatible(&self, other: &Type) -> bool {
+        let spelling = |name: &'static str| match name {
+            "uint8_t" => "unsigned char",
+            "int8_t" => "signed char",
+            "uint16_t" => "unsigned short",
+            "int16_t" => "short",
+            "uint32_t" => "unsigned",
+            "int32_t" => "int",
+            _ => name,
+        };
+        match (self.plain(), other.plain()) {
+            (Type::Integer { name: a, .. }, Type::Integer { name: b, .. }) => spelling(a) == spelling(b),
+            (Type::Pointer(a), Type::Pointer(b)) => a.is_const() == b.is_const() && a.is_compatible(b),
+            (Type::Array(a, m), Type::Array(b, n)) => m == n && a.is_compatible(b),
+            (a, b) => a == b,
+        }
+    }
+
     pub fn is_const(&self) -> bool {
         match self {
             Type::Alias(alias) => alias.target.is_const(),

@@ -1,0 +1,68 @@
+//! The C type of each callee.
+
+use super::code::Code;
+use super::memory::{Catalog, Typing};
+use crate::ir::{Callee, Declarations, Intrinsic, Scalar, Target};
+use crate::types::{Field, Prototype, Record, Signature, Type};
+
+/// The declared prototype, if that is the one that the call was lifted with. Several results make a struct.
+pub fn prototype(callee: &Callee, catalog: &mut Catalog) -> Prototype {
+    let declared = catalog.types.prototype(&callee.name).filter(|declared| {
+        matches!(callee.target, Target::Import | Target::Internal { .. })
+            && declared.parameters().iter().map(|parameter| parameter.scalar).eq(callee.parameters.iter().copied())
+            && declared.result().as_slice() == callee.results
+            && declared.variadic == callee.variadic
+    });
+    if let Some(declared) = declared {
+        let names = declared.parameters().into_iter().map(|parameter| Some(parameter.name));
+        let parameters = names.zip(declared.parameter_types).collect();
+        let (variadic, never_returns) = (declared.variadic, declared.never_returns);
+        return Prototype { result: declared.result_type, parameters, variadic, never_returns, convention: None };
+    }
+    // The address called is no parameter.
+    let parameters = callee.parameters.iter().skip(usize::from(callee.target == Target::Indirect));
+    let parameters = parameters.map(|&scalar| (None, Type::of_scalar(scalar))).collect();
+    let result = match callee.results[..] {
+        [] => Type::Void,
+        [only] => Type::of_scalar(only),
+        _ => results(callee, catalog),
+    };
+    Prototype { result, parameters, variadic: callee.variadic, never_returns: false, convention: None }
+}
+
+/// Gives a call of the function itself the types that its definition will have.
+pub fn match_recursion(code: &Code, signature: &Signature, typing: &mut Typing) {
+    let declared = code.declarations;
+    for index in (0..declared.callees.len()).filter(|&index| is_recursive(declared, index)) {
+        let parameters = signature.parameter_types.iter().enumerate().map(|(position, of)| {
+            let inferred = typing.types[code.parameter(position)].clone().filter(|_| !signature.is_declared);
+            (None, inferred.unwrap_or_else(|| of.clone()))
+        });
+        typing.callees[index].parameters = parameters.collect();
+        typing.callees[index].result = signature.result_type.clone();
+    }
+}
+
+/// Whether the callee is the function itself, called as it is declared.
+pub fn is_recursive(declared: &Declarations, index: usize) -> bool {
+    let callee = &declared.callees[index];
+    callee.target == Target::Internal { address: declared.address }
+        && callee.parameters.iter().eq(declared.parameters.iter().map(|parameter| &parameter.scalar))
+        && callee.results == declared.result.as_slice()
+}
+
+fn results(callee: &Callee, catalog: &mut Catalog) -> Type {
+    let registers: &[&str] = match callee.target {
+        Target::Intrinsic(Intrinsic::Cpuid) => &["eax", "ebx", "ecx", "edx"],
+        Target::Intrinsic(Intrinsic::Syscall) => &["rax", "rcx", "r11"],
+        Target::Intrinsic(_) => &["eax", "edx", "ecx"],
+        _ => &[],
+    };
+    let mut record = Record { is_union: false, is_tagged: true, fields: Vec::new(), size: 0, align: 1, depth: 1 };
+    for (index, &scalar) in callee.results.iter().enumerate() {
+        let name = registers.get(index).map_or_else(|| format!("r{index}"), |&register| register.to_owned());
+        record.fields.push(Field { name: Some(name), of: Type::of_scalar(scalar), offset: record.size, bits: None });
+        record.size += u64::from(Scalar::width(scalar, catalog.types.abi().bits).div_ceil(8));
+    }
+    catalog.add("results", record)
+}

@@ -1,0 +1,308 @@
+//! Gives types to pointers and to what is loaded through them, until nothing changes.
+//!
+//! Declared types spread first. Addresses that are left without a base then get a guessed one, `infer` finds layouts
+//! for the pointers whose targets nobody declared, and those spread in turn.
+
+use super::sum::Splitter;
+use super::{Catalog, Path, Want, common_divisor, infer};
+use crate::emit::c::code::{Address, Code, Definition, Id};
+use crate::emit::c::ranges::Ranges;
+use crate::ir::{Exit, Op, Scalar, Storage, Target};
+use crate::types::{Prototype, Signature, Type, Types};
+use rustc_hash::FxHashMap;
+
+/// A pass in program order settles all but what comes round a loop. What is left untyped is cast where it is used.
+const MAX_ROUNDS: usize = 8;
+
+pub struct Typing<'a> {
+    pub catalog: Catalog<'a>,
+    /// For each value; `None` for an integer of no declared type.
+    pub types: Vec<Option<Type>>,
+    pub objects: Vec<Option<Type>>,
+    pub callees: Vec<Prototype>,
+    /// Whether the value may be the base of an address, or is handed on as a pointer.
+    is_wanted: Vec<bool>,
+    /// The additions among those, taken apart.
+    sums: FxHashMap<Id, Address>,
+}
+
+impl<'a> Typing<'a> {
+    /// Also rewrites every address in `code` as a base, a constant and strided terms.
+    pub fn new(code: &mut Code, signature: &Signature, types: &'a Types, votes: &[i32]) -> (Typing<'a>, Ranges) {
+        let declared = code.declarations;
+        let mut catalog = Catalog::new(types);
+        let callees =
+            declared.callees.iter().map(|callee| crate::emit::c::callee::prototype(callee, &mut catalog)).collect();
+        let objects = declared.objects.iter().map(|object| {
+            let is_named = matches!(object.storage, Storage::Global { .. } | Storage::External { .. });
+            let of = types.variable(&object.name).filter(|_| is_named)?;
+            crate::emit::c::text::can_hold(&catalog, of, object).then(|| of.clone())
+        });
+        let objects = objects.collect();
+        let mut typing =
+            Typing { catalog, types: Vec::new(), objects, callees, is_wanted: Vec::new(), sums: FxHashMap::default() };
+        let ranges = typing.split_addresses(code);
+        typing.types = vec![None; code.values.len()];
+        for (index, of) in signature.parameter_types.iter().enumerate() {
+            typing.types[code.parameter(index)] = Some(of.unqualified());
+        }
+        let mut order: Vec<Id> = (0..code.values.len()).filter(|&id| code[id].is_computed()).collect();
+        order.sort_by_key(|&id| (code.values[id].block, code.values[id].position));
+        typing.forget_byte_pointers(code);
+        typing.spread(code, &ranges, &order);
+        typing.guess_bases(code, &order);
+        typing.spread(code, &ranges, &order);
+        infer::layouts(&mut typing, code, &ranges, votes);
+        typing.spread(code, &ranges, &order);
+        (typing, ranges)
+    }
+
+    fn split_addresses(&mut self, code: &mut Code) -> Ranges {
+        let (live, ranges, count) = (code.live(), Ranges::new(code), code.values.len());
+        let mut splitter = Splitter::new(code, &live, &ranges);
+        let mut pending = Vec::new();
+        for &id in &live {
+            if let Some(whole) = code[id].address().map(|address| address.terms[0].0) {
+                let sum = splitter.split(code, whole, code.values[id].block);
+                pending.extend(bases(&sum));
+                code.values[id].definition.address_mut().into_iter().for_each(|address| *address = sum.clone());
+            }
+            match &code[id] {
+                Definition::Store(_, stored) if matches!(code.as_pure(*stored), Some((Op::Add, _))) => {
+                    pending.push(*stored)
+                }
+                Definition::Call(callee, arguments) => {
+                    let is_pointer = |n| code.callee(*callee).parameters.get(n).is_none_or(|&of| of == Scalar::Pointer);
+                    pending.extend(arguments.iter().enumerate().filter(|&(n, _)| is_pointer(n)).map(|(_, &id)| id));
+                }
+                _ => {}
+            }
+        }
+        if code.declarations.result == Some(Scalar::Pointer) {
+            pending.extend(
+                code.exits.iter().filter_map(|exit| if let Exit::Return(value) = exit { *value } else { None }),
+            );
+        }
+        self.want(code, &mut splitter, pending);
+        // The end of a range of addresses is one too.
+        let compared = live.iter().filter_map(|&id| match code.as_pure(id)? {
+            (Op::Eq | Op::Ne | Op::Ult | Op::Ule, &[a, b]) if self.is_wanted[a] != self.is_wanted[b] => Some([a, b]),
+            _ => None,
+        });
+        let compared = compared.flatten().collect();
+        self.want(code, &mut splitter, compared);
+        if code.values[count..].iter().any(|value| value.definition.is_computed()) { Ranges::new(code) } else { ranges }
+    }
+
+    fn want(&mut self, code: &mut Code, splitter: &mut Splitter, mut pending: Vec<Id>) {
+        while let Some(id) = pending.pop() {
+            self.is_wanted.resize(code.values.len(), false);
+            if code.values[id].width != code.pointer_width() || std::mem::replace(&mut self.is_wanted[id], true) {
+                continue;
+            }
+            pending.extend(code[id].choices());
+            if let Some((Op::Add | Op::Sub, _)) = code.as_pure(id) {
+                let sum = splitter.split(code, id, code.values[id].block);
+                pending.extend(bases(&sum));
+                self.sums.insert(id, sum);
+            }
+        }
+        self.is_wanted.resize(code.values.len(), false);
+    }
+
+    /// A pointer to bytes that is mostly read in larger pieces says nothing about its target.
+    fn forget_byte_pointers(&mut self, code: &Code) {
+        let mut balance: FxHashMap<Id, i32> = FxHashMap::default();
+        for id in 0..code.values.len() {
+            if let Some((address, size)) = access(code, id) {
+                let weight = if size == 1 { -1 } else { 1 + i32::from(address.terms.len() > 1) };
+                bases(address).for_each(|base| *balance.entry(base).or_default() += weight);
+            }
+        }
+        for id in (0..code.declarations.parameters.len()).map(|index| code.parameter(index)) {
+            let target = self.types[id].as_ref().and_then(Type::pointee);
+            if target.is_some_and(|target| matches!(target.plain(), Type::Integer { width: 8, .. }))
+                && balance.get(&id) > Some(&1)
+            {
+                self.types[id] = Some(Type::Void.pointer());
+            }
+        }
+    }
+
+    pub fn is_pointer(&self, code: &Code, id: Id) -> bool {
+        matches!(code[id], Definition::Object(_)) || self.types[id].as_ref().is_some_and(|of| of.pointee().is_some())
+    }
+
+    /// What lies at `base`: an object, or an array of unknown length. `None` if that is unknown.
+    pub fn contents(&self, code: &Code, base: Id) -> Option<Type> {
+        if let Definition::Object(index) = code[base] {
+            return self.objects[index].clone();
+        }
+        let target = self.types[base].as_ref()?.pointee()?;
+        self.catalog.size_of(target).map(|_| target.clone().array(0))
+    }
+
+    pub fn path(&self, code: &Code, ranges: &Ranges, address: &Address, block: usize, want: Want) -> Option<Path> {
+        let of = self.contents(code, address.base?)?;
+        Some(Path::find(&self.catalog, code, ranges, &of, address, block, want))
+    }
+
+    fn spread(&mut self, code: &mut Code, ranges: &Ranges, order: &[Id]) {
+        for _ in 0..MAX_ROUNDS {
+            let mut has_changed = false;
+            for &id in order {
+                if let Some(base) =
+                    self.baseless(code, id).and_then(|sum| bases(sum).find(|&base| self.is_pointer(code, base)))
+                {
+                    self.set_base(code, id, base);
+                }
+                // A pointer to nothing in particular may still learn its target.
+                let was_pointer = self.is_pointer(code, id);
+                if (self.types[id].is_none() || (was_pointer && self.contents(code, id).is_none()))
+                    && let Some(of) = self.derive(code, ranges, id)
+                    && (!was_pointer || of.pointee().is_some_and(|target| self.catalog.size_of(target).is_some()))
+                {
+                    self.types[id] = Some(of.unqualified());
+                    has_changed = true;
+                }
+            }
+            if !has_changed {
+                break;
+            }
+        }
+    }
+
+    fn baseless<'c>(&'c self, code: &'c Code, id: Id) -> Option<&'c Address> {
+        code[id].address().or_else(|| self.sums.get(&id)).filter(|address| address.base.is_none())
+    }
+
+    fn set_base(&mut self, code: &mut Code, id: Id, base: Id) {
+        let definition = &mut code.values[id].definition;
+        if let Some(sum) = self.sums.remove(&id) {
+            *definition = Definition::Address(sum);
+        }
+        if let Some(address) = definition.address_mut() {
+            address.terms.retain(|&(term, _)| term != base);
+            address.base = Some(base);
+        }
+    }
+
+    fn derive(&self, code: &Code, ranges: &Ranges, id: Id) -> Option<Type> {
+        let block = code.values[id].block;
+        match &code[id] {
+            Definition::Load(address) => {
+                let want = Want::Access(u64::from(code.values[id].width / 8), self.is_wanted[id]);
+                self.path(code, ranges, address, block, want).filter(|path| path.is_exact).map(|path| path.of)
+            }
+            Definition::Address(address) => Some(self.target(code, ranges, address, block).pointer()),
+            Definition::Call(callee, _) => Some(self.callees[*callee].result.clone()).filter(|of| *of != Type::Void),
+            _ if !self.is_wanted[id] => None,
+            other => {
+                let pointers = other.choices().into_iter().filter(|&input| self.is_pointer(code, input));
+                let target = pointers.map(|input| match code[input] {
+                    Definition::Object(_) => {
+                        self.target(code, ranges, &Address { base: Some(input), ..Address::default() }, block)
+                    }
+                    _ => self.types[input].as_ref().and_then(Type::pointee).cloned().unwrap_or(Type::Void),
+                });
+                let target = target.min_by_key(|target| self.catalog.size_of(target).is_none())?;
+                Some(self.stepped_over(target, self.step(code, id)).pointer())
+            }
+        }
+    }
+
+    /// What an address points to.
+    fn target(&self, code: &Code, ranges: &Ranges, address: &Address, block: usize) -> Type {
+        match self.path(code, ranges, address, block, Want::Pointer(None)) {
+            Some(path) if path.is_exact => path.of,
+            _ => Type::Void,
+        }
+    }
+
+    /// The bytes that a phi moves by in each round, or zero.
+    fn step(&self, code: &Code, phi: Id) -> u64 {
+        let inputs = code[phi].choices();
+        let sums = inputs.iter().filter_map(|input| match &code[*input] {
+            Definition::Address(address) => Some(address),
+            _ => self.sums.get(input),
+        });
+        let moves = sums.filter(|sum| sum.base == Some(phi) || sum.terms.contains(&(phi, 1)));
+        common_divisor(
+            moves.flat_map(|sum| sum.terms.iter().filter(|term| term.0 != phi).map(|term| term.1).chain([sum.offset])),
+        )
+    }
+
+    /// A pointer that starts at a struct but moves by less is walking over the array at its front.
+    fn stepped_over(&self, mut target: Type, step: u64) -> Type {
+        while step != 0 && self.catalog.stride_of(&target).is_none_or(|size| !step.is_multiple_of(size as u64)) {
+            let first = match target.plain() {
+                Type::Array(element, _) => Some(Type::clone(element)),
+                Type::Record { tag, .. } => {
+                    let first = self.catalog.record(tag).and_then(|record| record.fields.first());
+                    first.filter(|field| field.bits.is_none()).map(|field| field.of.clone())
+                }
+                _ => None,
+            };
+            let Some(first) = first else { return Type::Void };
+            target = if target.is_const() { first.constant() } else { first };
+        }
+        target
+    }
+
+    /// Takes a term to be the pointer when no other term of its address could be.
+    fn guess_bases(&mut self, code: &mut Code, order: &[Id]) {
+        let mut pending: Vec<Id> = order.iter().rev().copied().filter(|&id| access(code, id).is_some()).collect();
+        // An address with two candidates waits for the others to settle one of them.
+        for _ in 0..2 {
+            let mut undecided = Vec::new();
+            while let Some(id) = pending.pop() {
+                let Some(sum) = self.baseless(code, id) else { continue };
+                let candidates: Vec<Id> = bases(sum).filter(|&term| self.may_point(code, term)).collect();
+                let known = candidates.iter().copied().find(|&term| self.is_pointer(code, term));
+                let Some(base) = known.or_else(|| (candidates.len() == 1).then(|| candidates[0])) else {
+                    undecided.push(id);
+                    continue;
+                };
+                self.set_base(code, id, base);
+                let mut sources = vec![base];
+                while let Some(source) = sources.pop() {
+                    if !self.is_pointer(code, source) && code.as_constant(source).is_none() {
+                        self.types[source] = Some(Type::Void.pointer());
+                        sources.extend(code[source].choices());
+                        pending.extend(self.sums.contains_key(&source).then_some(source));
+                    }
+                }
+            }
+            pending = undecided;
+        }
+    }
+
+    fn may_point(&self, code: &Code, id: Id) -> bool {
+        let is_number = |input: &Id| code.as_constant(*input).is_some();
+        match &code[id] {
+            _ if self.is_pointer(code, id) => true,
+            Definition::Phi(_) | Definition::Pure(Op::Select, _) => {
+                let inputs = code[id].choices();
+                let counts = inputs.iter().any(|&input| code.as_increment(input).is_some());
+                !(inputs.iter().all(is_number) || (counts && inputs.iter().any(is_number)))
+            }
+            Definition::Pure(op, _) => matches!(op, Op::Add | Op::Sub),
+            Definition::Call(callee, _) => !matches!(code.callee(*callee).target, Target::Intrinsic(_)),
+            _ => true,
+        }
+    }
+}
+
+/// The terms that could be the pointer.
+fn bases(sum: &Address) -> impl Iterator<Item = Id> {
+    sum.terms.iter().filter(|&&(_, stride)| stride == 1).map(|&(term, _)| term)
+}
+
+/// The address and size of a load or store.
+pub fn access<'c>(code: &'c Code, id: Id) -> Option<(&'c Address, u64)> {
+    match &code[id] {
+        Definition::Load(address) => Some((address, u64::from(code.values[id].width / 8))),
+        Definition::Store(address, stored) => Some((address, u64::from(code.values[*stored].width / 8))),
+        _ => None,
+    }
+}
