@@ -2,10 +2,13 @@
 export UNVIRT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/unvirt
 # The Cargo profile of the wasm module. `PROFILE=quick` builds sooner and skips wasm-opt.
 PROFILE ?= wasm
+# The Cargo profile of native tests.
+TEST_PROFILE ?= dev
 PORT ?= 8000
 
 WITH := bash .ci/with
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+FULL_TARGET := $(abspath $(TARGET))
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
@@ -20,8 +23,9 @@ site: wasm $(NODE_MODULES)
 package: wasm $(NODE_MODULES)
 	rm -rf $(TARGET)/npm && mkdir -p $(TARGET)/npm
 	cp www/wasm/unvirt* www/package/package.json www/package/README.md LICENSE* $(TARGET)/npm
-	cd www && npx tsc -p package --outDir "$(abspath $(TARGET))/npm"
-	cd $(TARGET) && npm pack --loglevel warn ./npm
+	cd www && npx tsc -p package --outDir "$(FULL_TARGET)/npm"
+	cd $(TARGET) && mv "$$(npm pack --loglevel warn ./npm)" unvirt.tgz
+	@echo "npm install $(FULL_TARGET)/unvirt.tgz"
 
 wasm:
 	$(WITH) wasm -- cargo rustc --locked --lib --crate-type cdylib --target wasm32-unknown-unknown --profile $(PROFILE)
@@ -42,14 +46,17 @@ $(NODE_MODULES): www/package-lock.json
 test: test-native test-wasm test-page
 
 test-native:
-	$(WITH) compilers -- cargo test --locked
+	$(WITH) compilers -- cargo test --locked --profile $(TEST_PROFILE)
 
 test-wasm:
-	$(WITH) wasm bindgen browser -- cargo test --locked --target wasm32-unknown-unknown --test wasm
+	cargo test --locked --profile $(TEST_PROFILE) --test wasm
+	NATIVE_DIGESTS="$(FULL_TARGET)/tmp/native-digests" $(WITH) wasm bindgen browser -- \
+		cargo test --locked --profile quick --target wasm32-unknown-unknown --test wasm
 
 test-page: site package
-	cargo build --locked
-	$(WITH) browser -- npm --prefix www test
+	cargo build --locked --profile $(TEST_PROFILE)
+	UNVIRT="$(FULL_TARGET)/$(subst dev,debug,$(TEST_PROFILE))/unvirt" UNVIRT_PACKAGE="$(FULL_TARGET)/unvirt.tgz" \
+		$(WITH) browser compilers -- npm --prefix www test
 
 # Slow, so not part of `make test`.
 test-install:
@@ -65,10 +72,11 @@ bench-native:
 
 bench-page: site
 	cargo build --locked --release
-	$(WITH) browser -- npm --prefix www run bench
+	UNVIRT="$(FULL_TARGET)/release/unvirt" $(WITH) browser compilers -- npm --prefix www run bench
 
 lint: wasm $(NODE_MODULES)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	$(WITH) wasm -- cargo clippy --locked --lib --test wasm --target wasm32-unknown-unknown -- -D warnings
-	cd www && npx biome ci --error-on-warnings && npx tsc
+	NATIVE_DIGESTS=/dev/null $(WITH) wasm -- \
+		cargo clippy --locked --lib --test wasm --target wasm32-unknown-unknown -- -D warnings
+	cd www && npx biome ci --error-on-warnings && npx tsc && npx tsc -p package --noEmit

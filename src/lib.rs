@@ -17,6 +17,8 @@ mod share;
 mod simplify;
 mod startup;
 mod types;
+#[cfg(target_arch = "wasm32")]
+mod web;
 mod x86;
 
 pub use emit::json::JSON_VERSION;

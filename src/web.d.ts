@@ -26,6 +26,7 @@ export interface Limits {
   blocks: number;
   startupSteps: number;
   checkSteps: number;
+  nesting: number;
 }
 
 /** The user's work on a result. Keys are names in the text IR, such as `%3` or `b2`. */
@@ -145,6 +146,36 @@ export interface Report {
   startupSteps: number;
   /** Null when the self-check was skipped. */
   check: Check | null;
+}
+
+export interface Check {
+  verdict: "passed" | "failed" | "inconclusive";
+  inputs: number;
+  edgesCovered: number;
+  edges: number;
+  steps: number;
+  /** Why it is inconclusive. */
+  cause: string | null;
+  mismatch: { input: string; difference: string } | null;
+}
+
+export interface Runs {
+  original: Run;
+  recovered: Run;
+  agree: boolean;
+  /** For each of a run's buffers, the index of its parameter. */
+  bufferParameters: number[];
+}
+
+export interface Run {
+  result: Hex | null;
+  /** Why it did not return. */
+  stopped: string | null;
+  /** Each buffer afterwards. */
+  buffers: number[][];
+  /** The imports called, in order. */
+  calls: string[];
+  steps: number;
 }
 
 export interface NativeBlock {

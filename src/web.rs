@@ -168,7 +168,7 @@ impl Lift {
         Ok(match language {
             "ir" => self.lifted.to_ir(),
             "c" => self.lifted.to_c(),
-            "llvm" => self.lifted.to_llvm(),
+            "llvm" => self.lifted.to_llvm(false),
             "dot" => self.lifted.to_dot(),
             "json" => self.lifted.to_json(),
             _ => return Err(JsError::new(&format!("cannot emit {language:?}: expected ir, c, llvm, dot or json"))),

@@ -11,6 +11,8 @@ mod project_file;
 mod tests;
 
 pub use paste::{Pasted, parse_pasted};
+#[cfg(target_arch = "wasm32")]
+pub use project::{Contents, Raw};
 pub use project::{Notes, Project};
 
 use crate::Error;

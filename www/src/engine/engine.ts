@@ -6,7 +6,7 @@ import type { Progress, Source } from "./types";
 import type { EngineMethods } from "./worker";
 
 const worker = new Remote<EngineMethods, Progress>(
-  () => new Worker(new URL("./worker.ts", import.meta.url), { type: "module" }),
+  () => new Worker(new URL("./worker.ts", import.meta.url), { type: "module", name: "analysis" }),
 );
 
 let openSource: Source | undefined;

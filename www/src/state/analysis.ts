@@ -38,7 +38,7 @@ export function toAnalysis(lifted: ReturnType<EngineMethods["lift"]>, options: O
     }
     add(exitKey(id), { kind: "effect", block, origin: exit.origin, likeness: `${exit.op} ${exit.origin}` });
   }
-  const operations = blocks.reduce((sum, block) => sum + block.instructions.length, 0);
+  const operations = blocks.reduce((sum, block) => sum + block.instructions.length + 1, 0);
   return { ...lifted, options, subjects, operations };
 }
 

@@ -9,6 +9,7 @@ import { GraphView } from "../graph/view";
 import type { Analysis } from "../state/analysis";
 import { analysis, graphs, highlight, select, selection, showsNative } from "../state/store";
 import { IconButton } from "./Icon";
+import { Machine } from "./Machine";
 
 type Name = keyof typeof graphs;
 
@@ -131,6 +132,7 @@ export function GraphPane({ name }: { name: Name }) {
           <IconButton name="fit" label="Fit" onClick={() => view.current?.fit()} />
         </div>
       </div>
+      {name === "native" && analysis.value && <Machine vm={analysis.value.result.report.vm} />}
     </section>
   );
 }

@@ -10,6 +10,7 @@ const LIMITS: Record<keyof Limits, string> = {
   blocks: "Blocks",
   startupSteps: "Start-up instructions",
   checkSteps: "Self-check instructions",
+  nesting: "Nesting in a header",
 };
 
 /** What each field shows for some options. */

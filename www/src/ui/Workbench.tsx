@@ -1,6 +1,6 @@
 import { useSignalEffect } from "@preact/signals";
 import { shownName } from "../listing/listing";
-import { instructionAt, isAddress } from "../state/analysis";
+import { type Analysis, instructionAt, isAddress } from "../state/analysis";
 import { analysis, annotations, busy, dock, pane, selection, showsGraph, showsNative } from "../state/store";
 import { CodePane } from "./CodePane";
 import { FunctionList } from "./FunctionList";
@@ -55,7 +55,7 @@ function StatusBar() {
   );
 }
 
-function Panes() {
+function Panes({ current }: { current: Analysis }) {
   const toggleGraph = () => {
     showsGraph.value = !showsGraph.value;
   };
@@ -91,8 +91,8 @@ function Panes() {
         </Tabs>
         <Splitter label="Height of the code" property="--code-share" initial={60} direction="column" />
         <Tabs name="Tools" titles={{ trust: "Trust", run: "Run", simplify: "Simplify" }} current={dock}>
-          <Trust hidden={dock.value !== "trust"} />
-          <RunBox hidden={dock.value !== "run"} />
+          <Trust analysis={current} hidden={dock.value !== "trust"} />
+          <RunBox analysis={current} hidden={dock.value !== "run"} />
           <SimplifyBox hidden={dock.value !== "simplify"} />
         </Tabs>
       </div>
@@ -115,7 +115,7 @@ export function Workbench({ pickFile }: { pickFile: () => void }) {
         {analysis.value ? (
           <>
             <Summary analysis={analysis.value} />
-            <Panes />
+            <Panes current={analysis.value} />
             <StatusBar />
           </>
         ) : (

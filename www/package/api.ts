@@ -1,0 +1,2 @@
+export type * from "./unvirt.js";
+export { Lift, Program, parsePasted } from "./unvirt.js";

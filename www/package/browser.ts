@@ -1,0 +1,5 @@
+import init from "./unvirt.js";
+
+export * from "./api.js";
+
+await init();

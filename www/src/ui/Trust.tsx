@@ -1,0 +1,66 @@
+import { count, plural, sentence } from "../format";
+import { exitKey } from "../listing/listing";
+import type { Analysis } from "../state/analysis";
+import { jumpTo } from "../state/store";
+import { Icon } from "./Icon";
+import { verdictsOn } from "./verdicts";
+
+/** A lift that ran out of its budget may leave thousands of ends. The IR shows them all. */
+const MOST_LISTED = 100;
+
+const More = ({ total }: { total: number }) =>
+  total > MOST_LISTED ? <p class="muted">{count(total - MOST_LISTED)} more are in the JSON export.</p> : null;
+
+export function Trust({ analysis: { result }, hidden }: { analysis: Analysis; hidden: boolean }) {
+  const { unresolved, assumptions, startupSteps } = result.report;
+  const reveal = (address: string) => {
+    const block = result.blocks.find(({ exit }) => exit.op === "unresolved" && exit.origin === address);
+    if (block) jumpTo(exitKey(block.id));
+  };
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
+    <div class="tool" hidden={hidden} tabIndex={0}>
+      <section>
+        {verdictsOn(result).map(({ tone, title, explanation }) => (
+          <p key={title} class="verdict">
+            <span class={tone}>
+              <Icon name={tone === "good" ? "check" : "warning"} />
+            </span>
+            <span>
+              <strong>{title}.</strong> {explanation}
+            </span>
+          </p>
+        ))}
+        {startupSteps > 0 && <p class="muted">Start-up ran {plural(startupSteps, "x86 instruction")} first.</p>}
+      </section>
+      {unresolved.length > 0 && (
+        <section>
+          <h3>Unresolved</h3>
+          <ul>
+            {unresolved.slice(0, MOST_LISTED).map(({ address, cause }) => (
+              <li key={address + cause}>
+                <button type="button" class="link" onClick={() => reveal(address)}>
+                  <code>{address}</code>
+                </button>{" "}
+                {sentence(cause)}
+              </li>
+            ))}
+          </ul>
+          <More total={unresolved.length} />
+        </section>
+      )}
+      <section>
+        <h3>Assumptions</h3>
+        {assumptions.length === 0 && <p class="muted">Nothing was taken on trust.</p>}
+        <ul>
+          {assumptions.slice(0, MOST_LISTED).map(({ kind, text }) => (
+            <li key={kind + text}>
+              {text} <code class="muted kind">{kind}</code>
+            </li>
+          ))}
+        </ul>
+        <More total={assumptions.length} />
+      </section>
+    </div>
+  );
+}

@@ -1,0 +1,61 @@
+// Functions that put the page in each of its states. `programs.ts` compiles this.
+#include "../examples/vm.h"
+
+#define TIMES_5(x) x x x x x
+#define TIMES_10(x) TIMES_5(x) TIMES_5(x)
+
+uint32_t choose(uint32_t x, volatile uint32_t *out) {
+    switch (x) {
+    case 0: out[0] = 3; return out[1];
+    case 1: out[2] = 5; out[3] = 6; return 7;
+    case 2: return out[4] * out[5];
+    case 3: out[6] += 9; return 1;
+    case 4: return out[7] ^ out[8] ^ out[9];
+    }
+    return 0;
+}
+
+uint32_t stuck(uint32_t x) {
+    if (x == 7) __asm__ volatile("fsin");
+    return x + 1;
+}
+
+// Byte code that is there only after start-up.
+static const uint8_t *volatile unpacked;
+static const uint8_t increment[] = {GET, 0, PUSH, 41, ADD, RETURN};
+
+__attribute__((noinline)) uint32_t packed(uint32_t x) { return run(unpacked, 0, x, 0, 0); }
+
+// An interpreter that keeps its program counter in a global.
+static const uint8_t *volatile counter;
+
+uint32_t scratchy(uint32_t x) {
+    static const uint8_t code[] = {1, 2, 1, 1, 2, 0};
+    for (counter = code;;) {
+        uint8_t operation = *counter++;
+        if (operation == 0) return x;
+        x = operation == 1 ? x * 3 : x ^ 5;
+    }
+}
+
+uint32_t markup(uint32_t x) __asm__("<img src=x onerror=alert(1)>");
+uint32_t markup(uint32_t x) { return x * 3; }
+
+void five_hundred_blocks(volatile uint32_t *p) {
+    TIMES_5(TIMES_5(TIMES_10(if (p[0] > __COUNTER__) p[1] += __COUNTER__;)))
+}
+
+#ifdef LONG_RUN
+#define LIST_10(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, \
+                     __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+
+uint32_t long_run(uint32_t x) {
+    static const uint8_t code[] = {PUSH, 1, LIST_10(LIST_10(LIST_10(LIST_10(LIST_10(PUSH, 3, MUL))))), GET, 0, ADD, RETURN};
+    return run(code, 0, x, 0, 0);
+}
+#endif
+
+void _start(void) {
+    unpacked = increment;
+    __asm__ volatile("syscall" : : "a"(60), "D"(packed(1)));
+}

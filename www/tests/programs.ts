@@ -1,0 +1,21 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+
+const TARGET = ["--target=x86_64-linux-gnu", "-O1", "-ffreestanding", "-nostdlib", "-static", "-fuse-ld=lld"];
+
+export const here = (...path: string[]) => join(import.meta.dirname, ...path);
+
+export const asFile = (name: string, contents: Uint8Array | string) => {
+  return { name, mimeType: "application/octet-stream", buffer: Buffer.from(contents) };
+};
+
+export const exampleFile = (id: string) => asFile(`${id}.bin`, readFileSync(here("../examples", `${id}.bin`)));
+
+/** `programs.c` as an ELF file. */
+export const programs = (...flags: string[]) =>
+  asFile("programs.bin", execFileSync("clang-19", [...TARGET, ...flags, here("programs.c"), "-o", "-"]));
+
+/** What the native command prints. */
+export const unvirt = (...words: string[]) =>
+  execFileSync(process.env.UNVIRT ?? "unvirt", words, { encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 });

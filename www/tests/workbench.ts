@@ -1,0 +1,132 @@
+// Drives the page as a user does. Every test also fails on a request to another origin, and on any error.
+
+import { AxeBuilder } from "@axe-core/playwright";
+import { type BrowserContext, test as base, expect, type Page } from "@playwright/test";
+import type { asFile } from "./programs";
+
+export class Workbench {
+  readonly blocks;
+  readonly summary;
+  readonly alert;
+  readonly dialog;
+  readonly code;
+  readonly selection;
+
+  constructor(readonly page: Page) {
+    this.blocks = page.locator("[data-block]");
+    this.summary = page.getByRole("region", { name: "Summary" });
+    this.alert = page.getByRole("alert");
+    this.dialog = page.getByRole("dialog");
+    this.code = page.locator(".cm-content");
+    this.selection = page.getByRole("status", { name: "Selection" });
+  }
+
+  button = (name: string | RegExp) => this.page.getByRole("button", { name, exact: true });
+  tab = (name: string) => this.page.getByRole("tab", { name, exact: true });
+  graph = (name: "Recovered" | "Native") => this.page.getByRole("region", { name: `${name} graph` });
+  pick = (file: ReturnType<typeof asFile>) => this.page.locator("input[type=file]").setInputFiles(file);
+
+  /** Waits until the function is drawn and the address bar holds its link. */
+  async shows(name: string) {
+    await expect(this.summary.getByRole("heading")).toHaveText(name);
+    await expect(this.graph("Recovered").locator(".canvas-host:not(.stale) [data-block]").first()).toBeVisible();
+    await expect(this.page).toHaveURL(/#1\./);
+  }
+
+  async openExample(title: string, name: string) {
+    await this.button(new RegExp(`^${title}`)).click();
+    await this.shows(name);
+  }
+
+  async liftAt(text: string) {
+    const field = this.page.getByLabel("Function name or address");
+    await field.fill(text);
+    await field.press("Enter");
+    await field.blur();
+  }
+
+  /** Presses a key that asks for a line of text, and answers. */
+  async answer(key: string, text: string) {
+    await this.page.keyboard.press(key);
+    await this.dialog.getByRole("textbox").fill(text);
+    await this.page.keyboard.press("Enter");
+  }
+
+  selectValue = (key: string) => this.graph("Recovered").locator(`tspan[data-key="${key}"]`).first().click();
+
+  /** Waits for the change to reach the address bar. */
+  async changingLink(change: () => Promise<unknown>) {
+    const before = this.page.url();
+    await change();
+    await expect(this.page).not.toHaveURL(before);
+  }
+
+  async download(button: string | RegExp) {
+    const [download] = await Promise.all([this.page.waitForEvent("download"), this.button(button).click()]);
+    return download.path();
+  }
+
+  /** Sends a drop or a paste of a file, or of text. */
+  async send(type: "drop" | "paste", content: ReturnType<typeof asFile> | string) {
+    const sent = typeof content === "string" ? content : { name: content.name, bytes: [...content.buffer] };
+    await this.page.evaluate(
+      ({ type, sent }) => {
+        const data = new DataTransfer();
+        if (typeof sent === "string") data.setData("text", sent);
+        else data.items.add(new File([new Uint8Array(sent.bytes)], sent.name));
+        const init = { bubbles: true, cancelable: true, dataTransfer: data, clipboardData: data };
+        document.body.dispatchEvent(type === "drop" ? new DragEvent(type, init) : new ClipboardEvent(type, init));
+      },
+      { type, sent },
+    );
+  }
+
+  async expectAccessible() {
+    const { violations } = await new AxeBuilder({ page: this.page }).analyze();
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    expect(serious.map(({ id, nodes }) => [id, nodes.map(({ html, failureSummary }) => html + failureSummary)])).toEqual([]);
+  }
+}
+
+interface Fixtures {
+  /** A test that provokes one removes it. */
+  faults: string[];
+  app: Workbench;
+  /** Opens an address in a new browser profile. */
+  stranger: (address: string) => Promise<Workbench>;
+}
+
+function watch(context: BrowserContext, site: string, faults: string[]) {
+  context.on("request", (request) => {
+    const isAsset = request.method() === "GET" && request.url().startsWith(site) && !request.url().includes("?");
+    if (!isAsset && !request.url().startsWith("blob:")) faults.push(`request: ${request.url()}`);
+  });
+  context.on("weberror", (error) => faults.push(`error: ${error.error().message}`));
+  context.on("console", (message) => message.type() === "error" && faults.push(`console: ${message.text()}`));
+  context.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
+}
+
+export const test = base.extend<Fixtures>({
+  faults: async ({ context, baseURL = "" }, use) => {
+    const faults: string[] = [];
+    watch(context, baseURL, faults);
+    await use(faults);
+    expect(faults).toEqual([]);
+  },
+  app: async ({ page, faults: _watched }, use) => {
+    await page.goto("");
+    await use(new Workbench(page));
+  },
+  stranger: async ({ browser, baseURL = "", faults }, use) => {
+    const contexts: BrowserContext[] = [];
+    await use(async (address) => {
+      const context = await browser.newContext();
+      contexts.push(context);
+      watch(context, baseURL, faults);
+      const page = await context.newPage();
+      await page.goto(address);
+      return new Workbench(page);
+    });
+    for (const context of contexts) await context.close();
+  },
+});
