@@ -190,16 +190,11 @@ impl Lift {
         to_js(self.lifted.native_blocks())
     }
 
-    /// Runs the original and the recovered function on the same arguments.
-    #[wasm_bindgen(unchecked_return_type = "Comparison")]
-    pub fn run(&self, values: Vec<String>) -> Result<JsValue> {
-        let comparison = self.lifted.run(&values);
-        self.lifted.image.check_omitted()?;
-        to_js(comparison?)
-    }
-
     /// The fragment of a link that holds the bytes that were read, so that its receiver needs no file.
-    pub fn link(&self, #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue) -> Result<String> {
+    pub fn link(
+        &self,
+        #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
+    ) -> Result<String> {
         Ok(Project { notes: from_js(notes)?, ..self.project.clone() }.to_link()?)
     }
 }
@@ -223,14 +218,4 @@ pub fn parse_pasted(text: &str) -> Result<JsValue> {
     let crate::Pasted { bytes, address, notation } = crate::parse_pasted(text)?;
     let pasted = Pasted { bytes: Bytes(bytes), address: address.map(Hex), notation };
     Ok(pasted.serialize(&serde_wasm_bindgen::Serializer::json_compatible().serialize_bytes_as_arrays(false))?)
-}
-
-/// Simplifies C-style expressions, one a line, at a width of 1 to 64 bits.
-#[wasm_bindgen(unchecked_return_type = "Simplified[]")]
-pub fn simplify(text: &str, width: u8) -> Result<JsValue> {
-    let lines = crate::simplify_lines(text, width).map(|line| match line {
-        Ok(expression) => json!({ "expression": expression }),
-        Err(error) => json!({ "error": error }),
-    });
-    to_js(lines.collect::<Vec<_>>())
 }

@@ -15,6 +15,7 @@ fn digests(project: &Project) -> String {
     assert!(lifted.is_complete(), "{:?}", lifted.report().unresolved);
     let outputs = [
         ("ir", lifted.to_ir()),
+        ("c", lifted.to_c()),
         ("llvm", lifted.to_llvm(false)),
         ("dot", lifted.to_dot()),
         ("json", lifted.to_json()),

@@ -1,7 +1,7 @@
 // Prints the page's figures. Times are wall times, so run it on a quiet machine.
 
-import { readFileSync, writeFileSync } from "node:fs";
 import { createHash } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, type Locator, type Page } from "@playwright/test";
@@ -84,7 +84,10 @@ function workloads() {
   if (!folder) return [own];
   const manifest = readFileSync(process.env.UNVIRT_BENCH_CASES ?? here("../../benches/lift/tigress.json"), "utf8");
   const listed: (Options & { name: string; file: string })[] = JSON.parse(manifest);
-  return [own, ...listed.map(({ name, file, ...options }) => ({ name, bytes: readFileSync(join(folder, file)), options }))];
+  return [
+    own,
+    ...listed.map(({ name, file, ...options }) => ({ name, bytes: readFileSync(join(folder, file)), options })),
+  ];
 }
 
 test("warm wasm against native", async ({ app, page }) => {

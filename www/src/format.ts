@@ -9,7 +9,8 @@ export function duration(milliseconds: number) {
 
 export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
-export const shorten = (text: string, length: number) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+export const shorten = (text: string, length: number) =>
+  text.length > length ? `${text.slice(0, length - 1)}…` : text;
 
 /** Text with nothing that could start a new line or reorder the ones around it. */
 export const oneLine = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ").trim();

@@ -17,7 +17,10 @@ test("edges differ by colour, and by more than colour", async ({ app }) => {
   await expect(edge("not-taken").locator(".wire")).not.toHaveCSS("stroke-dasharray", "none");
   await expect(edge("loop")).toContainText("loop");
   const fill = (style: string) =>
-    app.blocks.locator(`.token-${style}`).first().evaluate((it) => getComputedStyle(it).fill);
+    app.blocks
+      .locator(`.token-${style}`)
+      .first()
+      .evaluate((it) => getComputedStyle(it).fill);
   expect(new Set(await Promise.all(["keyword", "value", "number", "type"].map(fill))).size).toBe(4);
 });
 
@@ -62,7 +65,8 @@ test("blocks of a large graph are all drawn, and none overlap", async ({ app }) 
   await expect.poll(() => app.blocks.count()).toBeGreaterThanOrEqual(500);
   const overlaps = await app.blocks.locator(".face").evaluateAll((faces) => {
     const boxes = faces.map((face) => face.getBoundingClientRect());
-    const meet = (a: DOMRect, b: DOMRect) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const meet = (a: DOMRect, b: DOMRect) =>
+      a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
     return boxes.filter((a) => boxes.some((b) => a !== b && meet(a, b))).length;
   });
   expect(overlaps).toBe(0);

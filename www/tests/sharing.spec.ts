@@ -102,7 +102,9 @@ test.describe("version 1 stays readable:", () => {
   });
 
   test("the store", async ({ browser, baseURL = "" }) => {
-    const origins = [{ origin: new URL(baseURL).origin, localStorage: [], indexedDB: JSON.parse(fixture("v1-store.json")) }];
+    const origins = [
+      { origin: new URL(baseURL).origin, localStorage: [], indexedDB: JSON.parse(fixture("v1-store.json")) },
+    ];
     const context = await browser.newContext({ storageState: { cookies: [], origins } });
     const app = new Workbench(await context.newPage());
     await app.page.goto("");

@@ -9,7 +9,12 @@ test("a result says whether it is complete, checked and built on assumptions", a
   await app.liftAt("stuck");
   await app.shows("stuck");
   await expect(app.summary).toContainText("Partial");
-  await page.getByRole("region", { name: "Tools" }).getByRole("listitem").filter({ hasText: "fsin" }).getByRole("button").click();
+  await page
+    .getByRole("region", { name: "Tools" })
+    .getByRole("listitem")
+    .filter({ hasText: "fsin" })
+    .getByRole("button")
+    .click();
   await expect(app.selection).toContainText(".exit");
 });
 
@@ -21,7 +26,9 @@ test("advice is a button", async ({ app, page }) => {
   await app.button("Make .bss private").click();
   await expect(app.graph("Recovered")).not.toContainText("store");
   await expect(page.getByLabel("Private memory")).toHaveValue(".bss");
-  await expect(page.getByRole("region", { name: "Tools" }).getByRole("listitem").filter({ hasText: "private" })).toBeVisible();
+  await expect(
+    page.getByRole("region", { name: "Tools" }).getByRole("listitem").filter({ hasText: "private" }),
+  ).toBeVisible();
 
   await app.pick({ ...programs("-DOTHER", "-Wl,--build-id=0x01"), name: "other.bin" });
   await expect(page.getByRole("heading", { name: "other.bin" })).toBeVisible();

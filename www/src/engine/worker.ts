@@ -1,8 +1,8 @@
 // The only place that calls the wasm module.
 
-import init, { type Lift, Program, parsePasted, simplify } from "../../wasm/unvirt";
-import type { Language, Notes, Options, Source } from "./types";
+import init, { type Lift, Program, parsePasted } from "../../wasm/unvirt";
 import { announce, serve } from "./remote";
+import type { Language, Notes, Options, Source } from "./types";
 
 /** Milliseconds between reports of progress. */
 const PROGRESS_INTERVAL = 80;
@@ -80,7 +80,6 @@ const methods = {
   shortLink: (options: Options, notes: Notes) => loaded().shortLink(options, notes),
   projectFile: (options: Options, notes: Notes) => loaded().projectFile(options, notes),
   parsePasted,
-  simplify,
 };
 
 export type EngineMethods = typeof methods;

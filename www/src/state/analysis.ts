@@ -34,7 +34,12 @@ export function toAnalysis(lifted: ReturnType<EngineMethods["lift"]>, options: O
     const block = blockKey(id);
     add(block, { kind: "block", block, likeness: `block ${exit.op} ${exit.origin}` });
     for (const { id, op, origin, text } of instructions) {
-      add(valueKey(id), { kind: text.startsWith("%") ? "value" : "effect", block, origin, likeness: `${op} ${origin}` });
+      add(valueKey(id), {
+        kind: text.startsWith("%") ? "value" : "effect",
+        block,
+        origin,
+        likeness: `${op} ${origin}`,
+      });
     }
     add(exitKey(id), { kind: "effect", block, origin: exit.origin, likeness: `${exit.op} ${exit.origin}` });
   }

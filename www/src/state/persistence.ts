@@ -57,10 +57,15 @@ export function goHome() {
 export async function startPersistence() {
   effect(() => {
     const [open, current] = [program.value, analysis.value && { analysis: analysis.value, notes: notes.value }];
-    document.title = open ? `${current ? `${current.analysis.result.name} · ` : ""}${open.info.file.name} · unvirt` : "unvirt";
+    document.title = open
+      ? `${current ? `${current.analysis.result.name} · ` : ""}${open.info.file.name} · unvirt`
+      : "unvirt";
     if (!open || !current || busy.value) return;
     if (saved?.analysis === current.analysis && saved.notes === current.notes) return;
-    const isSelectionOnly = saved?.analysis === current.analysis && saved.notes.names === current.notes.names && saved.notes.comments === current.notes.comments;
+    const isSelectionOnly =
+      saved?.analysis === current.analysis &&
+      saved.notes.names === current.notes.names &&
+      saved.notes.comments === current.notes.comments;
     const timer = setTimeout(() => save(open, current).catch(report), isSelectionOnly ? SETTLING_MILLISECONDS : 0);
     return () => clearTimeout(timer);
   });

@@ -100,7 +100,7 @@ async function openWithin(wait: Wait, source: Source, start?: Start) {
     analysis.value = awaited.value = undefined;
     requested.value = { at: "" };
   });
-  const { candidates, named } = info.holds === "file" ? await wait(engine.call("functions")) : program.value ?? {};
+  const { candidates, named } = info.holds === "file" ? await wait(engine.call("functions")) : (program.value ?? {});
   program.value = { source, info, candidates: candidates ?? [], named: named ?? [] };
   if (start ?? info.options.at) return liftWithin(wait, start ?? info);
 
@@ -125,7 +125,11 @@ async function openAwaited(wait: Wait, file: FileSource, link: ProgramInfo) {
   const digest = await wait(engine.call("inspect", source).catch(() => undefined));
   if (digest?.file.sha256 === link.file.sha256) return openWithin(wait, source, link);
   const action = { label: "Open it without the link", run: () => open(file) };
-  notice.value = { text: `${file.name} is not the file that the link names: its SHA-256 differs.`, tone: "error", action };
+  notice.value = {
+    text: `${file.name} is not the file that the link names: its SHA-256 differs.`,
+    tone: "error",
+    action,
+  };
 }
 
 export const open = (source: Source) => task("Opening", (wait) => openWithin(wait, source));

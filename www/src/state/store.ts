@@ -1,7 +1,16 @@
 // What the page shows. `session.ts` changes the program and the analysis; the rest follows from them.
 
 import { computed, signal } from "@preact/signals";
-import type { Candidate, FileSource, NamedFunction, Notes, Options, ProgramInfo, Progress, Source } from "../engine/types";
+import type {
+  Candidate,
+  FileSource,
+  NamedFunction,
+  Notes,
+  Options,
+  ProgramInfo,
+  Progress,
+  Source,
+} from "../engine/types";
 import { nativeGraph, recoveredGraph } from "../graph/model";
 import type { GraphHighlight } from "../graph/view";
 import { cListing } from "../listing/c";

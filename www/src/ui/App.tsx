@@ -50,7 +50,11 @@ function TopBar({ pickFile }: { pickFile: () => void }) {
           <Action icon="link" label="Share" disabled={!analysis.value} onClick={opens({ kind: "share" })} />
         </>
       )}
-      <IconButton name={isDark.value ? "sun" : "moon"} label={isDark.value ? "Light theme" : "Dark theme"} onClick={toggleTheme} />
+      <IconButton
+        name={isDark.value ? "sun" : "moon"}
+        label={isDark.value ? "Light theme" : "Dark theme"}
+        onClick={toggleTheme}
+      />
       <IconButton name="help" label="Help" onClick={opens({ kind: "help" })} />
     </header>
   );

@@ -69,13 +69,19 @@ export function FunctionList({ pickFile }: { pickFile: () => void }) {
                 {title && <h3>{title}</h3>}
                 <ul>
                   {members.map((entry) => (
-                    <Row key={entry.address + entry.name} entry={entry} isCurrent={entry.address === current?.address} />
+                    <Row
+                      key={entry.address + entry.name}
+                      entry={entry}
+                      isCurrent={entry.address === current?.address}
+                    />
                   ))}
                 </ul>
               </div>
             ),
         )}
-        {matching.length > shown.length && <p class="muted">{count(matching.length - shown.length)} more. Type to narrow.</p>}
+        {matching.length > shown.length && (
+          <p class="muted">{count(matching.length - shown.length)} more. Type to narrow.</p>
+        )}
         {wanted && matching.length === 0 && <p class="muted">Press Enter to lift at this address.</p>}
         {open?.info.holds === "excerpt" && (
           <p class="muted">

@@ -50,7 +50,9 @@ function follow(name: Name, view: GraphView, setMessage: (message: string) => vo
       if (name === "recovered") drawn.value = undefined;
       if (graph.blocks.length === 0) return setMessage("No instruction was run.");
       if (graph.blocks.length > MOST_BLOCKS) {
-        return setMessage(`With over ${count(MOST_BLOCKS)} blocks, this graph is too large to draw. Its text is whole.`);
+        return setMessage(
+          `With over ${count(MOST_BLOCKS)} blocks, this graph is too large to draw. Its text is whole.`,
+        );
       }
       const isNew = shown !== current;
       if (isNew) setMessage("Laying out…");

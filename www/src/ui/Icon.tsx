@@ -31,7 +31,14 @@ export function Icon({ name }: { name: IconName }) {
 export function IconButton(props: { name: IconName; label: string; onClick: () => void; pressed?: boolean }) {
   const { name, label, onClick, pressed } = props;
   return (
-    <button type="button" class="quiet square" title={label} aria-label={label} aria-pressed={pressed} onClick={onClick}>
+    <button
+      type="button"
+      class="quiet square"
+      title={label}
+      aria-label={label}
+      aria-pressed={pressed}
+      onClick={onClick}
+    >
       <Icon name={name} />
     </button>
   );

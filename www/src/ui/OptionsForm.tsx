@@ -95,7 +95,14 @@ export function OptionsForm() {
         <input name="private" placeholder=".vmp0 or 5000-6000" />
       </Field>
       <Field label="Types">
-        <textarea name="types" rows={2} placeholder="Paste or drop a C header" data-takes-files onDrop={loadHeader} onPaste={loadHeader} />
+        <textarea
+          name="types"
+          rows={2}
+          placeholder="Paste or drop a C header"
+          data-takes-files
+          onDrop={loadHeader}
+          onPaste={loadHeader}
+        />
       </Field>
       <label class="check">
         <input name="startup" type="checkbox" /> Run start-up first

@@ -30,7 +30,11 @@ function Outcome({ runs: { original, recovered, agree }, buffers }: { runs: Runs
     </tr>
   );
   const isCut = original.stopped !== null || recovered.stopped !== null;
-  const [tone, verdict] = agree ? ["good", "They agree"] : isCut ? ["warn", "A run stopped early"] : ["bad", "They differ"];
+  const [tone, verdict] = agree
+    ? ["good", "They agree"]
+    : isCut
+      ? ["warn", "A run stopped early"]
+      : ["bad", "They differ"];
   return (
     <section role="status">
       <p class={`verdict ${tone}`}>
@@ -58,7 +62,8 @@ export function RunBox({ analysis, hidden }: { analysis: Analysis; hidden: boole
   const [outcome, setOutcome] = useState<Runs | string>();
   useEffect(() => setOutcome(undefined), [analysis]);
   const { parameters, address } = analysis.result;
-  const nameOf = (index: number) => annotations.value.names[parameters[index]?.operand ?? ""] ?? parameters[index]?.name ?? "";
+  const nameOf = (index: number) =>
+    annotations.value.names[parameters[index]?.operand ?? ""] ?? parameters[index]?.name ?? "";
   const submit = (event: Event & { currentTarget: HTMLFormElement }) => {
     event.preventDefault();
     const values = new FormData(event.currentTarget).getAll("value").map(String);

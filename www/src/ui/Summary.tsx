@@ -39,7 +39,8 @@ export function Summary({ analysis: { result, options, operations, milliseconds 
         <span>
           <strong>{count(operations)}</strong> operation{operations === 1 ? "" : "s"} in{" "}
           <time dateTime={`PT${(milliseconds / 1000).toFixed(3)}S`}>
-<strong>{duration(milliseconds)}</strong></time>
+            <strong>{duration(milliseconds)}</strong>
+          </time>
         </span>
       </p>
     </section>

@@ -20,8 +20,8 @@ function StatusBar() {
   if (!current || key === undefined) {
     return (
       <p class="status-bar muted wide-only">
-        Select a value to follow it through every pane. <kbd>G</kbd> go to <kbd>Space</kbd> graph or text{" "}
-        <kbd>Tab</kbd> C or IR <kbd>?</kbd> all keys
+        Select a value to follow it through every pane. <kbd>G</kbd> go to <kbd>Space</kbd> graph or text <kbd>Tab</kbd>{" "}
+        C or IR <kbd>?</kbd> all keys
       </p>
     );
   }
@@ -79,7 +79,9 @@ function Panes({ current }: { current: Analysis }) {
         )}
         <GraphPane key="recovered" name="recovered" />
       </div>
-      {showsGraph.value && <Splitter label="Width of the graphs" property="--graph-share" initial={60} direction="row" />}
+      {showsGraph.value && (
+        <Splitter label="Width of the graphs" property="--graph-share" initial={60} direction="row" />
+      )}
       <div class="texts">
         <Tabs
           name="Code"

@@ -15,7 +15,8 @@ let tabMovesFocus = false;
 export function annotate(kind: "rename" | "comment") {
   const [key, current] = [selection.value?.key, analysis.value];
   if (!current) return;
-  const isPossible = key !== undefined && (kind === "rename" ? canRename(current, key) : current.subjects.has(key) || isAddress(key));
+  const isPossible =
+    key !== undefined && (kind === "rename" ? canRename(current, key) : current.subjects.has(key) || isAddress(key));
   if (isPossible) dialog.value = { kind };
   else notice.value = { text: `Select ${kind === "rename" ? "a value or a block" : "a line"} first.`, tone: "plain" };
 }

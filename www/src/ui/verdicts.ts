@@ -26,7 +26,11 @@ function selfCheck({ report: { check } }: LiftResult): Verdict {
       return { tone: "good", title: `Check passed${edges}`, explanation };
     }
     case "failed":
-      return { tone: "bad", title: "Check failed", explanation: `Given ${check.mismatch?.input}, ${check.mismatch?.difference}.` };
+      return {
+        tone: "bad",
+        title: "Check failed",
+        explanation: `Given ${check.mismatch?.input}, ${check.mismatch?.difference}.`,
+      };
     default:
       return { tone: "warn", title: "Check inconclusive", explanation: `${sentence(check.cause ?? "")}.` };
   }

@@ -32,7 +32,15 @@ function RawFields({ raw, onChange }: { raw: RawCode; onChange: (raw: RawCode) =
 function Footer({ problem, text }: { problem: string | undefined; text: string }) {
   return (
     <div class="footer">
-      {problem ? <p class="bad" role="alert">{problem}</p> : <p class="muted" role="status">{text}</p>}
+      {problem ? (
+        <p class="bad" role="alert">
+          {problem}
+        </p>
+      ) : (
+        <p class="muted" role="status">
+          {text}
+        </p>
+      )}
       <button type="submit" class="primary">
         Lift
       </button>

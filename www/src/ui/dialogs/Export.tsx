@@ -36,7 +36,12 @@ export function Export({ analysis }: { analysis: Analysis }) {
     <Modal title="Export">
       <div class="formats">
         {FORMATS.map((format) => (
-          <button key={format.id} type="button" disabled={format.id === "svg" && !drawn.value} onClick={() => save(format)}>
+          <button
+            key={format.id}
+            type="button"
+            disabled={format.id === "svg" && !drawn.value}
+            onClick={() => save(format)}
+          >
             <strong>{format.title}</strong> <span class="muted">{format.description}</span>
           </button>
         ))}

@@ -35,7 +35,13 @@ function Prompt({ title, label, hint, initial, accept }: Props) {
         <input value={text} maxLength={LONGEST_COMMENT} onInput={(event) => setText(event.currentTarget.value)} />
       </label>
       <div class="footer">
-        {objection === undefined ? <p class="muted">{hint}</p> : <p class="bad" role="alert">{objection}</p>}
+        {objection === undefined ? (
+          <p class="muted">{hint}</p>
+        ) : (
+          <p class="bad" role="alert">
+            {objection}
+          </p>
+        )}
         <button type="submit" class="primary">
           OK
         </button>
@@ -58,7 +64,15 @@ export function Rename({ analysis, subject }: { analysis: Analysis; subject: str
     return (name && objectionTo(subject, name, names)) || note("names", subject, name);
   };
   const title = `Rename ${shownName(subject, annotations.value)}`;
-  return <Prompt title={title} label="Name" hint="Leave it empty for the original." initial={names[subject]} accept={accept} />;
+  return (
+    <Prompt
+      title={title}
+      label="Name"
+      hint="Leave it empty for the original."
+      initial={names[subject]}
+      accept={accept}
+    />
+  );
 }
 
 export function Comment({ subject }: { subject: string }) {

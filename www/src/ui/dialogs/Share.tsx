@@ -18,7 +18,11 @@ function Link({ title, fragment, children }: { title: string; fragment: string; 
   const link = withFragment(fragment);
   // Outside a secure context there is no clipboard object at all.
   const copy = async () => navigator.clipboard.writeText(link);
-  const onClick = () => copy().then(() => setOutcome("copied"), () => setOutcome("refused"));
+  const onClick = () =>
+    copy().then(
+      () => setOutcome("copied"),
+      () => setOutcome("refused"),
+    );
   return (
     <section aria-label={title}>
       <div class="heading">
@@ -49,7 +53,9 @@ export function Share({ analysis }: { analysis: Analysis }) {
     Promise.all([fullLink(analysis, notes.value), short]).then(setLinks, report);
   }, [analysis]);
   const save = () =>
-    engine.call("projectFile", analysis.options, notes.value).then((text) => download(analysis.result.name, "unvirt", text), report);
+    engine
+      .call("projectFile", analysis.options, notes.value)
+      .then((text) => download(analysis.result.name, "unvirt", text), report);
   const held = program.value?.info.holds === "file" ? "the whole file" : "the bytes that came with the link";
   return (
     <Modal title="Share">
