@@ -16,6 +16,10 @@ pub fn one<S: Serializer>(number: &u64, serializer: S) -> Result<S::Ok, S::Error
     Hex(*number).serialize(serializer)
 }
 
+pub fn optional<S: Serializer>(number: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    number.map(Hex).serialize(serializer)
+}
+
 pub fn all<S: Serializer>(numbers: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(numbers.iter().copied().map(Hex))
 }

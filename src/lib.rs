@@ -1,5 +1,6 @@
 //! A devirtualizer for x86 binaries.
 
+mod check;
 mod emit;
 mod emulate;
 mod error;
@@ -21,12 +22,13 @@ mod types;
 mod web;
 mod x86;
 
+pub use check::{Run, Runs};
 pub use emit::json::JSON_VERSION;
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, parse_address};
 pub use ir::{Argument, Ir, Stop};
 pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use options::{Limits, Options};
-pub use report::{Advice, Assumption, NativeBlock, Report, Unresolved, VirtualMachine};
+pub use report::{Advice, Assumption, Check, Mismatch, NativeBlock, Report, Unresolved, Verdict, VirtualMachine};
 pub use scan::{Candidate, CandidateKind, scan};
 pub use share::{Notes, Pasted, Project, parse_pasted};

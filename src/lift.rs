@@ -3,10 +3,12 @@
 mod infer;
 mod interface;
 
+use crate::check::{self, Runs, Subject};
 use crate::explore::{Request, explore};
-use crate::ir::{Exit, Function};
+use crate::ir::{Argument, Exit, Function};
+use crate::memory::Extents;
 use crate::types::{Abi, Signature, Types};
-use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, passes, startup};
+use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, Verdict, passes, startup};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -23,6 +25,8 @@ pub struct Lifted {
     /// For each parameter, the value that `--arg` gave it.
     pub(crate) fixed_arguments: Vec<Option<u64>>,
     native: Vec<NativeBlock>,
+    pinned: Extents,
+    check_steps: u64,
 }
 
 /// The stages of a lift, in order.
@@ -66,6 +70,29 @@ impl Lifted {
     /// Whether every path was followed to its end.
     pub fn is_complete(&self) -> bool {
         self.report.unresolved.is_empty()
+    }
+
+    /// Whether the self-check found an input on which the result is not the original.
+    pub fn failed_check(&self) -> bool {
+        self.report.check.as_ref().is_some_and(|check| check.verdict == Verdict::Failed)
+    }
+
+    /// Runs the original and the recovered function, with one argument for each parameter. One that was fixed for the
+    /// lift keeps that value. Nothing runs on the host: imports have the models that start-up uses.
+    pub fn run(&self, arguments: &[Argument]) -> Result<Runs, Error> {
+        let (given, wanted) = (arguments.len(), self.fixed_arguments.len());
+        if given != wanted {
+            let cause = format!("the function takes {wanted}");
+            return Err(Error::BadOption { option: "number of arguments", value: given.to_string(), cause });
+        }
+        let runs = check::run(&self.subject(), arguments, self.check_steps);
+        self.image.check_omitted().map(|()| runs)
+    }
+
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        let Lifted { function, signature, fixed_arguments, types, image, report, pinned, .. } = self;
+        let private = self.private.iter().cloned().collect();
+        Subject { function, signature, fixed_arguments, types, image, report, private, pinned }
     }
 }
 
@@ -133,9 +160,25 @@ pub fn lift_with_progress(
     }
     (report.vm, report.steps) = (explored.vm, explored.steps);
 
-    let lifted =
-        Lifted { function, signature, types, report, image: memory, private, fixed_arguments, native: explored.native };
     image.check_omitted()?;
+
+    let (native, pinned, check_steps) = (explored.native, explored.pinned, options.limits.check_steps);
+    let mut lifted = Lifted {
+        function,
+        signature,
+        types,
+        report,
+        image: memory,
+        private,
+        fixed_arguments,
+        native,
+        pinned,
+        check_steps,
+    };
+    if !options.no_check {
+        progress(Progress { phase: Phase::Check, steps: explored.steps, blocks: lifted.function.blocks.len() });
+        lifted.report.check = Some(check::check(&lifted.subject(), check_steps));
+    }
     Ok(lifted)
 }
 

@@ -20,6 +20,65 @@ pub struct Report {
     pub steps: u64,
     /// x86 instructions run by start-up.
     pub startup_steps: u64,
+    /// How the result compared with the original, unless that was skipped.
+    pub check: Option<Check>,
+}
+
+/// What running the original and the result on the same inputs showed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Check {
+    /// The outcome in a word.
+    pub verdict: Verdict,
+    /// The inputs on which both were compared.
+    pub inputs: u32,
+    /// How many of `edges` were taken on an input where both agreed.
+    pub edges_covered: usize,
+    /// The edges that leave a branch or a switch of the result.
+    pub edges: usize,
+    /// x86 instructions run.
+    pub steps: u64,
+    /// Why the check is inconclusive.
+    pub cause: Option<String>,
+    /// How it failed.
+    pub mismatch: Option<Mismatch>,
+}
+
+/// The outcome of a [`Check`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Both agreed on every input tried.
+    Passed,
+    /// They differ on some input: the result is wrong, or an assumption does not hold.
+    Failed,
+    /// No input ran to the end on both.
+    Inconclusive,
+}
+
+/// An input on which the result is not the original.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The arguments, then the first values read from memory or returned by calls.
+    pub input: String,
+    /// What each did.
+    pub difference: String,
+}
+
+impl std::fmt::Display for Check {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Check { inputs, edges_covered, edges, .. } = self;
+        let plural = if *inputs == 1 { "" } else { "s" };
+        match (&self.mismatch, &self.cause) {
+            (Some(Mismatch { input, difference }), _) => write!(f, "with {input}: {difference}"),
+            (_, Some(cause)) => write!(f, "inconclusive: {cause}"),
+            _ if *edges == 0 => write!(f, "passed on {inputs} input{plural}; there are no branches to cover"),
+            _ => write!(f, "passed on {inputs} input{plural}, covering {edges_covered} of {edges} edges"),
+        }
+    }
 }
 
 /// A path that ends before the function does.

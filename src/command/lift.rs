@@ -3,7 +3,7 @@
 use super::arguments::{Emit, Lift};
 use super::numbers::counted;
 use super::{Failure, Status, all, input, terminal};
-use unvirt::{Image, Lifted, Limits, Options, Phase};
+use unvirt::{Image, Lifted, Limits, Options, Phase, Verdict};
 
 pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     if arguments.all && arguments.emit.is_some_and(|emit| emit != Emit::Json) {
@@ -83,12 +83,15 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
 }
 
 pub fn status(lifted: &Lifted) -> Status {
-    if lifted.is_complete() { Status::Complete } else { Status::Partial }
+    if lifted.is_complete() && !lifted.failed_check() { Status::Complete } else { Status::Partial }
 }
 
 fn report_faults(lifted: &Lifted) {
     for edge in &lifted.report().unresolved {
         terminal::warning("unresolved", format_args!("at {:#x}: {}", edge.address, edge.cause));
+    }
+    if let Some(check) = lifted.report().check.as_ref().filter(|_| lifted.failed_check()) {
+        terminal::warning("mismatch", check);
     }
 }
 
@@ -102,10 +105,17 @@ fn report_findings(lifted: &Lifted) {
         counted(lifted.block_count() as u64, "block"),
         counted(report.steps, "x86 instruction"),
     );
-    if lifted.is_complete() {
+    if lifted.failed_check() {
+        terminal::warning("failed", summary)
+    } else if lifted.is_complete() {
         terminal::success("complete", summary)
     } else {
         terminal::warning("partial", summary)
+    }
+    match &report.check {
+        Some(check) if check.verdict == Verdict::Passed => terminal::success("check", check),
+        Some(check) if check.verdict == Verdict::Inconclusive => terminal::warning("check", check),
+        _ => {}
     }
     if report.startup_steps > 0 {
         terminal::note("start-up", format_args!("ran {}", counted(report.startup_steps, "x86 instruction")));

@@ -21,7 +21,9 @@ pub enum Halt {
     /// Give the results to [`Emulator::answer`], and run on.
     Asked(Intrinsic, Vec<u64>),
     Unmapped(u64),
-    Fault,
+    Fault {
+        is_division: bool,
+    },
     Unsupported(String),
     OutOfSteps,
 }
@@ -99,7 +101,7 @@ impl Emulator {
             reported: None,
             blocks: FxHashMap::default(),
             decoded: Vec::new(),
-            bus: Bus { memory, terms: Terms::default(), answer: None, halt: Halt::Fault },
+            bus: Bus { memory, terms: Terms::default(), answer: None, halt: Halt::Outside },
         }
     }
 
@@ -163,7 +165,7 @@ impl Emulator {
                     self.pc = target.offset();
                     break;
                 }
-                Ok(Control::Fault) => Halt::Fault,
+                Ok(Control::Fault) => Halt::Fault { is_division: instruction.mnemonic().ends_with("div") },
                 Ok(Control::Unsupported) => Halt::Unsupported(instruction.mnemonic()),
                 Err(Interrupted) => self.bus.halt.clone(),
             };

@@ -154,12 +154,12 @@ impl Memory {
         Some(())
     }
 
-    pub fn is_written(&mut self, address: u64) -> bool {
+    fn is_written(&mut self, address: u64) -> bool {
         self.page(address).is_some_and(|index| self.pages[index].marks[address as usize % PAGE_SIZE] & WRITTEN != 0)
     }
 
     /// Code is what the image holds, and what the program has written.
-    pub(super) fn holds_code(&mut self, address: u64) -> bool {
+    pub fn holds_code(&mut self, address: u64) -> bool {
         self.image.segment_at(address).is_some() || self.is_written(address)
     }
 
@@ -183,7 +183,7 @@ impl Memory {
         self.code_changed = false;
     }
 
-    pub(super) fn page_count(&self) -> usize {
+    pub fn page_count(&self) -> usize {
         self.pages.len()
     }
 

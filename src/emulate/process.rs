@@ -2,7 +2,7 @@
 
 use super::library::{Heap, Model, Random};
 use super::memory::Surroundings;
-use super::{Emulator, Halt, Memory, Places};
+use super::{Emulator, Halt, Memory, PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::Image;
 use crate::ir::mask;
 use crate::types::{Abi, Convention, Place, System};
@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 /// 256 MB of memory, with as much again for the marks.
 const MOST_PAGES: usize = 1 << 16;
-/// A signal handler must leave this much alone below the stack pointer.
-const RED_ZONE: u64 = 128;
+/// A function that a model calls back is entered this far below the model, as lifting has it for signal handlers.
+const CALLBACK_FRAME: u64 = 16;
 const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
 
 /// What to do when the code now running returns to [`Places::exit`].
@@ -72,8 +72,8 @@ impl Process {
     fn start_thread(&mut self) -> Option<()> {
         let (thread, word, image) = (self.places.thread_pointer(), self.word(), self.memory().image().clone());
         [Slot::FS_BASE, Slot::GS_BASE].into_iter().for_each(|base| self.emulator.set(base, thread));
-        // Windows keeps its other structures on the pages after the thread's own.
-        let [environment, slots, storage] = [2, 3, 4].map(|page| thread + page * 0x1000);
+        let [environment, slots, storage] =
+            [PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET].map(|at| thread + at);
         let fields = match self.abi.system {
             System::Windows => vec![
                 (thread, u64::MAX),
@@ -85,15 +85,22 @@ impl Process {
                 (environment + 2 * word, image.base()),
                 (slots, storage),
             ],
-            _ => vec![(thread, thread), (thread + 2 * word, thread), (thread + 5 * word, STACK_COOKIE)],
+            _ => vec![(thread, thread), (thread + 2 * word, thread)],
         };
         fields.into_iter().try_for_each(|(address, value)| self.store_word(address, value))?;
+        self.set_stack_cookie(STACK_COOKIE)?;
 
         let template = image.thread_template().filter(|template| template.size <= self.places.thread.end - storage)?;
         let mut initial = vec![0; (template.initial.end - template.initial.start).min(template.size) as usize];
         image.read_into(template.initial.start, &mut initial);
         let start = if self.abi.system == System::Windows { storage } else { thread - template.size };
         self.memory().write(start, &initial)
+    }
+
+    /// On Windows the cookie is an ordinary global.
+    pub fn set_stack_cookie(&mut self, cookie: u64) -> Option<()> {
+        let address = self.places.thread_pointer() + 5 * self.word();
+        if self.abi.system == System::Windows { Some(()) } else { self.store_word(address, cookie) }
     }
 
     pub fn memory(&mut self) -> &mut Memory {
@@ -189,7 +196,7 @@ impl Process {
                     Continuation::Resume { cpu, .. } => Some(cpu.stored(Slot::SP).offset()),
                     _ => None,
                 });
-                self.enter(address, suspended.unwrap_or(self.places.stack_top()).wrapping_sub(2 * RED_ZONE))?;
+                self.enter(address, suspended.unwrap_or(self.places.stack_top()).wrapping_sub(CALLBACK_FRAME))?;
                 let convention = Convention::default_for(self.abi);
                 for (index, argument) in arguments.into_iter().enumerate() {
                     self.set_argument(convention.place(index), self.abi.bits, argument)?;

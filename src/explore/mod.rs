@@ -62,6 +62,8 @@ pub struct Explored {
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,
     pub assumptions: Vec<Assumption>,
+    /// Writable memory whose value the result relies on.
+    pub pinned: Extents,
     /// To give if the result stays partial, and in any case.
     pub advice_if_partial: Vec<Advice>,
     pub advice: Vec<Advice>,

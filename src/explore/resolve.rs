@@ -47,7 +47,19 @@ impl Explorer<'_> {
         let native = self.lessons.code.native_blocks(interface.address);
         let (popped_bytes, returns_value, steps) =
             (self.findings.popped_bytes, self.findings.returns_value, self.lessons.steps);
-        Explored { flow, popped_bytes, returns_value, assumptions, advice_if_partial, advice, vm, native, steps }
+        let pinned = self.bytecode.confirmed.ranges().iter().chain(self.lessons.pinned.ranges()).cloned().collect();
+        Explored {
+            flow,
+            pinned,
+            popped_bytes,
+            returns_value,
+            assumptions,
+            advice_if_partial,
+            advice,
+            vm,
+            native,
+            steps,
+        }
     }
 
     fn flow_blocks(&mut self, live: &Live) -> Vec<FlowBlock> {

@@ -3,6 +3,7 @@
 use super::Explorer;
 use super::liveness::Live;
 use super::symbols::{Source, Symbols};
+use crate::emulate::{PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::ir::{Facts, Flow, Object, Storage, Substitution, Terms, Value, mask, signed};
 use crate::types::System;
 use crate::x86::{Cpu, Slot};
@@ -80,18 +81,18 @@ impl Explorer<'_> {
         let template = self.image.thread_template();
         let size = template.map_or(0, |template| template.size);
         let initial = template.map_or(&[][..], |template| self.image.stored(&template.initial));
-        let objects: &[(Value, &str, u64, u64, &[u8])] = match self.abi.system {
+        let objects: &[(Value, &str, u64, u64, u64, &[u8])] = match self.abi.system {
             System::Windows => &[
-                (pointer, "teb", 0, TEB_SIZE, &[]),
-                (peb, "peb", 0, PEB_SIZE, &[]),
-                (blocks, "thread_blocks", 0, self.word(), &[]),
-                (block, "thread_data", 0, size.max(1), initial),
+                (pointer, "teb", 0, 0, TEB_SIZE, &[]),
+                (peb, "peb", PEB_OFFSET, 0, PEB_SIZE, &[]),
+                (blocks, "thread_blocks", THREAD_BLOCKS_OFFSET, 0, self.word(), &[]),
+                (block, "thread_data", THREAD_DATA_OFFSET, 0, size.max(1), initial),
             ],
-            _ => &[(pointer, "thread_data", size, size + TCB_SIZE, initial)],
+            _ => &[(pointer, "thread_data", 0, size, size + TCB_SIZE, initial)],
         };
-        for &(symbol, name, below, size, bytes) in objects.iter().filter(|(symbol, ..)| live.has(*symbol)) {
+        for &(symbol, name, at, below, size, bytes) in objects.iter().filter(|(symbol, ..)| live.has(*symbol)) {
             template.inspect(|template| self.image.record(template.initial.start, bytes.len() as u64));
-            let storage = Storage::Thread { offset: -(below as i64) };
+            let storage = Storage::Thread { offset: at as i64 - below as i64 };
             flow.declarations.objects.push(Object {
                 name: name.to_owned(),
                 storage,

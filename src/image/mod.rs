@@ -138,6 +138,10 @@ impl Image {
         (address - import.address < import.size).then(|| self.noted(Table::Imports, index, import))
     }
 
+    pub(crate) fn import_named(&self, name: &str) -> Option<&Import> {
+        self.import_at(self.layout.imports.iter().find(|import| import.name == name)?.address)
+    }
+
     /// Whether a relocation says that the word at `address` is a pointer.
     pub(crate) fn is_pointer(&self, address: u64) -> bool {
         self.layout.pointers.binary_search(&address).is_ok_and(|index| self.noted(Table::Pointers, index, true))

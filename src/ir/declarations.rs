@@ -93,6 +93,14 @@ pub enum Target {
     Intrinsic(Intrinsic),
 }
 
+impl Target {
+    /// Whether the call may read or write memory.
+    pub fn touches_memory(self) -> bool {
+        use Intrinsic::*;
+        !matches!(self, Target::Intrinsic(Cpuid | Rdtsc | Rdtscp | Xgetbv))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Callee {
     pub name: String,

@@ -1,6 +1,6 @@
 //! Runs a verified function on concrete values.
 
-use super::{BlockId, Callee, Exit, Function, Instruction, Kind, Op, Operand, Storage, mask};
+use super::{BlockId, Callee, Exit, Function, Instruction, InstructionId, Kind, Op, Operand, Storage, mask};
 use rustc_hash::FxHashMap;
 
 /// The world outside a function. Objects sit where they were in the original, and the environment holds their bytes.
@@ -16,6 +16,8 @@ pub trait Environment {
     fn call(&mut self, callee: &Callee, arguments: &[u64]) -> Option<Vec<u64>>;
     /// Control leaves `from` by this entry of [`Exit::edges`].
     fn take_edge(&mut self, _from: BlockId, _edge: usize) {}
+    /// An instruction other than a phi has run, with this result.
+    fn observe(&mut self, _instruction: InstructionId, _bits: u64) {}
 }
 
 /// Why a run did not return. Each address is of the x86 instruction concerned.
@@ -88,6 +90,7 @@ pub fn interpret(
         block.instructions.iter().zip(&phis).for_each(|(id, &bits)| frame.results[id.0] = bits);
         for id in &block.instructions[phis.len()..] {
             frame.results[id.0] = frame.execute(id.0, environment)?;
+            environment.observe(*id, frame.results[id.0]);
         }
         let (edge, target) = match block.exit {
             Exit::Jump(target) => (0, target),

@@ -3,15 +3,13 @@
 #[cfg(test)]
 mod tests;
 
-use crate::emulate::{Halt, Process, fixed_cpu, model};
+use crate::emulate::{Process, Reached};
 use crate::image::Segment;
-use crate::ir::Intrinsic;
 use crate::x86::Slot;
 use crate::{Assumption, Format, Image};
 use std::ops::Range;
 
 const PROGRAM_NAME: &str = "program";
-const EXITS: [&str; 7] = ["exit", "_exit", "_Exit", "abort", "ExitProcess", "TerminateProcess", "__stack_chk_fail"];
 const DLL_PROCESS_ATTACH: u64 = 1;
 
 /// The state that start-up left.
@@ -42,12 +40,7 @@ impl Started {
 pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
     let mut process = Process::new(image);
     process.emulator.add_breakpoint(target);
-    let (places, imports) = (process.places.clone(), image.clone());
-    process.restart(Box::new(move |page, _| {
-        // Imported variables start as zero.
-        [&places.stack, &places.thread, &places.heap].iter().any(|area| area.contains(&page))
-            || imports.import_at(page).is_some()
-    }));
+    process.restart_empty();
     let arguments: Vec<&str> = [PROGRAM_NAME].into_iter().chain(argv.iter().map(String::as_str)).collect();
     let early_stop = match process.set_program_arguments(&arguments) {
         Some(main_arguments) => run_to_target(&mut process, image, &main_arguments, steps).err(),
@@ -104,44 +97,14 @@ fn run_to_target(process: &mut Process, image: &Image, main_arguments: &[u64], l
     }
     begin(process, image, main_arguments).ok_or("its arguments do not fit on the stack")?;
     loop {
-        let halt = process.run(limit);
-        let (at, clock) = (process.emulator.pc, process.emulator.steps);
-        match halt {
-            Halt::Breakpoint => return Ok(()),
-            Halt::Outside if at == process.places.exit => return Err("the program ran to its end".to_owned()),
+        match process.run_with_models(limit, &mut |_| {}) {
+            Ok(Reached::Breakpoint) => return Ok(()),
+            Ok(Reached::Exit) => return Err("the program ran to its end".to_owned()),
             // An entry point that returns, to `argc`, is that of a library.
-            Halt::Outside if at == main_arguments[0] && process.schedule_initialisers(main_arguments) => {
+            Err(_) if process.emulator.pc == main_arguments[0] && process.schedule_initialisers(main_arguments) => {
                 process.emulator.jump(process.places.exit);
             }
-            Halt::Outside => call_import(process, image)?,
-            Halt::Asked(Intrinsic::Rdtsc | Intrinsic::Rdtscp, _) => {
-                process.emulator.answer(vec![clock, clock >> 32, 0])
-            }
-            Halt::Asked(intrinsic, arguments) => {
-                let results = fixed_cpu(intrinsic, &arguments).or_else(|| process.system_call(intrinsic, &arguments));
-                let unknown = || format!("system call {} at {at:#x} has no model", arguments[0]);
-                process.emulator.answer(results.ok_or_else(unknown)?);
-            }
-            Halt::Unmapped(address) => return Err(format!("{at:#x} accessed unmapped memory at {address:#x}")),
-            Halt::Fault => return Err(format!("the instruction at {at:#x} faults")),
-            Halt::Unsupported(mnemonic) => return Err(format!("unsupported instruction {mnemonic} at {at:#x}")),
-            Halt::OutOfSteps => return Err(format!("it used its budget of {limit} instructions")),
+            Err(cause) => return Err(cause),
         }
     }
-}
-
-fn call_import(process: &mut Process, image: &Image) -> Result<(), String> {
-    let at = process.emulator.pc;
-    let import = image.import_at(at).ok_or_else(|| format!("it jumped to {at:#x}, where there is no code"))?;
-    let name = import.name.as_str();
-    // A chain of returns into imports runs no instruction.
-    process.emulator.steps += 1;
-    let done = match model(name) {
-        Some(model) => process.call_model(&model),
-        // The program would not call it if it were absent.
-        None if import.is_weak => process.leave(0, 0),
-        None if EXITS.contains(&name) => return Err(format!("the program called {name}")),
-        None => return Err(format!("the import {name} has no model")),
-    };
-    done.ok_or_else(|| format!("the model of {name} cannot serve this call"))
 }

@@ -28,16 +28,14 @@ const PROCESS_ID: u64 = 1000;
 pub struct Model {
     pub(super) arity: usize,
     pub(super) pops_arguments: bool,
-    /// It computes on memory and nothing else, so it is as good as the real function.
-    pub is_exact: bool,
     behaviour: Behaviour,
 }
 
 pub fn model(name: &str) -> Option<Model> {
-    let tables = [(text::FUNCTIONS, true, false), (heap::FUNCTIONS, true, false), (libc::FUNCTIONS, false, false)];
-    tables.into_iter().chain([(windows::FUNCTIONS, false, true)]).find_map(|(rows, is_exact, pops_arguments)| {
+    let tables = [text::FUNCTIONS, heap::FUNCTIONS, libc::FUNCTIONS].map(|rows| (rows, false));
+    tables.into_iter().chain([(windows::FUNCTIONS, true)]).find_map(|(rows, pops_arguments)| {
         let &(_, arity, behaviour) = rows.iter().find(|(names, ..)| names.split_whitespace().any(|own| own == name))?;
-        Some(Model { arity, pops_arguments, is_exact, behaviour })
+        Some(Model { arity, pops_arguments, behaviour })
     })
 }
 

@@ -1,0 +1,304 @@
+//! Runs the original in step with the recovered function, and compares them at each call and at the end.
+//!
+//! Some values may rightly hold junk: a guessed argument, a struct's padding, a register that a VM saves in a global.
+//! A difference in one of those is not reported, but has the input run again with less junk.
+
+use super::input::Input;
+use super::recovered::{self, Plan};
+use super::stage::{self, Junk, Undefined};
+use crate::emulate::{Halt, Process, model};
+use crate::ir::{Callee, Intrinsic, Stop, Target};
+use crate::types::Convention;
+use crate::x86::Slot;
+use std::ops::Range;
+
+/// How much of a local is compared when it is passed to a call.
+const MOST_LOCAL_BYTES: usize = 512;
+
+pub enum Divergence {
+    Differs(String),
+    /// The input shows nothing, for this reason.
+    Unknown(String),
+}
+
+/// Where the original has come to.
+enum Arrival {
+    Return,
+    Call { name: String, target: Target },
+    Intrinsic(Intrinsic, Vec<u64>),
+    Fault { is_division: bool },
+    Nowhere,
+}
+
+pub struct Original<'a> {
+    pub process: &'a mut Process,
+    plan: &'a Plan<'a>,
+    undefined: Undefined,
+    budget: u64,
+    entry_sp: u64,
+    /// The last callee does not return.
+    has_ended: bool,
+    /// A pointer that is called leads to code that the original may also call directly.
+    is_doubtful: bool,
+    /// The junk with which to run again.
+    retry: Option<Junk>,
+}
+
+pub fn compare(
+    plan: &Plan,
+    input: &Input,
+    original: &mut Process,
+    stand_in: &mut Process,
+    budget: u64,
+) -> Result<(), Divergence> {
+    let mut attempt = |junk| attempt(plan, input, junk, original, stand_in, budget);
+    let mut next = Some(Junk::All);
+    while let Some(junk) = next {
+        next = match attempt(junk) {
+            Err(Divergence::Differs(difference)) if junk > Junk::None && attempt(Junk::None).is_ok() => {
+                let hint = "they agree when undefined registers and stack are zero, so a parameter may be missing";
+                return Err(Divergence::Differs(format!("{difference}; {hint}")));
+            }
+            outcome => outcome?,
+        };
+    }
+    Ok(())
+}
+
+fn attempt(
+    plan: &Plan,
+    input: &Input,
+    junk: Junk,
+    process: &mut Process,
+    stand_in: &mut Process,
+    budget: u64,
+) -> Result<Option<Junk>, Divergence> {
+    let mut undefined = Undefined::new(junk, input.seed);
+    stage::stage(plan.subject, process, input, &mut undefined).ok_or_else(out_of_memory)?;
+    stage::stage(plan.subject, stand_in, input, &mut Undefined::new(junk, input.seed)).ok_or_else(out_of_memory)?;
+    for callee in &plan.subject.function.declarations.callees {
+        if let Target::Internal { address } = callee.target {
+            process.emulator.add_breakpoint(address);
+        }
+    }
+    process.emulator.add_breakpoint(0);
+    let entry_sp = process.emulator.get(Slot::SP);
+    let mut original =
+        Original { process, plan, undefined, budget, entry_sp, has_ended: false, is_doubtful: false, retry: None };
+    let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), budget);
+    match ending.and_then(|ending| original.follow_ending(stand_in, ending)) {
+        Err(Divergence::Differs(_)) if seen.is_doubtful || original.is_doubtful => {
+            Err(Divergence::Unknown("every input led a pointer into the program's own memory".to_owned()))
+        }
+        outcome => outcome.map(|()| original.retry),
+    }
+}
+
+fn out_of_memory() -> Divergence {
+    Divergence::Unknown("the original touches too much memory".to_owned())
+}
+
+impl Original<'_> {
+    /// Notes a difference in something that is defined only with no more junk than `most`.
+    fn differ(&mut self, most: Junk, difference: impl FnOnce() -> String) -> Result<(), Divergence> {
+        if self.undefined.junk <= most {
+            return Err(Divergence::Differs(difference()));
+        }
+        self.retry = self.retry.max(Some(most));
+        Ok(())
+    }
+
+    /// Runs on to the next thing that the outside could notice.
+    fn advance(&mut self, expected: Option<(&Callee, &[u64])>) -> Result<Arrival, Divergence> {
+        let (subject, process) = (self.plan.subject, &mut *self.process);
+        let declared = &subject.function.declarations;
+        let return_address = if self.undefined.junk == Junk::None { 0 } else { process.places.exit };
+        let pointer =
+            expected.filter(|(callee, _)| callee.target == Target::Indirect).map(|(_, arguments)| arguments[0]);
+        if let Some(address) = pointer.filter(|&address| process.memory().holds_code(address)) {
+            process.emulator.add_breakpoint(address);
+            self.is_doubtful = true;
+        }
+        loop {
+            let (halt, at) = (process.run(self.budget), process.emulator.pc);
+            let unknown = |why| Err(Divergence::Unknown(why));
+            return Ok(match halt {
+                Halt::Outside | Halt::Breakpoint if pointer == Some(at) => {
+                    Arrival::Call { name: format!("{at:#x}"), target: Target::Indirect }
+                }
+                Halt::Breakpoint if at == declared.address && process.emulator.get(Slot::SP) == self.entry_sp => {
+                    continue;
+                }
+                Halt::Outside | Halt::Breakpoint if at == return_address => Arrival::Return,
+                Halt::Breakpoint => {
+                    match declared.callees.iter().find(|callee| callee.target == Target::Internal { address: at }) {
+                        Some(callee) => Arrival::Call { name: callee.name.clone(), target: callee.target },
+                        None => continue,
+                    }
+                }
+                Halt::Outside => {
+                    let Some(import) = subject.image.import_at(at) else { return Ok(Arrival::Nowhere) };
+                    if sends_signal_itself(process, &import.name, expected) {
+                        continue;
+                    }
+                    Arrival::Call { name: import.name.clone(), target: Target::Import }
+                }
+                Halt::Asked(Intrinsic::Cpuid, arguments) if subject.assumes("cpu") => {
+                    process
+                        .emulator
+                        .answer(crate::emulate::fixed_cpu(Intrinsic::Cpuid, &arguments).unwrap_or_default());
+                    continue;
+                }
+                Halt::Asked(intrinsic, arguments) => Arrival::Intrinsic(intrinsic, arguments),
+                Halt::Fault { is_division } => Arrival::Fault { is_division },
+                Halt::Unmapped(_) => return Err(out_of_memory()),
+                Halt::Unsupported(mnemonic) => {
+                    return unknown(format!("unsupported instruction {mnemonic} at {at:#x}"));
+                }
+                Halt::OutOfSteps => {
+                    let budget = self.budget;
+                    return unknown(format!(
+                        "the budget of {budget} instructions ran out (raise it with --max-check-steps)"
+                    ));
+                }
+            });
+        }
+    }
+
+    fn unexpected(&self, arrival: Arrival, recovered: &str) -> Divergence {
+        let at = self.process.emulator.pc;
+        let original = match arrival {
+            // The result keeps only the divisions that it needs.
+            Arrival::Fault { is_division: true } => {
+                return Divergence::Unknown("the original's division faults".to_owned());
+            }
+            Arrival::Fault { .. } => format!("faults at {at:#x}"),
+            Arrival::Return => "returns".to_owned(),
+            Arrival::Call { name, .. } => format!("calls {name}"),
+            Arrival::Intrinsic(intrinsic, _) => format!("runs {}", format!("{intrinsic:?}").to_lowercase()),
+            Arrival::Nowhere => format!("jumps to {at:#x}, where there is no code"),
+        };
+        Divergence::Differs(format!("the original {original} where the result {recovered}"))
+    }
+
+    /// Has the original make the call that the recovered function is making, and get the same `results`.
+    pub fn follow_call(
+        &mut self,
+        stand_in: &mut Process,
+        callee: &Callee,
+        arguments: &[u64],
+        locals: &[Range<u64>],
+        results: &[u64],
+    ) -> Result<(), Divergence> {
+        let (name, prototype, bits) = (&callee.name, self.plan.prototype(callee), self.process.abi.bits);
+        let convention = prototype.map_or(Convention::default_for(self.process.abi), |known| known.convention);
+        let given = &arguments[usize::from(callee.target == Target::Indirect)..];
+        let actual = match self.advance(Some((callee, arguments)))? {
+            Arrival::Intrinsic(intrinsic, actual) if callee.target == Target::Intrinsic(intrinsic) => actual,
+            Arrival::Call { name: own, target }
+                if target == callee.target && (own == *name || target == Target::Indirect) =>
+            {
+                let places = self.plan.subject.argument_places(prototype);
+                let read = places.take(given.len()).map(|(place, width)| self.process.argument(place, width));
+                read.collect::<Option<_>>().ok_or_else(out_of_memory)?
+            }
+            other => return Err(self.unexpected(other, &format!("calls {name}"))),
+        };
+        let declared_count = prototype.map_or(0, |known| known.parameter_types.len());
+        for (index, (actual, given)) in actual.iter().zip(given).enumerate().filter(|(_, (a, b))| a != b) {
+            self.differ(if index < declared_count { Junk::All } else { Junk::None }, || {
+                format!("argument {} of {name} is {actual:#x} in the original and {given:#x} in the result", index + 1)
+            })?;
+        }
+        if callee.target.touches_memory() {
+            let when = format!("at the call of {name}");
+            self.compare_stores(stand_in, &when)?;
+            let passed = locals.iter().flat_map(|local| local.clone().take(MOST_LOCAL_BYTES));
+            self.compare_bytes(stand_in, passed, &when)?;
+        }
+        if let Target::Intrinsic(_) = callee.target {
+            self.process.emulator.answer(results.to_vec());
+            return Ok(());
+        }
+        self.has_ended = prototype.is_some_and(|known| known.never_returns);
+        self.process.leave(0, prototype.map_or(0, |known| known.popped_bytes())).ok_or_else(out_of_memory)?;
+        self.undefined.clobber(self.process, Some(convention));
+        for ((slot, &result), &scalar) in [Slot::AX, Slot::DX].into_iter().zip(results).zip(&callee.results) {
+            self.process.emulator.set(slot, self.undefined.widen(result, scalar));
+            if scalar.width(bits) > bits {
+                self.process.emulator.set(Slot::DX, result >> bits);
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_ending(&mut self, stand_in: &mut Process, ending: Result<Option<u64>, Stop>) -> Result<(), Divergence> {
+        let subject = self.plan.subject;
+        match ending {
+            Err(Stop::Trap(_)) if self.has_ended => return Ok(()),
+            Err(stop @ (Stop::OutOfFuel | Stop::Unresolved(_))) => {
+                return Err(Divergence::Unknown(format!("the result {stop}")));
+            }
+            _ => {}
+        }
+        match (self.advance(None)?, ending) {
+            (Arrival::Fault { .. }, Err(Stop::Trap(_) | Stop::Division(_)))
+            | (Arrival::Nowhere, Err(Stop::Trap(_))) => Ok(()),
+            (Arrival::Return, Ok(recovered)) => {
+                if let Some((actual, given)) =
+                    stage::result(subject, self.process).zip(recovered).filter(|(a, b)| a != b)
+                {
+                    // Without a signature, the result may be whatever was left in the register.
+                    self.differ(if subject.signature.is_declared { Junk::All } else { Junk::None }, || {
+                        format!("the original returns {actual:#x} and the result {given:#x}")
+                    })?;
+                }
+                self.compare_stores(stand_in, "on return")
+            }
+            (other, Ok(_)) => Err(self.unexpected(other, "returns")),
+            (other, Err(stop)) => Err(self.unexpected(other, &format!("stops: {stop}"))),
+        }
+    }
+
+    /// Compares what memory holds, not how it came to: a store that changes nothing need not be kept.
+    fn compare_stores(&mut self, stand_in: &mut Process, when: &str) -> Result<(), Divergence> {
+        let (stack, private) = (&self.plan.places.stack, &self.plan.subject.private);
+        let [actual, given] =
+            [&mut *self.process, &mut *stand_in].map(|side| &*side.memory()).map(|side| side.written(stack));
+        let runs = actual.iter().filter(|run| given.binary_search(run).is_err());
+        let runs = runs.chain(given.iter().filter(|run| actual.binary_search(run).is_err()));
+        let runs = runs.map(|(start, bytes)| *start..=start + (bytes.len() as u64 - 1));
+        let suspects: Vec<u64> = runs.flatten().filter(|&address| !private.contains(address)).collect();
+        self.compare_bytes(stand_in, suspects.into_iter(), when)
+    }
+
+    fn compare_bytes(
+        &mut self,
+        stand_in: &mut Process,
+        addresses: impl Iterator<Item = u64>,
+        when: &str,
+    ) -> Result<(), Divergence> {
+        for address in addresses {
+            let bytes = self.process.memory().load(address, 1).zip(stand_in.memory().load(address, 1));
+            let (actual, given) = bytes.ok_or_else(out_of_memory)?;
+            if actual != given {
+                self.differ(if self.plan.is_inside(address) { Junk::None } else { Junk::Registers }, || {
+                    format!(
+                        "{when}, the byte at {address:#x} is {actual:#x} in the original and {given:#x} in the result"
+                    )
+                })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Carries out `signal` or `raise`, unless the recovered function makes that call too.
+fn sends_signal_itself(process: &mut Process, name: &str, expected: Option<(&Callee, &[u64])>) -> bool {
+    let Some(model) = model(name).filter(|_| name == "raise" || name.ends_with("signal")) else { return false };
+    let number = process.argument(Convention::default_for(process.abi).place(0), 32);
+    let is_kept =
+        expected.is_some_and(|(callee, arguments)| callee.name == name && arguments.first().copied() == number);
+    process.emulator.steps += 1;
+    !is_kept && process.call_model(&model).is_some()
+}

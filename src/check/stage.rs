@@ -1,0 +1,101 @@
+//! Puts a process in the state in which the function is entered. Both sides of a comparison get the same one.
+
+use super::Subject;
+use super::input::{Filling, Input};
+use crate::emulate::Process;
+use crate::ir::{Scalar, mask, signed};
+use crate::types::Convention;
+use crate::x86::Slot;
+use fastrand::Rng;
+
+/// How much of what the calling convention leaves undefined is random. The rest is zero, as lifting takes it to be.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Junk {
+    /// Even the return address and the stack cookie are zero.
+    None,
+    Registers,
+    /// The stack's contents too.
+    All,
+}
+
+/// The source of undefined values.
+pub struct Undefined {
+    pub junk: Junk,
+    random: Rng,
+}
+
+impl Undefined {
+    pub fn new(junk: Junk, seed: u64) -> Undefined {
+        Undefined { junk, random: Rng::with_seed(!seed) }
+    }
+
+    fn draw(&mut self) -> u64 {
+        if self.junk == Junk::None { 0 } else { self.random.u64(..) }
+    }
+
+    /// A value as it sits in a register or stack slot: extended to 32 bits, and undefined above that.
+    pub fn widen(&mut self, bits: u64, scalar: Scalar) -> u64 {
+        match scalar {
+            Scalar::Integer { width: width @ ..=32, signed: is_signed } => {
+                let extended = if is_signed { signed(bits, width) as u64 } else { bits & mask(width) };
+                self.draw() << 32 | extended & mask(32)
+            }
+            _ => bits,
+        }
+    }
+
+    /// Changes every register that a function need not preserve, or with no convention all that hold data.
+    pub fn clobber(&mut self, process: &mut Process, convention: Option<Convention>) {
+        let is_kept = |slot: &Slot| {
+            let is_vector = |number| [0, 1].iter().any(|&half| Slot::xmm(number, half) == *slot);
+            [Slot::SP, Slot::FS_BASE, Slot::GS_BASE, Slot::DF, Slot::OTHER_FLAGS].contains(slot)
+                || convention.is_some_and(|known| known.preserved().iter().any(|&number| Slot::gpr(number) == *slot))
+                || convention == Some(Convention::Windows64) && (6..16).any(is_vector)
+        };
+        for slot in Slot::all(process.abi.bits).filter(|slot| !is_kept(slot)) {
+            process.emulator.set(slot, self.draw());
+        }
+    }
+}
+
+/// Every address outside the image is mapped, so any number serves as a pointer. `None` if memory runs out.
+pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined: &mut Undefined) -> Option<()> {
+    let (places, word, image) = (process.places.clone(), process.word() as usize, subject.image.clone());
+    let (junk, seed, filling) = (undefined.junk, input.seed, input.filling);
+    process.restart(Box::new(move |address, page| {
+        let filling = match address {
+            _ if places.stack.contains(&address) => (junk == Junk::All).then_some(Filling::Noise),
+            _ if places.thread.contains(&address) => None,
+            // One imported variable is the stack cookie.
+            _ if junk == Junk::None && image.import_at(address).is_some() => None,
+            _ => Some(filling),
+        };
+        filling.inspect(|filling| filling.fill(page, address ^ seed.rotate_right(16), &places.buffers, word));
+        true
+    }));
+    input.memory.iter().try_for_each(|(&address, &byte)| process.memory().store(address, 1, byte.into()))?;
+    enter(subject, process, &input.arguments, undefined)?;
+    if junk == Junk::None {
+        process.store_word(process.emulator.get(Slot::SP), 0)?;
+        process.set_stack_cookie(0)?;
+    }
+    Some(())
+}
+
+pub fn enter(subject: &Subject, process: &mut Process, arguments: &[u64], undefined: &mut Undefined) -> Option<()> {
+    let declared = &subject.function.declarations;
+    undefined.clobber(process, None);
+    process.enter(declared.address, process.places.call_site(undefined.draw()))?;
+    for ((parameter, place), &bits) in declared.parameters.iter().zip(subject.signature.places()).zip(arguments) {
+        let width = parameter.scalar.width(declared.pointer_width);
+        process.set_argument(place, width, undefined.widen(bits, parameter.scalar))?;
+    }
+    Some(())
+}
+
+/// What the function that has just returned gave back.
+pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
+    let (bits, [low, high]) = (process.abi.bits, [Slot::AX, Slot::DX].map(|slot| process.emulator.get(slot)));
+    let width = subject.function.declarations.result?.width(bits);
+    Some(if width > bits { high << bits | low } else { low & mask(width) })
+}
