@@ -1,12 +1,11 @@
-//! Telling byte code in writable data from real globals.
+//! Reading writable data that may be byte code.
 //!
 //! Writable data is read as a symbol whose value in the file is known. When such a symbol steers control,
-//! that value is *presumed*, on trial. After the pass, a presumption stands only if it lies in a range
-//! that dispatch walked through. Otherwise the address is banned and the pass is repeated.
+//! that value is *presumed*, on trial, and the evidence is kept for `verdict`.
 
 use super::Explorer;
 use super::run::Stop;
-use super::symbols::Source;
+use super::symbols::{Leaves, Source};
 use crate::ir::{Facts, Value};
 use crate::memory::{Extents, span};
 use rustc_hash::FxHashMap;
@@ -14,9 +13,8 @@ use std::ops::Range;
 
 /// The furthest that one virtual instruction's bytes lie from its opcode.
 const LONGEST_INSTRUCTION: u64 = 256;
-/// How many opcodes make byte code, and at how many sites a value must be tested to count as an opcode.
-const FEWEST_OPCODES: usize = 3;
-const FEWEST_TESTS: usize = 3;
+/// At how many sites a value must be tested to count as an opcode, or read to count as the interpreter's own.
+pub const FEWEST_SITES: usize = 3;
 /// How many recent reads are remembered as possible operands.
 const RECENT_READS: usize = 64;
 /// Passes after which nothing more is presumed on trial.
@@ -24,24 +22,25 @@ const MOST_TRIALS: u32 = 10;
 
 /// What is known of the reads at one address.
 #[derive(Default)]
-struct Read {
-    width: u8,
-    site: u64,
-    is_computed: bool,
-    is_presumed: bool,
-    bits: u64,
+pub struct Read {
+    pub width: u8,
+    /// The first few instructions that read it.
+    pub sites: Vec<u64>,
+    pub is_computed: bool,
+    pub is_presumed: bool,
+    pub bits: u64,
     /// The last opcode on the path before it.
-    after: u64,
+    pub after: u64,
     /// The reads that gave this one its address, and those that steered the same jump.
     parents: Vec<u64>,
-    partners: Vec<u64>,
-    tested_at: Vec<u64>,
+    pub partners: Vec<u64>,
+    pub tested_at: Vec<u64>,
     steers_jump: bool,
 }
 
 #[derive(Default)]
 pub struct Bytecode {
-    reads: FxHashMap<u64, Read>,
+    pub reads: FxHashMap<u64, Read>,
     /// Symbols not presumed yet, which the next opcode may show to be operands.
     recent: Vec<Value>,
     /// The reads that have just been presumed to give the current instruction an address.
@@ -58,17 +57,17 @@ pub enum Use {
     Address,
 }
 
-fn is_near(a: u64, b: u64) -> bool {
+pub fn is_near(a: u64, b: u64) -> bool {
     a.abs_diff(b) <= LONGEST_INSTRUCTION
 }
 
 impl Read {
-    fn steers(&self) -> bool {
+    pub fn steers(&self) -> bool {
         self.steers_jump || !self.tested_at.is_empty()
     }
 
-    fn is_opcode(&self) -> bool {
-        self.steers_jump || self.tested_at.len() >= FEWEST_TESTS
+    pub fn is_opcode(&self) -> bool {
+        self.steers_jump || self.tested_at.len() >= FEWEST_SITES
     }
 }
 
@@ -83,15 +82,12 @@ impl Explorer<'_> {
         if !is_written {
             self.note_fetch(address)?;
         }
-        let new = Read {
-            width,
-            site: self.terms.origin,
-            bits: in_file.offset(),
-            after: self.path.dispatched[0],
-            ..Read::default()
-        };
+        let new = Read { width, bits: in_file.offset(), after: self.path.dispatched[0], ..Read::default() };
         let read = self.bytecode.reads.entry(address).or_insert(new);
         read.is_computed |= !self.cursor.has_fixed_address;
+        if read.sites.len() < FEWEST_SITES && !read.sites.contains(&self.terms.origin) {
+            read.sites.push(self.terms.origin);
+        }
         if read.is_presumed && width <= read.width {
             if read.steers() {
                 self.note_dispatch(address);
@@ -210,99 +206,15 @@ impl Explorer<'_> {
         (read.width, read.is_presumed) = (read.width.max(width), true);
     }
 
-    /// The ranges in which enough opcodes follow each other.
-    fn walked_ranges(&self, reads: &[(u64, &Read)]) -> Extents {
-        let mut opcode_sites: Vec<u64> =
-            reads.iter().filter(|(_, read)| read.is_opcode()).map(|(_, read)| read.site).collect();
-        opcode_sites.sort_unstable();
-        let is_opcode =
-            |read: &Read| read.is_computed && read.steers() && opcode_sites.binary_search(&read.site).is_ok();
-        let opcodes: Vec<_> = reads.iter().filter(|(_, read)| is_opcode(read)).collect();
-        let symbol = |address| self.image.symbol_at(address).map(|symbol| symbol.address);
-        let clusters = opcodes.chunk_by(|a, b| is_near(a.0, b.0) && symbol(a.0) == symbol(b.0));
-        let walked = clusters.filter(|cluster| cluster.len() >= FEWEST_OPCODES);
-        let mut ranges: Extents = walked
-            .map(|cluster| cluster[0].0..span(cluster[cluster.len() - 1].0, cluster[cluster.len() - 1].1.width).end)
-            .collect();
-        // A virtual jump may land on a short stretch, far from the rest of the same variable or read by the same site.
-        let sites: Vec<u64> =
-            opcodes.iter().filter(|(at, _)| ranges.contains(*at)).map(|(_, read)| read.site).collect();
-        for (address, read) in opcodes {
-            if sites.contains(&read.site) && ranges.contains(read.after) && !self.written.contains(*address) {
-                ranges.insert(span(*address, read.width));
-            }
+    /// Trusts the banned data under a jump after all, if there is byte code and the jump has no other way on.
+    pub(super) fn reprieve(&mut self, leaves: &Leaves) -> Result<(), Stop> {
+        let globals = leaves.found.iter().filter_map(|&(leaf, _)| Some(span(self.global(leaf)?.0, leaf.width())));
+        let banned: Vec<_> = globals.filter(|bytes| self.lessons.banned.overlaps(bytes)).collect();
+        if !self.lessons.saw_bytecode || banned.is_empty() {
+            return Ok(());
         }
-        ranges
-    }
-
-    /// Whether a read outside the walked ranges still belongs to the byte code.
-    fn is_fringe(&self, address: u64, read: &Read, walked: &Extents) -> bool {
-        let symbol =
-            |address| self.image.symbol_at(address).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address);
-        let is_in_same_variable =
-            symbol(address).is_some() && walked.ranges().iter().any(|range| symbol(range.start) == symbol(address));
-        // The outermost instruction ends a path, so what it reads beside itself can only be its operands.
-        let is_outermost = |range: &Range<u64>| {
-            let end = self.bytecode.reads.get(&read.after).map_or(0, |opcode| span(read.after, opcode.width).end);
-            if address > read.after {
-                end == range.end
-            } else {
-                read.after == range.start && !self.was_walked_upward(range)
-            }
-        };
-        let is_last_operand =
-            read.is_computed && is_near(address, read.after) && walked.around(read.after).is_some_and(is_outermost);
-        // A compiler may read the first opcode at its constant address, and its operands come before any other opcode.
-        let opens = |at: u64| {
-            let next = walked.ranges().iter().find(|range| range.start > at && is_near(range.start, at));
-            next.and_then(|range| self.bytecode.reads.get(&range.start)).is_some_and(|next| {
-                let first = self.bytecode.reads.get(&at);
-                first.is_some_and(|first| first.width == next.width && self.is_dispatched_like(first, walked))
-            })
-        };
-        let is_first = opens(address) || (address > read.after && is_near(address, read.after) && opens(read.after));
-        let points_in = read.width == self.bits
-            && walked.ranges().iter().any(|range| is_near(read.bits, range.start) || range.contains(&read.bits));
-        let is_key = read.partners.iter().any(|&partner| walked.contains(partner));
-        (is_in_same_variable || is_last_operand || is_first || (read.is_presumed && (points_in || is_key)))
-            && !self.written.overlaps(&span(address, read.width))
-    }
-
-    fn was_walked_upward(&self, range: &Range<u64>) -> bool {
-        let inside = self.bytecode.reads.iter().filter(|(at, read)| range.contains(at) && range.contains(&read.after));
-        inside.map(|(&at, read)| i64::from(at > read.after) - i64::from(at < read.after)).sum::<i64>() > 0
-    }
-
-    fn is_dispatched_like(&self, read: &Read, walked: &Extents) -> bool {
-        let shares_a_test =
-            |other: &Read| other.is_opcode() && other.tested_at.iter().any(|site| read.tested_at.contains(site));
-        read.is_opcode() || self.bytecode.reads.iter().any(|(&at, other)| walked.contains(at) && shares_a_test(other))
-    }
-
-    /// Confirms or bans every presumption, and presumes the operands that never steered anything.
-    pub(super) fn review_bytecode(&mut self) {
-        let is_on_trial = |address: u64| !self.is_tracked(address);
-        let mut reads: Vec<_> =
-            self.bytecode.reads.iter().filter(|(at, _)| is_on_trial(**at)).map(|(&at, read)| (at, read)).collect();
-        reads.sort_unstable_by_key(|&(address, _)| address);
-        let walked = self.walked_ranges(&reads);
-        let (mut confirmed, mut banned) = (walked.clone(), Vec::new());
-        for &(address, read) in &reads {
-            let bytes = span(address, read.width);
-            if walked.contains(address) || (!walked.ranges().is_empty() && self.is_fringe(address, read, &walked)) {
-                confirmed.insert(bytes);
-            } else if read.is_presumed {
-                banned.push(bytes);
-            }
-        }
-        // Byte code that rewrites itself must be tracked from the start, or a merge would forget the change.
-        let is_rewritten = confirmed.ranges().iter().any(|range| self.written.overlaps(range));
-        self.wants_new_pass |= is_rewritten || !banned.is_empty();
-        if is_rewritten {
-            confirmed.ranges().iter().for_each(|range| _ = self.lessons.pinned.insert(range.clone()));
-        }
-        banned.into_iter().for_each(|bytes| _ = self.lessons.banned.insert(bytes));
-        self.bytecode.confirmed = confirmed;
+        banned.into_iter().for_each(|bytes| _ = self.lessons.pinned.insert(bytes));
+        Err(Stop::NewPass)
     }
 
     /// The constant that a symbol stands for in the result, if any.

@@ -133,9 +133,14 @@ impl Explorer<'_> {
             format!("these undefined values were taken as zero: {}", listed(arbitrary)),
         );
         let mut pinned = self.bytecode.confirmed.clone();
-        if self.request.started.is_none() {
-            self.lessons.pinned.ranges().iter().for_each(|range| _ = pinned.insert(range.clone()));
-        }
+        let is_started =
+            |range: &&Range<u64>| self.request.started.as_ref().is_some_and(|written| written.covers(range));
+        self.lessons
+            .pinned
+            .ranges()
+            .iter()
+            .filter(|range| !is_started(range))
+            .for_each(|range| _ = pinned.insert(range.clone()));
         let mut coarse = Extents::default();
         for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= NEAR_FETCH) {
             coarse.insert(run[0].start..run[run.len() - 1].end);

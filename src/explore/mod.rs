@@ -29,6 +29,7 @@ mod state;
 mod steer;
 mod symbols;
 mod thread;
+mod verdict;
 
 pub use entry::Interface;
 
@@ -81,6 +82,7 @@ struct Lessons {
     /// Writable data whose value from the file is trusted, and data whose value is not.
     pinned: Extents,
     banned: Extents,
+    saw_bytecode: bool,
     /// Frame positions and private addresses that are real memory, and whether any is reachable from outside.
     locals: Extents,
     exposed: Extents,

@@ -186,7 +186,10 @@ impl Explorer<'_> {
             Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| self.is_code(arm.root.1)) => {
                 Err(Stop::Fork(fork))
             }
-            _ => self.simplify_in_place(target).map(|()| None),
+            _ => {
+                self.simplify_in_place(target)?;
+                self.reprieve(&leaves).map(|()| None)
+            }
         }
     }
 

@@ -20,11 +20,6 @@ fn size(value: Value) -> u64 {
 }
 
 impl Cells {
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.pages.is_empty()
-    }
-
     /// The cell that starts at `offset`, or [`Value::ABSENT`].
     #[inline(always)]
     pub fn starting_at(&self, offset: u64) -> Value {

@@ -1,0 +1,173 @@
+//! Telling byte code in writable data from real globals, once a pass is over.
+//!
+//! A presumption stands only if dispatch walked through its range, or the interpreter itself relies on it.
+//! Otherwise the address is banned and the pass is repeated.
+
+use super::Explorer;
+use super::bytecode::{FEWEST_SITES, Read, is_near};
+use crate::memory::{Extents, span};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// How many opcodes make byte code.
+const FEWEST_OPCODES: usize = 3;
+/// A loop that scans data has fewer ways through it than this, and an interpreter has more.
+const FEWEST_WAYS: usize = 4;
+
+impl Explorer<'_> {
+    /// The sites at which an interpreter chooses among its handlers, however it does that: they walk through
+    /// more data than most, and each round between two of their reads takes one of many ways.
+    fn dispatch_sites(&self, reads: &[(u64, &Read)]) -> FxHashSet<u64> {
+        let marks = &self.lessons.marks;
+        let mut walked: FxHashMap<u64, usize> = FxHashMap::default();
+        marks
+            .all()
+            .iter()
+            .filter(|mark| mark.fetched.is_some())
+            .for_each(|mark| *walked.entry(mark.address).or_default() += 1);
+        let longest = walked.values().copied().max().unwrap_or(0);
+        let presumed = reads.iter().filter(|(_, read)| read.is_presumed).filter_map(|(_, read)| read.sites.first());
+        let mut ways: FxHashMap<u64, BTreeSet<u64>> = presumed
+            .filter(|site| walked.get(site).is_some_and(|count| 2 * count >= longest))
+            .map(|&site| (site, BTreeSet::new()))
+            .collect();
+        for (_, block) in self.graph.blocks().filter(|_| !reads.is_empty()) {
+            // A way is named by the sum of its addresses squared, so that it is the difference of two running sums.
+            let (mut sum, mut sums) = (0u64, FxHashMap::default());
+            for mark in block.body.trace.iter().map(|&mark| &marks[mark]) {
+                if mark.fetched.is_none() {
+                    sum = sum.wrapping_add(mark.address.wrapping_mul(mark.address));
+                } else if let Some(ways) = ways.get_mut(&mark.address).filter(|ways| ways.len() < FEWEST_WAYS) {
+                    ways.extend(sums.insert(mark.address, sum).map(|earlier| sum.wrapping_sub(earlier)));
+                }
+            }
+        }
+        ways.into_iter().filter(|(_, ways)| ways.len() >= FEWEST_WAYS).map(|(site, _)| site).collect()
+    }
+
+    /// The ranges in which enough opcodes follow each other.
+    fn walked_ranges(&self, reads: &[(u64, &Read)]) -> Extents {
+        let dispatch_sites = self.dispatch_sites(reads);
+        let opcode_sites: FxHashSet<u64> = reads
+            .iter()
+            .filter(|(_, read)| read.is_opcode())
+            .filter_map(|(_, read)| read.sites.first().copied())
+            .collect();
+        let is_opcode = |read: &Read| {
+            read.sites.first().is_some_and(|site| {
+                (read.steers() && opcode_sites.contains(site)) || (read.is_presumed && dispatch_sites.contains(site))
+            })
+        };
+        let opcodes: Vec<_> = reads.iter().filter(|(_, read)| read.is_computed && is_opcode(read)).collect();
+        let symbol = |address| self.image.symbol_at(address).map(|symbol| symbol.address);
+        let clusters = opcodes.chunk_by(|a, b| is_near(a.0, b.0) && symbol(a.0) == symbol(b.0));
+        let walked = clusters.filter(|cluster| cluster.len() >= FEWEST_OPCODES);
+        let mut ranges: Extents = walked
+            .map(|cluster| cluster[0].0..span(cluster[cluster.len() - 1].0, cluster[cluster.len() - 1].1.width).end)
+            .collect();
+        // A virtual jump may land on a short stretch, far from the rest of the same variable or read by the same site.
+        let sites: FxHashSet<u64> =
+            opcodes.iter().filter(|(at, _)| ranges.contains(*at)).map(|(_, read)| read.sites[0]).collect();
+        for (address, read) in opcodes {
+            if sites.contains(&read.sites[0]) && ranges.contains(read.after) && !self.written.contains(*address) {
+                ranges.insert(span(*address, read.width));
+            }
+        }
+        ranges
+    }
+
+    /// The presumed reads that belong to the interpreter: what many handlers read for themselves, and the outer
+    /// entries of its tables. The program's own globals all go through the few handlers that load.
+    fn interpreter_data(&self, reads: &[(u64, &Read)], walked: &Extents) -> FxHashSet<u64> {
+        let mut entries: FxHashMap<u64, Vec<u64>> = FxHashMap::default();
+        for (address, read) in reads.iter().filter(|(at, _)| walked.contains(*at)) {
+            read.sites.iter().for_each(|&site| entries.entry(site).or_default().push(*address));
+        }
+        // Byte code has no stride, so a site that keeps one reads a field of records.
+        let continues = |known: &Vec<u64>, address: u64| {
+            let stride = known.windows(2).map(|pair| pair[1] - pair[0]).min().filter(|&stride| stride > self.word());
+            stride.is_some_and(|stride| known.iter().all(|at| at.abs_diff(address) % stride == 0))
+                && known.iter().any(|&at| is_near(at, address))
+        };
+        let is_own = |(address, read): &&(u64, &Read)| {
+            read.is_presumed
+                && (read.sites.len() >= FEWEST_SITES
+                    || read.sites.iter().filter_map(|site| entries.get(site)).any(|known| continues(known, *address)))
+        };
+        reads.iter().filter(is_own).map(|(address, _)| *address).collect()
+    }
+
+    /// Whether a read outside the walked ranges still belongs to the byte code.
+    fn is_fringe(&self, address: u64, read: &Read, walked: &Extents) -> bool {
+        let symbol =
+            |address| self.image.symbol_at(address).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address);
+        let is_in_same_variable =
+            symbol(address).is_some() && walked.ranges().iter().any(|range| symbol(range.start) == symbol(address));
+        // The outermost instruction ends a path, so what it reads beside itself can only be its operands.
+        let is_outermost = |range: &Range<u64>| {
+            let end = self.bytecode.reads.get(&read.after).map_or(0, |opcode| span(read.after, opcode.width).end);
+            if address > read.after {
+                end == range.end
+            } else {
+                read.after == range.start && !self.was_walked_upward(range)
+            }
+        };
+        let is_last_operand =
+            read.is_computed && is_near(address, read.after) && walked.around(read.after).is_some_and(is_outermost);
+        // A compiler may read the first opcode at its constant address, and its operands come before any other opcode.
+        let opens = |at: u64| {
+            let next = walked.ranges().iter().find(|range| range.start > at && is_near(range.start, at));
+            next.and_then(|range| self.bytecode.reads.get(&range.start)).is_some_and(|next| {
+                let first = self.bytecode.reads.get(&at);
+                first.is_some_and(|first| first.width == next.width && self.is_dispatched_like(first, walked))
+            })
+        };
+        let is_first = opens(address) || (address > read.after && is_near(address, read.after) && opens(read.after));
+        let points_in = read.width == self.bits
+            && walked.ranges().iter().any(|range| is_near(read.bits, range.start) || range.contains(&read.bits));
+        let is_key = read.partners.iter().any(|&partner| walked.contains(partner));
+        (is_in_same_variable || is_last_operand || is_first || (read.is_presumed && (points_in || is_key)))
+            && !self.written.overlaps(&span(address, read.width))
+    }
+
+    fn was_walked_upward(&self, range: &Range<u64>) -> bool {
+        let inside = self.bytecode.reads.iter().filter(|(at, read)| range.contains(at) && range.contains(&read.after));
+        inside.map(|(&at, read)| i64::from(at > read.after) - i64::from(at < read.after)).sum::<i64>() > 0
+    }
+
+    fn is_dispatched_like(&self, read: &Read, walked: &Extents) -> bool {
+        let shares_a_test =
+            |other: &Read| other.is_opcode() && other.tested_at.iter().any(|site| read.tested_at.contains(site));
+        read.is_opcode() || self.bytecode.reads.iter().any(|(&at, other)| walked.contains(at) && shares_a_test(other))
+    }
+
+    /// Confirms or bans every presumption, and presumes the operands that never steered anything.
+    pub(super) fn review_bytecode(&mut self) {
+        let is_on_trial = |address: u64| !self.is_tracked(address);
+        let mut reads: Vec<_> =
+            self.bytecode.reads.iter().filter(|(at, _)| is_on_trial(**at)).map(|(&at, read)| (at, read)).collect();
+        reads.sort_unstable_by_key(|&(address, _)| address);
+        let walked = self.walked_ranges(&reads);
+        let (mut confirmed, mut banned) = (walked.clone(), Vec::new());
+        let (has_bytecode, own) = (!walked.ranges().is_empty(), self.interpreter_data(&reads, &walked));
+        for &(address, read) in &reads {
+            let bytes = span(address, read.width);
+            let is_own = own.contains(&address) && !self.written.overlaps(&bytes);
+            if walked.contains(address) || (has_bytecode && (is_own || self.is_fringe(address, read, &walked))) {
+                confirmed.insert(bytes);
+            } else if read.is_presumed {
+                banned.push(bytes);
+            }
+        }
+        // Byte code that rewrites itself must be tracked from the start, or a merge would forget the change.
+        let is_rewritten = confirmed.ranges().iter().any(|range| self.written.overlaps(range));
+        self.wants_new_pass |= is_rewritten || !banned.is_empty();
+        if is_rewritten {
+            confirmed.ranges().iter().for_each(|range| _ = self.lessons.pinned.insert(range.clone()));
+        }
+        banned.into_iter().for_each(|bytes| _ = self.lessons.banned.insert(bytes));
+        self.bytecode.confirmed = confirmed;
+        self.lessons.saw_bytecode |= has_bytecode;
+    }
+}
