@@ -74,11 +74,14 @@ function verticals({ sizes, edges }: LayoutRequest, { rows, centres, trunks, fla
   });
   const entries = arriving.map((headings, block) => {
     const [centre, { width }] = [item(centres, block), item(sizes, block)];
-    const ports = spread(headings, centre, width, item(spacings, block));
-    const xs = [...headings.values()].sort((a, b) => a - b);
+    // An edge that points at the block goes straight in, and any other at the nearest corner.
+    const reach = Math.floor(width / 2 - 2 * LANE);
+    const nearest = new Map(
+      Array.from(headings, ([trunk, x]) => [trunk, Math.min(Math.max(x, centre - reach), centre + reach)]),
+    );
+    const xs = [...nearest.values()].sort((a, b) => a - b);
     const apart = xs.every((x, index) => x - (xs[index - 1] ?? -Infinity) >= item(spacings, block));
-    // Edges that already point at the block go straight in.
-    return apart && xs.every((x) => Math.abs(x - centre) < width / 2 - LANE) ? headings : ports;
+    return apart ? nearest : spread(headings, centre, width, item(spacings, block));
   });
   return edges.map(({ to }, index) => {
     return [exitOf(index), ...item(middles, index), item(entries, to).get(item(trunks, index)) ?? 0];

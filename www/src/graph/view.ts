@@ -10,6 +10,8 @@ import type { Graph } from "./model";
 
 /** Text is drawn from this scale up, and a new graph opens no smaller than `READABLE_SCALE` unless it is an overview. */
 const [TEXT_SCALE, READABLE_SCALE] = [0.3, 0.6];
+/** Pixels left free around a fitted graph. */
+const INSET = 8;
 /** A graph with no more lines than this always has all its text. */
 const FEW_LINES = 400;
 /** Lines are drawn and dropped in runs of this many. */
@@ -114,7 +116,7 @@ export class GraphView {
   fit(smallestScale = 0) {
     if (!this.#scene) return;
     const [{ layout }, { width, height }] = [this.#scene, this.#size];
-    const fitting = Math.min(width / layout.width, height / layout.height, 1);
+    const fitting = Math.min((width - 2 * INSET) / layout.width, (height - 2 * INSET) / layout.height, 1);
     // Too large to read whole: start at the entry, as wide as fits.
     const scale = fitting >= smallestScale ? fitting : Math.max(Math.min(width / layout.width, 0.9), smallestScale);
     const entry = layout.boxes[0];
