@@ -12,6 +12,9 @@ use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, Verdict, pas
 use serde::Serialize;
 use std::collections::BTreeSet;
 
+#[cfg(any(target_arch = "wasm32", test))]
+pub(crate) use interface::parse_value;
+
 /// A recovered function, with what is known of it.
 pub struct Lifted {
     pub(crate) function: Function,

@@ -199,4 +199,4 @@ export interface Pasted {
   notation: string;
 }
 
-export type Simplified = { expression: string } | { error: { line: number; column: number; cause: string } };
+export type Simplified = { expression: string } | { error: string };

@@ -3,8 +3,8 @@
 use crate::emit::json::Document;
 use crate::hex::Hex;
 use crate::ir::Printer;
-use crate::share::{Contents, Raw};
-use crate::{Image, Lifted, Project};
+use crate::share::{Contents, Raw, typed};
+use crate::{Argument, Image, Lifted, Project};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -188,6 +188,16 @@ impl Lift {
     #[wasm_bindgen(js_name = nativeBlocks, unchecked_return_type = "NativeBlock[]")]
     pub fn native_blocks(&self) -> Result<JsValue> {
         to_js(self.lifted.native_blocks())
+    }
+
+    /// Runs the original and the recovered function. Each value is a number, `"text"`, or bytes such as `[01 ff]`.
+    #[wasm_bindgen(unchecked_return_type = "Runs")]
+    pub fn run(&self, values: Vec<String>) -> Result<JsValue> {
+        let arguments = typed::arguments(&self.lifted, &values)?;
+        let mut runs = json!(self.lifted.run(&arguments)?);
+        let buffers = (0..arguments.len()).filter(|&index| matches!(arguments[index], Argument::Buffer(_)));
+        runs["bufferParameters"] = buffers.collect();
+        to_js(runs)
     }
 
     /// The fragment of a link that holds the bytes that were read, so that its receiver needs no file.

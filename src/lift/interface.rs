@@ -59,7 +59,7 @@ pub fn interface(
 }
 
 /// Decimal, or hexadecimal as `0x10` or `10h`, with an optional sign.
-fn parse_value(text: &str, width: u8) -> Result<u64, String> {
+pub fn parse_value(text: &str, width: u8) -> Result<u64, String> {
     let text = text.trim().to_ascii_lowercase().replace(['_', '`', '\''], "");
     let (is_negative, digits) = text.strip_prefix(['-', '−']).map_or((false, &*text), |digits| (true, digits));
     let digits = digits.trim_end_matches(['u', 'l']);

@@ -9,6 +9,8 @@ mod project;
 mod project_file;
 #[cfg(test)]
 mod tests;
+#[cfg(any(target_arch = "wasm32", test))]
+pub mod typed;
 
 pub use paste::{Pasted, parse_pasted};
 #[cfg(target_arch = "wasm32")]

@@ -129,7 +129,7 @@ fn split_literals(mut text: &str) -> Reading<(String, Vec<&str>)> {
     Ok((code, literals))
 }
 
-fn unescape(literals: &[&str]) -> Reading<Vec<u8>> {
+pub fn unescape(literals: &[&str]) -> Reading<Vec<u8>> {
     let mut bytes = Vec::new();
     for literal in literals {
         if let Some(other) = literal.chars().find(|c| !c.is_ascii()) {

@@ -49,8 +49,12 @@ function followAddress() {
   if (cameFromAddress) void openLink(location.hash.replaceAll(/%20|%0[AD]/gi, ""));
 }
 
+function clearAddress() {
+  if (location.hash) history.pushState(null, "", location.pathname + location.search);
+}
+
 export function goHome() {
-  history.pushState(null, "", location.pathname + location.search);
+  clearAddress();
   close();
 }
 
@@ -60,7 +64,9 @@ export async function startPersistence() {
     document.title = open
       ? `${current ? `${current.analysis.result.name} · ` : ""}${open.info.file.name} · unvirt`
       : "unvirt";
-    if (!open || !current || busy.value) return;
+    if (!open || busy.value) return;
+    // A file with no result yet must not stand under the link of the last one.
+    if (!current) return cameFromAddress ? undefined : clearAddress();
     if (saved?.analysis === current.analysis && saved.notes === current.notes) return;
     const isSelectionOnly =
       saved?.analysis === current.analysis &&

@@ -64,6 +64,9 @@ export function RunBox({ analysis, hidden }: { analysis: Analysis; hidden: boole
   const { parameters, address } = analysis.result;
   const nameOf = (index: number) =>
     annotations.value.names[parameters[index]?.operand ?? ""] ?? parameters[index]?.name ?? "";
+  const fixed = new Map(
+    analysis.options.arguments?.map((text) => [text.split("=")[0]?.trim(), `Fixed: ${text.split("=")[1]}`]),
+  );
   const submit = (event: Event & { currentTarget: HTMLFormElement }) => {
     event.preventDefault();
     const values = new FormData(event.currentTarget).getAll("value").map(String);
@@ -74,10 +77,14 @@ export function RunBox({ analysis, hidden }: { analysis: Analysis; hidden: boole
   return (
     <form key={address} class="tool" hidden={hidden} spellcheck={false} autocomplete="off" onSubmit={submit}>
       <div class="fields">
-        {parameters.map(({ operand, type }, index) => (
+        {parameters.map(({ operand, name, type }, index) => (
           <label key={operand} class="grow">
             <span>{nameOf(index)}</span>
-            <input name="value" placeholder={type === "ptr" ? "Zeroed buffer" : "0"} />
+            <input
+              name="value"
+              readOnly={fixed.has(name)}
+              placeholder={fixed.get(name) ?? (type === "ptr" ? "Zeroed buffer" : "0")}
+            />
           </label>
         ))}
         <button type="submit" class="primary">

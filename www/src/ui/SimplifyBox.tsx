@@ -1,13 +1,13 @@
 import { useEffect, useState } from "preact/hooks";
 import { engine } from "../engine/engine";
 import type { Simplified } from "../engine/types";
+import { sentence } from "../format";
 import { report } from "../state/session";
 
 /** A pause in typing, so that half-typed expressions do not queue up. */
 const PAUSE_MILLISECONDS = 150;
 
-const textOf = (line: Simplified) =>
-  "expression" in line ? line.expression : `Line ${line.error.line}, column ${line.error.column}: ${line.error.cause}`;
+const textOf = (line: Simplified) => ("expression" in line ? line.expression : sentence(line.error));
 
 export function SimplifyBox({ hidden }: { hidden: boolean }) {
   const [text, setText] = useState("");

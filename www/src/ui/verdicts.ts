@@ -29,7 +29,7 @@ function selfCheck({ report: { check } }: LiftResult): Verdict {
       return {
         tone: "bad",
         title: "Check failed",
-        explanation: `Given ${check.mismatch?.input}, ${check.mismatch?.difference}.`,
+        explanation: `With ${check.mismatch?.input}: ${check.mismatch?.difference}.`,
       };
     default:
       return { tone: "warn", title: "Check inconclusive", explanation: `${sentence(check.cause ?? "")}.` };
