@@ -32,6 +32,8 @@ export interface Route {
 export interface LayoutRequest {
   sizes: Size[];
   edges: GraphEdge[];
+  /** Spreads the targets of a many-way jump over several rows. An interpreter is otherwise one long, thin row. */
+  wrapsFans: boolean;
 }
 
 export interface Layout extends Size {

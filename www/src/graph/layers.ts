@@ -48,16 +48,18 @@ function reversePostOrder(successors: number[][]) {
   return order.reverse();
 }
 
-/** Each block goes one row below the lowest of its predecessors, loops aside. */
-function assignRows({ sizes, edges }: LayoutRequest) {
+/** Each block goes below the lowest of its predecessors, loops aside. */
+function assignRows({ sizes, edges, wrapsFans }: LayoutRequest) {
   const successors = sizes.map((): number[] => []);
   for (const { from, to } of edges) item(successors, from).push(to);
   const [rows, placed] = [sizes.map(() => 0), new Set<number>()];
   for (const block of reversePostOrder(successors)) {
     placed.add(block);
-    for (const next of item(successors, block)) {
-      if (!placed.has(next)) rows[next] = Math.max(item(rows, next), item(rows, block) + 1);
-    }
+    const below = item(successors, block).filter((next) => !placed.has(next));
+    const abreast = wrapsFans ? Math.max(Math.floor(Math.sqrt(below.length)), 3) : Infinity;
+    below.forEach((next, index) => {
+      rows[next] = Math.max(item(rows, next), item(rows, block) + 1 + Math.floor(index / abreast));
+    });
   }
   return rows;
 }

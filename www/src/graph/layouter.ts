@@ -21,9 +21,9 @@ class Layouter {
     this.#worker.start();
   }
 
-  layOut({ blocks, edges }: Graph) {
+  layOut({ blocks, edges, syntax }: Graph) {
     if (this.#worker.busy) this.#worker.stop();
-    return this.#worker.call("layOut", { sizes: blocks.map(sizeOf), edges });
+    return this.#worker.call("layOut", { sizes: blocks.map(sizeOf), edges, wrapsFans: syntax.language === "x86" });
   }
 }
 

@@ -5,6 +5,7 @@
 
 import { item, type Layout, type LayoutRequest, type Point, type Route } from "./geometry";
 import { arrange, LANE, type Layers, type Trunk } from "./layers";
+import { straighten } from "./straighten";
 
 /** Room for labels under a row, and for arrowheads above the next. */
 const [CHANNEL_TOP, CHANNEL_BOTTOM] = [22, 18];
@@ -37,7 +38,8 @@ function spread<Key>(headings: Map<Key, number>, centre: number, width: number, 
 }
 
 /** The x of every vertical stretch of each edge, from its exit to its entry. */
-function verticals({ sizes, edges }: LayoutRequest, { rows, centres, trunks, flanks }: Layers) {
+function verticals(request: LayoutRequest, layers: Layers) {
+  const [{ sizes, edges }, { rows, centres, trunks, flanks }] = [request, layers];
   const sides = new Map<string, number>();
   const flank = (block: number, trunk: Trunk, heading: number) => {
     const [centre, key] = [item(centres, block), `${block} ${trunk.id}`];
@@ -55,6 +57,7 @@ function verticals({ sizes, edges }: LayoutRequest, { rows, centres, trunks, fla
     const leaving = flank(from, trunk, xs[0] ?? 2 * item(centres, from) - item(centres, to));
     return from === to ? [leaving] : [leaving, ...xs, flank(to, trunk, xs.at(-1) ?? leaving)];
   });
+  straighten(request, layers, middles);
 
   const leaving = sizes.map(() => new Map<number, number>());
   edges.forEach(({ from, to }, index) => {

@@ -72,6 +72,10 @@ export class GraphView {
       const key = (target as Element).closest<SVGElement>("[data-key]")?.dataset.key;
       onSelect(key ?? lines?.find((line) => line.key !== undefined)?.key);
     };
+    this.#canvas.ondblclick = ({ clientX, clientY }) => {
+      const { x, y } = this.#canvas.getBoundingClientRect();
+      if (this.#transform.k < READABLE_SCALE) this.#zoom.scaleTo(select(this.#canvas), 1, [clientX - x, clientY - y]);
+    };
     this.#resizes.observe(host);
   }
 

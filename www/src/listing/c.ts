@@ -79,7 +79,7 @@ export function cListing(c: MappedText, result: LiftResult, notes: Annotations):
       : lines.find((line) => marked(line) && (line.block !== undefined || loose.has(key)));
     if (line) line.text += `  ${asComment(comment)}`;
   }
-  return { language: "c", lines, keys: new Map() };
+  return { language: "c", lines, keys: new Map(), variables: variables(lines) };
 }
 
 /** Tests whether the C uses a name for something other than the variable that holds a value. */

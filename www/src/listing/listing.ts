@@ -29,6 +29,8 @@ export interface Listing {
   lines: Line[];
   /** The key of each name, as it is shown. */
   keys: Map<string, string>;
+  /** Only in C: the variable that holds each value. */
+  variables?: Map<string, string>;
 }
 
 /** Names and comments, without the selection, which changes far more often. */

@@ -31,6 +31,7 @@ function keyAt(listing: Listing, line: Line, column: number) {
 function decorate(listing: Listing, view: EditorView) {
   const { doc } = view.state;
   const lit = view.state.field(highlightField);
+  const variable = listing.variables?.get(lit?.key ?? "");
   const ranges: Range<Decoration>[] = [];
   for (let number = doc.lineAt(view.viewport.from).number; number <= doc.lineAt(view.viewport.to).number; number++) {
     const [line, start] = [listing.lines[number - 1], doc.line(number).from];
@@ -42,7 +43,10 @@ function decorate(listing: Listing, view: EditorView) {
       ranges.push(Decoration.line({ class: "in-block" }).range(start));
     }
     for (const { from, to, key } of marksOf(listing, line)) {
-      if (!lit?.lines.has(key)) continue;
+      if (!lit?.lines.has(key)) {
+        if (line.text.slice(from, to) === variable) mark(from, to, "same-variable");
+        continue;
+      }
       const isAssigned = line.marks ? ASSIGNMENT.test(line.text.slice(to)) : key === line.key && from <= 2;
       mark(from, to, isAssigned ? "definition" : "use");
     }
@@ -96,6 +100,7 @@ export class Editor {
       EditorState.lineSeparator.of("\n"),
       EditorView.contentAttributes.of({ "aria-label": label, inputmode: "none", tabindex: "0" }),
       listing.language === "x86" ? [] : lineNumbers(),
+      listing.language === "c" ? EditorView.lineWrapping : [],
       search({ top: true }),
       keymap.of([...searchKeymap, ...standardKeymap]),
       highlightField,
