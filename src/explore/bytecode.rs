@@ -7,7 +7,7 @@ use super::Explorer;
 use super::run::Stop;
 use super::symbols::{Leaves, Source};
 use crate::ir::{Facts, Value};
-use crate::memory::{Extents, span};
+use crate::memory::span;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -32,7 +32,7 @@ pub struct Read {
     /// The last opcode on the path before it.
     pub after: u64,
     /// The reads that gave this one its address, and those that steered the same jump.
-    parents: Vec<u64>,
+    pub parents: Vec<u64>,
     pub partners: Vec<u64>,
     pub tested_at: Vec<u64>,
     steers_jump: bool,
@@ -45,8 +45,6 @@ pub struct Bytecode {
     recent: Vec<Value>,
     /// The reads that have just been presumed to give the current instruction an address.
     addressed_by: Vec<u64>,
-    /// The ranges that the last review confirmed.
-    pub confirmed: Extents,
 }
 
 /// What a presumed value is needed for.
@@ -88,7 +86,9 @@ impl Explorer<'_> {
         if read.sites.len() < FEWEST_SITES && !read.sites.contains(&self.terms.origin) {
             read.sites.push(self.terms.origin);
         }
-        if read.is_presumed && width <= read.width {
+        // A chain of tests may read its opcode anew for each, and each must be seen.
+        let awaits_tests = !read.tested_at.is_empty() && !read.is_opcode() && !self.cursor.has_fixed_address;
+        if read.is_presumed && width <= read.width && !awaits_tests {
             if read.steers() {
                 self.note_dispatch(address);
             }
@@ -210,7 +210,7 @@ impl Explorer<'_> {
     pub(super) fn reprieve(&mut self, leaves: &Leaves) -> Result<(), Stop> {
         let globals = leaves.found.iter().filter_map(|&(leaf, _)| Some(span(self.global(leaf)?.0, leaf.width())));
         let banned: Vec<_> = globals.filter(|bytes| self.lessons.banned.overlaps(bytes)).collect();
-        if !self.lessons.saw_bytecode || banned.is_empty() {
+        if self.lessons.confirmed.ranges().is_empty() || banned.is_empty() {
             return Ok(());
         }
         banned.into_iter().for_each(|bytes| _ = self.lessons.pinned.insert(bytes));
@@ -219,7 +219,7 @@ impl Explorer<'_> {
 
     /// The constant that a symbol stands for in the result, if any.
     pub(super) fn final_value(&self, symbol: Value) -> Option<Value> {
-        let confirmed = self.global(symbol).filter(|(address, _)| self.bytecode.confirmed.contains(*address));
+        let confirmed = self.global(symbol).filter(|(address, _)| self.lessons.confirmed.contains(*address));
         self.presumed.get(&symbol).copied().or(confirmed.map(|(_, value)| value))
     }
 }

@@ -132,7 +132,7 @@ impl Explorer<'_> {
             "undefined",
             format!("these undefined values were taken as zero: {}", listed(arbitrary)),
         );
-        let mut pinned = self.bytecode.confirmed.clone();
+        let mut pinned = self.lessons.confirmed.clone();
         let is_started =
             |range: &&Range<u64>| self.request.started.as_ref().is_some_and(|written| written.covers(range));
         self.lessons

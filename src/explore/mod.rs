@@ -82,7 +82,8 @@ struct Lessons {
     /// Writable data whose value from the file is trusted, and data whose value is not.
     pinned: Extents,
     banned: Extents,
-    saw_bytecode: bool,
+    /// Byte code, and the interpreter's own data. It is still read as symbols, unless it is pinned too.
+    confirmed: Extents,
     /// Frame positions and private addresses that are real memory, and whether any is reachable from outside.
     locals: Extents,
     exposed: Extents,

@@ -47,7 +47,7 @@ impl Explorer<'_> {
         let native = self.lessons.code.native_blocks(interface.address);
         let (popped_bytes, returns_value, steps) =
             (self.findings.popped_bytes, self.findings.returns_value, self.lessons.steps);
-        let pinned = self.bytecode.confirmed.ranges().iter().chain(self.lessons.pinned.ranges()).cloned().collect();
+        let pinned = self.lessons.confirmed.ranges().iter().chain(self.lessons.pinned.ranges()).cloned().collect();
         Explored {
             flow,
             pinned,

@@ -90,9 +90,14 @@ impl Explorer<'_> {
             stride.is_some_and(|stride| known.iter().all(|at| at.abs_diff(address) % stride == 0))
                 && known.iter().any(|&at| is_near(at, address))
         };
+        // The distance of a virtual jump lies beside the byte code, and leads back into it.
+        let inside = reads.iter().filter(|(at, _)| walked.contains(*at));
+        let leads_in: FxHashSet<u64> = inside.flat_map(|(_, read)| &read.parents).copied().collect();
+        let is_beside = |at: u64| walked.overlaps(&(at.saturating_sub(self.word())..at + 2 * self.word()));
         let is_own = |(address, read): &&(u64, &Read)| {
             read.is_presumed
                 && (read.sites.len() >= FEWEST_SITES
+                    || (read.is_computed && leads_in.contains(address) && is_beside(*address))
                     || read.sites.iter().filter_map(|site| entries.get(site)).any(|known| continues(known, *address)))
         };
         reads.iter().filter(is_own).map(|(address, _)| *address).collect()
@@ -154,7 +159,8 @@ impl Explorer<'_> {
         for &(address, read) in &reads {
             let bytes = span(address, read.width);
             let is_own = own.contains(&address) && !self.written.overlaps(&bytes);
-            if walked.contains(address) || (has_bytecode && (is_own || self.is_fringe(address, read, &walked))) {
+            let is_known = walked.contains(address) || self.lessons.confirmed.contains(address);
+            if is_known || (has_bytecode && (is_own || self.is_fringe(address, read, &walked))) {
                 confirmed.insert(bytes);
             } else if read.is_presumed {
                 banned.push(bytes);
@@ -167,7 +173,6 @@ impl Explorer<'_> {
             confirmed.ranges().iter().for_each(|range| _ = self.lessons.pinned.insert(range.clone()));
         }
         banned.into_iter().for_each(|bytes| _ = self.lessons.banned.insert(bytes));
-        self.bytecode.confirmed = confirmed;
-        self.lessons.saw_bytecode |= has_bytecode;
+        confirmed.ranges().iter().for_each(|range| _ = self.lessons.confirmed.insert(range.clone()));
     }
 }
