@@ -72,6 +72,16 @@ pub enum Error {
         /// What is wrong there.
         cause: String,
     },
+    /// Text is not an expression that can be simplified.
+    #[error("line {line}, column {column}: {cause}")]
+    Expression {
+        /// Counted from 1.
+        line: usize,
+        /// In characters, counted from 1.
+        column: usize,
+        /// What is wrong there.
+        cause: String,
+    },
     /// A function breaks a rule of the IR.
     #[error("invalid IR in {place}: {cause}")]
     InvalidIr {

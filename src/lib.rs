@@ -32,3 +32,4 @@ pub use options::{Limits, Options};
 pub use report::{Advice, Assumption, Check, Mismatch, NativeBlock, Report, Unresolved, Verdict, VirtualMachine};
 pub use scan::{Candidate, CandidateKind, scan};
 pub use share::{Notes, Pasted, Project, parse_pasted};
+pub use simplify::{simplify_expression, simplify_lines};

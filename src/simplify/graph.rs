@@ -1,8 +1,9 @@
 //! The simplifier's working copy of some terms: a dense graph whose nodes are also the e-graph's.
 //!
 //! It has fewer spellings than the IR. An addend is an ordinary `Add`, and the only slice is
-//! [`TRUNC`]: other slices and joins are the shifts that they cost.
+//! [`TRUNC`]: other slices and joins are the shifts that they cost. The only comparisons are `Eq`, `Ult` and `Slt`.
 
+use super::cost::Goal;
 use crate::ir::{Facts, Op, mask};
 pub use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -85,6 +86,9 @@ impl DerefMut for Node {
     }
 }
 
+/// Pairs of nodes that are proved equal.
+pub type Equalities = Vec<(Id, Id)>;
+
 /// One entry for each id.
 #[derive(Clone, Debug)]
 pub struct Table<T>(pub Vec<T>);
@@ -128,6 +132,9 @@ pub struct Graph {
     nodes: Table<Node>,
     pub facts: Table<Facts>,
     pub origins: Table<u64>,
+    /// The cost of each node written out as a tree, which can be exponential in the size of the graph.
+    pub sizes: Table<f64>,
+    pub goal: Goal,
     known: FxHashMap<Node, Id>,
     /// The x86 address that new nodes remember.
     pub origin: u64,
@@ -144,6 +151,15 @@ impl Index<Id> for Graph {
 }
 
 impl Graph {
+    pub fn new(goal: Goal) -> Graph {
+        Graph { goal, ..Graph::default() }
+    }
+
+    /// The size of `node` as a tree.
+    pub fn size(&self, node: &Node) -> f64 {
+        node.iter().fold(self.goal.cost(node).into(), |size, &operand| size + self.sizes[operand])
+    }
+
     pub fn len(&self) -> usize {
         self.nodes.0.len()
     }
@@ -167,7 +183,9 @@ impl Graph {
     }
 
     fn intern(&mut self, node: Node, facts: Facts) -> Id {
+        let size = self.size(&node);
         *self.known.entry(node).or_insert_with(|| {
+            self.sizes.0.push(size);
             self.nodes.0.push(node);
             self.facts.0.push(facts);
             self.origins.0.push(self.origin);
@@ -218,6 +236,10 @@ impl Graph {
                 let shifted = self.with_constant(LShr, a, low.into());
                 self.resize(shifted, width)
             }
+            (Ne | Ule | Sle, _) => {
+                let opposite = self.binary(if op == Ne { Eq } else if op == Ule { Ult } else { Slt }, b, a);
+                self.unary(Not, opposite)
+            }
             (Concat, _) => {
                 let (high, low) = (self.resize(a, width), self.resize(b, width));
                 let high = self.with_constant(Shl, high, self.width(b).into());
@@ -236,8 +258,8 @@ impl Graph {
             (And, Some(bits)) if bits | self.facts[a].zeros == mask(width) => a,
             (Xor, Some(bits)) if bits == mask(width) => self.unary(Not, a),
             (And | Or, _) if a == b => a,
-            (Sub | Xor | Ne | Ult | Slt, _) if a == b => self.constant(0, width),
-            (Eq | Ule | Sle, _) if a == b => self.constant(1, 1),
+            (Sub | Xor | Ult | Slt, _) if a == b => self.constant(0, width),
+            (Eq, _) if a == b => self.constant(1, 1),
             (Select, _) if b == node[2] => b,
             (Select, _) => node[2 - self.as_constant(a)? as usize],
             _ => return None,
@@ -296,7 +318,7 @@ impl Graph {
 
     /// A new graph of what the roots need. `build` gets each such id, and its node over the new operands.
     pub fn rebuilt(&self, mut build: impl FnMut(&mut Graph, Id, Node) -> Id) -> Graph {
-        let (mut graph, uses) = (Graph::default(), self.uses());
+        let (mut graph, uses) = (Graph::new(self.goal), self.uses());
         let mut new = Table::filled(Id::default(), self.len());
         for id in ids(self.len()).filter(|&id| uses[id] > 0) {
             graph.origin = self.origins[id];

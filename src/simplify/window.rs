@@ -11,11 +11,14 @@ pub struct Window {
     /// What each of the graph's symbols stands for.
     pub inputs: Vec<Value>,
     copies: FxHashMap<TermId, Id>,
+    /// What earlier windows made of the values that they delivered.
+    simplified: FxHashMap<Value, Value>,
 }
 
 impl Window {
     /// The node for `value`. A term that was not added becomes a symbol.
-    pub fn value(&mut self, terms: &Terms, value: Value) -> Id {
+    fn value(&mut self, terms: &Terms, value: Value) -> Id {
+        let value = *self.simplified.get(&value).unwrap_or(&value);
         let Some(term) = value.term() else { return self.graph.constant(value.offset(), value.width()) };
         let base = *self.copies.entry(term).or_insert_with(|| {
             self.inputs.push(value.base());
@@ -24,8 +27,9 @@ impl Window {
         if value.offset() == 0 { base } else { self.graph.with_constant(Op::Add, base, value.offset()) }
     }
 
-    /// Copies `node` as the meaning of `term`.
-    pub fn add(&mut self, terms: &Terms, term: TermId, node: ir::Node) {
+    /// Copies `term`, unless it is a symbol.
+    fn add(&mut self, terms: &Terms, term: TermId) {
+        let Some(node) = terms.node(term) else { return };
         self.graph.origin = terms.origin_of(terms.value(term));
         let mut operands = [Id::default(); 3];
         operands.iter_mut().zip(node.iter()).for_each(|(slot, &operand)| *slot = self.value(terms, operand));
@@ -36,17 +40,45 @@ impl Window {
     pub fn whole(terms: &Terms, roots: &[Value]) -> Window {
         let mut window = Window::default();
         for term in terms.cone(roots.iter().copied()) {
-            if let Some(&node) = terms.node(term) {
-                window.add(terms, term, node);
-            }
+            window.add(terms, term);
         }
         window.graph.roots = roots.iter().map(|&root| window.value(terms, root)).collect();
         window
     }
 }
 
+/// `roots` after `improve` has had each window of at most `size` terms, and how many windows there were.
+pub fn each(terms: &mut Terms, roots: &[Value], size: usize, improve: impl Fn(Graph) -> Graph) -> (Vec<Value>, usize) {
+    let mut cone = terms.cone(roots.iter().copied());
+    cone.retain(|&term| terms.node(term).is_some());
+    // The values that each window must deliver. Their addends go in too, since they may cancel.
+    let mut wanted = vec![Vec::new(); cone.len().div_ceil(size)];
+    let window_of = |value: Value| Some(cone.binary_search(&value.term()?).ok()? / size);
+    let imported = cone.chunks(size).skip(1).flat_map(|chunk| {
+        let operands = chunk.iter().filter_map(|&term| terms.node(term)).flat_map(|node| node.iter());
+        operands.filter(|operand| operand.term() < Some(chunk[0]))
+    });
+    for &value in imported.chain(roots) {
+        if let Some(index) = window_of(value) {
+            wanted[index].push(value);
+        }
+    }
+    let mut simplified = FxHashMap::default();
+    for (chunk, wanted) in cone.chunks(size).zip(&mut wanted) {
+        wanted.sort_unstable();
+        wanted.dedup();
+        let mut window = Window { simplified, ..Window::default() };
+        chunk.iter().for_each(|&term| window.add(terms, term));
+        window.graph.roots = wanted.iter().map(|&value| window.value(terms, value)).collect();
+        let results = export(&improve(window.graph), &window.inputs, terms);
+        simplified = window.simplified;
+        simplified.extend(wanted.iter().copied().zip(results));
+    }
+    (roots.iter().map(|root| *simplified.get(root).unwrap_or(root)).collect(), wanted.len())
+}
+
 /// The roots of `graph` as terms, with `inputs` for its symbols.
-pub fn export(graph: &Graph, inputs: &[Value], terms: &mut Terms) -> Vec<Value> {
+fn export(graph: &Graph, inputs: &[Value], terms: &mut Terms) -> Vec<Value> {
     let (origin, uses) = (terms.origin, graph.uses());
     let mut values = Table::filled(Value::ABSENT, graph.len());
     for id in ids(graph.len()).filter(|&id| uses[id] > 0) {
