@@ -46,6 +46,15 @@ pub enum Command {
         #[command(flatten)]
         input: Input,
     },
+    /// Simplify C-style expressions, such as mixed Boolean-arithmetic
+    Simplify {
+        /// The expression [default: one a line from standard input]
+        #[arg(allow_hyphen_values = true)]
+        expression: Option<String>,
+        /// The width of every variable and number
+        #[arg(long, value_name = "BITS", default_value_t = 64, value_parser = clap::value_parser!(u8).range(1..=64))]
+        width: u8,
+    },
     /// Print a script that completes commands in a shell
     #[command(after_help = "Example:\n  source <(unvirt completions bash)")]
     Completions { shell: clap_complete::Shell },

@@ -6,6 +6,7 @@ mod input;
 mod lift;
 mod numbers;
 mod scan;
+mod simplify;
 mod terminal;
 
 use arguments::{Arguments, Command};
@@ -58,6 +59,7 @@ fn run(command: Command) -> Result<Status, Failure> {
     match command {
         Command::Lift(arguments) => lift::run(&arguments),
         Command::Scan { input, json } => scan::run(&input, json),
+        Command::Simplify { expression, width } => simplify::run(expression, width),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "unvirt", &mut script);

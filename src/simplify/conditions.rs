@@ -16,7 +16,18 @@ const FAILURES: usize = 8;
 /// An operation, and whether its operands are swapped.
 const COMPARISONS: [(Op, bool); 10] = {
     use Op::*;
-    [(Eq, false), (Ne, false), (Ult, false), (Ult, true), (Ule, false), (Ule, true), (Slt, false), (Slt, true), (Sle, false), (Sle, true)]
+    [
+        (Eq, false),
+        (Ne, false),
+        (Ult, false),
+        (Ult, true),
+        (Ule, false),
+        (Ule, true),
+        (Slt, false),
+        (Slt, true),
+        (Sle, false),
+        (Sle, true),
+    ]
 };
 
 /// Proposes a comparison for each condition among the first `count` nodes that is one in disguise.
@@ -61,7 +72,9 @@ fn pairs(graph: &mut Graph, condition: Id) -> Vec<[Id; 2]> {
                 near.push(operand);
             }
         }
-        if !matches!(node.op(), Some(Op::Add | Op::Sub | Op::Xor | Op::Eq | Op::Ult | Op::Slt)) || graph.width(node[0]) == 1 {
+        if !matches!(node.op(), Some(Op::Add | Op::Sub | Op::Xor | Op::Eq | Op::Ult | Op::Slt))
+            || graph.width(node[0]) == 1
+        {
             continue;
         }
         let (a, b) = if graph.as_constant(node[0]).is_some() { (node[1], node[0]) } else { (node[0], node[1]) };
@@ -130,7 +143,8 @@ fn guess(graph: &Graph, region: &[Id], pair: [Id; 2]) -> Option<(Op, bool)> {
                 for id in chain(graph, top) {
                     bits.insert(id, wanted);
                     let addend = graph.by_constant(id, Op::Add).map(|(_, addend)| wanted.wrapping_sub(addend));
-                    wanted = addend.unwrap_or(if graph[id].is(Op::Not) { !wanted } else { wanted.wrapping_neg() }) & all;
+                    wanted =
+                        addend.unwrap_or(if graph[id].is(Op::Not) { !wanted } else { wanted.wrapping_neg() }) & all;
                 }
             }
             let mut result = 0;
@@ -138,7 +152,9 @@ fn guess(graph: &Graph, region: &[Id], pair: [Id; 2]) -> Option<(Op, bool)> {
                 result = graph.fold(id, |operand| bits[&operand]);
                 bits.insert(id, result);
             }
-            left.retain(|&(op, is_swapped)| op.fold(1, width, if is_swapped { [b, a, 0] } else { [a, b, 0] }) == result);
+            left.retain(|&(op, is_swapped)| {
+                op.fold(1, width, if is_swapped { [b, a, 0] } else { [a, b, 0] }) == result
+            });
             left.first()?;
         }
     }

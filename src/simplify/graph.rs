@@ -237,7 +237,17 @@ impl Graph {
                 self.resize(shifted, width)
             }
             (Ne | Ule | Sle, _) => {
-                let opposite = self.binary(if op == Ne { Eq } else if op == Ule { Ult } else { Slt }, b, a);
+                let opposite = self.binary(
+                    if op == Ne {
+                        Eq
+                    } else if op == Ule {
+                        Ult
+                    } else {
+                        Slt
+                    },
+                    b,
+                    a,
+                );
                 self.unary(Not, opposite)
             }
             (Concat, _) => {

@@ -4,8 +4,8 @@
 //! block, or divide where the other's block may not.
 
 use super::extract::{Choices, chosen};
-use crate::simplify::graph::{Graph, Id, Kind, Node, Table, ids};
 use crate::ir::{Op, mask};
+use crate::simplify::graph::{Graph, Id, Kind, Node, Table, ids};
 use rustc_hash::FxHashMap;
 
 /// The indexes of the roots whose `choices` need a symbol or a division that they did not. `order` lists the classes
@@ -26,7 +26,8 @@ pub fn strays(original: &Graph, classes: &Table<Id>, choices: &Choices, order: &
     let mut is_stray = vec![false; original.roots.len()];
     let (mut had, mut has) = (Table::filled(0, original.len()), Table::filled(0, choices.0.len()));
     for word in 0..numbers.len().div_ceil(128) {
-        let bit = |number: Option<usize>| number.filter(|number| number / 128 == word).map_or(0, |n| 1u128 << (n % 128));
+        let bit =
+            |number: Option<usize>| number.filter(|number| number / 128 == word).map_or(0, |n| 1u128 << (n % 128));
         for &(id, number) in &old {
             had[id] = original[id].iter().fold(bit(number), |bits, &operand| bits | had[operand]);
         }

@@ -80,8 +80,29 @@ pub fn starting_with(op: Op) -> &'static [Rule] {
 /// One bit for each kind of node that rules often look for. The rare kinds share one.
 pub fn kind_bit(kind: Kind) -> u64 {
     use Op::*;
-    const COMMON: [Op; 21] =
-        [Add, Sub, Mul, And, Or, Xor, Not, Neg, Shl, LShr, AShr, RotL, RotR, Eq, Ult, Slt, Select, ZExt, SExt, Extract(0), UDiv];
+    const COMMON: [Op; 21] = [
+        Add,
+        Sub,
+        Mul,
+        And,
+        Or,
+        Xor,
+        Not,
+        Neg,
+        Shl,
+        LShr,
+        AShr,
+        RotL,
+        RotR,
+        Eq,
+        Ult,
+        Slt,
+        Select,
+        ZExt,
+        SExt,
+        Extract(0),
+        UDiv,
+    ];
     match kind {
         Kind::Symbol(_) => 0,
         Kind::Constant(_) => 1,

@@ -30,7 +30,10 @@ impl Literal {
 }
 
 pub enum Pattern {
-    Variable { index: usize, is_constant: bool },
+    Variable {
+        index: usize,
+        is_constant: bool,
+    },
     Literal(Literal),
     Op(Op, Vec<Pattern>),
     /// These three only build, and never match.

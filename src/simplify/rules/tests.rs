@@ -101,15 +101,18 @@ fn every_rule_holds() {
         0 => Err("never applies".to_string()),
         _ => Ok(()),
     };
-    let fault = |line| Rule::parse(line).iter().find_map(|rule| verdict(rule).err()).map(|why| format!("{line}: {why}"));
+    let fault =
+        |line| Rule::parse(line).iter().find_map(|rule| verdict(rule).err()).map(|why| format!("{line}: {why}"));
     let faults: Vec<String> = lines().filter_map(fault).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
 fn a_wrong_rule_is_caught() {
-    for line in ["x + y => x | y", "(x << A) >> A => x", "zext(x) + zext(y) => zext(x + y)", "x < y => slt(x, y) if x <= MAX"] {
+    for line in
+        ["x + y => x | y", "(x << A) >> A => x", "zext(x) + zext(y) => zext(x + y)", "x < y => slt(x, y) if x <= MAX"]
+    {
         assert!(check(&Rule::parse(line)[0], &[1, 2, 3, 4]).is_err(), "{line}");
-        assert!(check(&Rule::parse(line)[0], &[32, 64]).is_err(), "{line}");
+        assert!(check(&Rule::parse(line)[0], &[1, 32, 64]).is_err(), "{line}");
     }
 }

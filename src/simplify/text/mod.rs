@@ -41,7 +41,11 @@ fn simplify_line(text: &str, line: usize, width: u8) -> Result<String, Error> {
     let text = text.trim_start_matches('\u{feff}');
     // After an operand `//` may be Python's division, so it starts a comment only at the start or after a `;`.
     let code = text.split('#').next().unwrap_or(text);
-    let is_comment = |rest: &str| rest.trim_start_matches(syntax::is_blank).get(..2).map_or(rest.chars().all(syntax::is_blank), |start| start == "//");
+    let is_comment = |rest: &str| {
+        rest.trim_start_matches(syntax::is_blank)
+            .get(..2)
+            .map_or(rest.chars().all(syntax::is_blank), |start| start == "//")
+    };
     if is_comment(code) {
         return Ok(String::new());
     }
@@ -60,7 +64,8 @@ pub fn read(text: &str, width: u8) -> Result<(Graph, Vec<&str>), Fault> {
         return fault(0, format!("the expression is over the limit of {LONGEST} bytes"));
     }
     let items = syntax::parse(text)?;
-    let mut names: Vec<&str> = items.iter().filter_map(|item| if let Item::Name(name) = item.0 { Some(name) } else { None }).collect();
+    let mut names: Vec<&str> =
+        items.iter().filter_map(|item| if let Item::Name(name) = item.0 { Some(name) } else { None }).collect();
     names.sort_unstable();
     names.dedup();
     let (mut graph, mut stack) = (Graph::new(Goal::Text), Vec::new());

@@ -19,7 +19,10 @@ enum Shape {
 
 enum Part {
     Text(&'static str),
-    Number { bits: u64, is_mask: bool },
+    Number {
+        bits: u64,
+        is_mask: bool,
+    },
     Name(u32),
     /// A node, which needs no parentheses if it is an atom or has one of these shapes.
     Operand(Id, &'static [Shape]),
@@ -37,7 +40,9 @@ pub fn expression(graph: &Graph, names: &[&str]) -> String {
         match part {
             Part::Text(part) => text += part,
             Part::Name(number) => text += names[number as usize],
-            Part::Number { bits, is_mask } if bits < if is_mask { 10 } else { DECIMAL_LIMIT } => text += &bits.to_string(),
+            Part::Number { bits, is_mask } if bits < if is_mask { 10 } else { DECIMAL_LIMIT } => {
+                text += &bits.to_string()
+            }
             Part::Number { bits, .. } => text += &format!("{bits:#x}"),
             Part::Whole(id) => pending.extend(spell(graph, id).1.into_iter().rev()),
             Part::Operand(id, bare) => {
@@ -67,7 +72,9 @@ fn spell(graph: &Graph, id: Id) -> (Shape, Vec<Part>) {
     let number = |bits| Part::Number { bits, is_mask: false };
     let op = match node.kind {
         Kind::Symbol(index) => return (Shape::Atom, vec![Part::Name(index)]),
-        Kind::Constant(_) if let Some(size) = negative(graph, id) => return (Shape::Prefixed, vec![Text("-"), number(size)]),
+        Kind::Constant(_) if let Some(size) = negative(graph, id) => {
+            return (Shape::Prefixed, vec![Text("-"), number(size)]);
+        }
         Kind::Constant(bits) => return (Shape::Atom, vec![number(bits)]),
         Kind::Op(op) => op,
     };

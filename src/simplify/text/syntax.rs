@@ -145,7 +145,9 @@ impl<'a> Parser<'a> {
                 (Some(','), Some((Open::Call { name, operands }, at))) => {
                     self.open.push((Open::Call { name, operands: operands + 1 }, at));
                 }
-                (Some(')'), Some((Open::Call { name, operands }, at))) => self.items.push((Item::Apply(name, operands), at)),
+                (Some(')'), Some((Open::Call { name, operands }, at))) => {
+                    self.items.push((Item::Apply(name, operands), at))
+                }
                 (Some(')'), Some((Open::Parenthesis, _))) => {}
                 (None | Some(')'), Some((Open::Question, at))) => return fault(at, "this '?' has no ':'"),
                 (Some(')'), None) => return fault(start, "this ')' closes nothing"),
