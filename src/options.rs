@@ -62,7 +62,7 @@ impl Default for Limits {
             terms: 4_000_000,
             blocks: 20_000,
             startup_steps: 50_000_000,
-            check_steps: 200_000_000,
+            check_steps: 100_000_000,
             nesting: 64,
         }
     }

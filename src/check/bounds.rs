@@ -3,23 +3,32 @@
 //! Emitted code keeps objects apart, so an access that leaves its object is wrong there even if the same address
 //! was right in the original.
 
+use crate::Image;
 use crate::ir::{Function, Kind, ObjectId, Op, Operand};
 
+/// What a value is, as an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Base {
-    /// Only ever while a loop's phi waits for its other inputs.
+pub enum Base {
+    /// Not worked out yet.
     Pending,
+    /// A count or an index.
+    Number,
+    /// An address in the file plus a number, which means nothing once the output stands alone.
+    Absolute,
     Object(ObjectId),
+    /// Possibly a pointer from outside.
     Other,
 }
 
-/// For each load and store, the one object that it is meant to reach, if there is one.
-pub fn objects_reached(function: &Function) -> Vec<Option<ObjectId>> {
+/// For each load and store, what its address is.
+pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
     let mut bases = vec![Base::Pending; function.instructions.len()];
     let base = |bases: &[Base], operand: Operand| match operand {
         Operand::Object(object) => Base::Object(object),
         Operand::Result(id) => bases[id.0],
-        _ => Base::Other,
+        Operand::Constant { bits, .. } if image.segment_at(bits).is_some() => Base::Absolute,
+        Operand::Constant { .. } => Base::Number,
+        Operand::Parameter(_) => Base::Other,
     };
     let mut changed = true;
     while std::mem::take(&mut changed) {
@@ -27,9 +36,13 @@ pub fn objects_reached(function: &Function) -> Vec<Option<ObjectId>> {
             let of = |operand: &Operand| base(&bases, *operand);
             let found = match &function.instructions[id.0].kind {
                 Kind::Pure(op @ (Op::Add | Op::Sub), operands) => match (op, of(&operands[0]), of(&operands[1])) {
-                    (_, object, Base::Other) | (Op::Add, Base::Other, object) => object,
+                    (_, object @ Base::Object(_), Base::Number | Base::Absolute | Base::Other)
+                    | (Op::Add, Base::Number | Base::Absolute | Base::Other, object @ Base::Object(_)) => object,
+                    (Op::Add, Base::Number, Base::Number) => Base::Number,
+                    (Op::Add, Base::Number | Base::Absolute, Base::Number | Base::Absolute) => Base::Absolute,
                     _ => Base::Other,
                 },
+                Kind::Pure(Op::Shl | Op::Mul | Op::ZExt | Op::SExt, _) => Base::Number,
                 Kind::Pure(Op::Select, operands) => meet(of(&operands[1]), of(&operands[2])),
                 Kind::Phi(inputs) => inputs.iter().map(|(_, input)| of(input)).fold(Base::Pending, meet),
                 _ => Base::Other,
@@ -39,11 +52,8 @@ pub fn objects_reached(function: &Function) -> Vec<Option<ObjectId>> {
         }
     }
     let reached = function.instructions.iter().map(|instruction| match instruction.kind {
-        Kind::Load { address } | Kind::Store { address, .. } => match base(&bases, address) {
-            Base::Object(object) => Some(object),
-            _ => None,
-        },
-        _ => None,
+        Kind::Load { address } | Kind::Store { address, .. } => base(&bases, address),
+        _ => Base::Other,
     });
     reached.collect()
 }

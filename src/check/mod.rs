@@ -26,9 +26,9 @@ use compare::Divergence;
 use coverage::Coverage;
 use recovered::Plan;
 
-/// Inputs that add no coverage are tried up to this count, while the original has run fewer instructions than this.
-const ENOUGH_INPUTS: u32 = 32;
-const ENOUGH_STEPS: u64 = 500_000;
+/// An input that adds no coverage is tried if, for one of these, the counts of inputs and of the original's
+/// instructions are expected to stay within it.
+const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (4, 4_000_000)];
 
 /// A recovered function, and what it was recovered from.
 pub struct Subject<'a> {
@@ -79,17 +79,15 @@ pub fn check(subject: &Subject, budget: u64) -> Check {
     let plan = Plan::new(subject, &stand_in.places);
     let found = search::search(&plan, &mut stand_in, budget);
     let (mut covered, mut inputs, mut cause, mut mismatch) = (Coverage::default(), 0, found.obstacle, None);
+    let mut work = 0;
     for rehearsal in &found.rehearsals {
         let spent = original.emulator.steps;
-        if inputs > 0 && spent >= budget {
-            break;
-        }
-        if covered.includes(&rehearsal.seen.coverage)
-            && (inputs >= ENOUGH_INPUTS || spent >= ENOUGH_STEPS)
-            && inputs > 0
-        {
+        let expected = spent.saturating_add(spent.saturating_mul(rehearsal.seen.work) / work.max(1));
+        let is_cheap = EFFORTS.iter().any(|&(most_inputs, most_steps)| inputs < most_inputs && expected <= most_steps);
+        if spent > 0 && (expected >= budget || !is_cheap && covered.includes(&rehearsal.seen.coverage) && inputs > 0) {
             continue;
         }
+        work += rehearsal.seen.work;
         match compare::compare(&plan, &rehearsal.input, &mut original, &mut stand_in, budget) {
             Err(Divergence::Unknown(why)) => cause = why,
             Err(Divergence::Differs(difference)) => {

@@ -1,12 +1,13 @@
 //! Runs the recovered function on one input, and notes what it reaches.
 
+use super::Subject;
+use super::bounds::{self, Base};
 use super::compare::{Divergence, Original};
 use super::coverage::{Coverage, Goals};
 use super::input::Input;
 use super::trace::Event;
-use super::{Subject, bounds};
 use crate::emulate::{Places, Process, fixed_cpu};
-use crate::ir::{BlockId, Callee, Environment, InstructionId, Intrinsic, Kind, ObjectId, Stop, Storage, Target};
+use crate::ir::{BlockId, Callee, Environment, InstructionId, Intrinsic, Kind, Object, Stop, Storage, Target};
 use crate::ir::{interpret, mask};
 use crate::types::Signature;
 use crate::x86::Slot;
@@ -28,7 +29,7 @@ pub struct Plan<'a> {
     /// By callee.
     prototypes: Vec<Option<Signature>>,
     /// By instruction.
-    reached: Vec<Option<ObjectId>>,
+    bases: Vec<Base>,
 }
 
 impl<'a> Plan<'a> {
@@ -46,7 +47,7 @@ impl<'a> Plan<'a> {
             goals: Goals::of(function),
             variables: globals.filter(|at| !subject.pinned.overlaps(at) && !subject.private.overlaps(at)).collect(),
             prototypes: declared.callees.iter().map(|callee| subject.prototype(callee)).collect(),
-            reached: bounds::objects_reached(function),
+            bases: bounds::of_accesses(function, subject.image),
         }
     }
 
@@ -130,27 +131,27 @@ impl Recovered<'_, '_> {
     fn judge_access(&mut self, id: InstructionId, is_store: bool) {
         let (plan, access) = (self.plan, self.access.clone());
         let holds = |object: &Range<u64>| object.start <= access.start && access.end <= object.end;
-        let (meant, is_inside) =
-            (plan.reached[id.0], || plan.is_inside(access.start) || plan.is_inside(access.end - 1));
-        match meant {
-            Some(object) if holds(&self.objects[object.0]) => {}
-            _ if !is_inside() => {
-                self.seen.is_doubtful |= meant.is_some() && !plan.places.buffers.contains(&access.start)
+        let is_inside = || plan.is_inside(access.start) || plan.is_inside(access.end - 1);
+        let is_in_image = || plan.subject.image.segment_at(access.start).is_some();
+        let function = plan.subject.function;
+        let reaches = |what| {
+            Divergence::Differs(format!("at {:#x} the result reaches {what}", function.instructions[id.0].origin))
+        };
+        self.divergence = Some(match plan.bases[id.0] {
+            Base::Object(object) if holds(&self.objects[object.0]) => return,
+            Base::Object(_) if !is_inside() => {
+                return self.seen.is_doubtful |= !plan.places.buffers.contains(&access.start);
             }
-            None if self.objects.iter().any(holds) => {
-                self.seen.is_doubtful |= is_store && plan.subject.image.segment_at(access.start).is_some();
+            Base::Object(object) if !plan.subject.assumes("extent") && !plan.subject.assumes("object-bounds") => {
+                let offset = access.start.wrapping_sub(self.objects[object.0].start) as i64;
+                let Object { name, size, .. } = &function.declarations.objects[object.0];
+                reaches(format!("offset {offset} of {name}, which has {size} bytes"))
             }
-            Some(object) if !plan.subject.assumes("extent") && !plan.subject.assumes("object-bounds") => {
-                let (function, offset) =
-                    (plan.subject.function, access.start.wrapping_sub(self.objects[object.0].start));
-                let object = &function.declarations.objects[object.0];
-                self.divergence = Some(Divergence::Differs(format!(
-                    "at {:#x} the result reaches offset {} of {}, which has {} bytes",
-                    function.instructions[id.0].origin, offset as i64, object.name, object.size
-                )));
-            }
-            _ => self.divergence = Some(Divergence::Unknown("every input led an access out of bounds".to_owned())),
-        }
+            Base::Absolute if is_in_image() => reaches(format!("{:#x} by its address in the file", access.start)),
+            _ if !is_inside() => return,
+            Base::Other if self.objects.iter().any(holds) => return self.seen.is_doubtful |= is_store && is_in_image(),
+            _ => Divergence::Unknown("every input led an access out of bounds".to_owned()),
+        });
     }
 
     /// The rest of the local that each argument points into.

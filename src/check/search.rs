@@ -7,7 +7,7 @@ use super::recovered::{self, Plan, Seen};
 use super::stage::{self, Junk, Undefined};
 use super::trace::{Question, Replay};
 use crate::emulate::Process;
-use crate::ir::Stop;
+use crate::ir::{Node, Op, Stop, Terms, Value, mask};
 use crate::simplify::{Answer, solve};
 use rustc_hash::FxHashMap;
 
@@ -20,11 +20,14 @@ const LOOP_FUEL: u64 = 4096;
 const FUEL_GROWTH: u64 = 32;
 const FUEL_RAISES: u32 = 2;
 
-/// Bounds on the prover: for one question, for one goal, and for the whole search.
-const CONFLICTS: u64 = 2000;
+/// Bounds on the prover, with sizes in about the gates of one addition. A larger question gets fewer conflicts.
+const LARGEST_QUESTION: u64 = 1000;
+const ALL_QUESTIONS: u64 = 4000;
+const MOST_CONFLICTS: u64 = 2000;
+const CONFLICTS_TIMES_SIZE: u64 = 50_000;
 const TRIES_PER_GOAL: u32 = 3;
-const MOST_QUESTIONS: u32 = 256;
-const MOST_UNANSWERED: u32 = 4;
+/// Building a question costs as much as this, however small it is.
+const SMALLEST_QUESTION: u64 = 8;
 
 pub struct Rehearsal {
     pub input: Input,
@@ -51,6 +54,8 @@ struct Search<'a> {
     reached: Coverage,
     obstacle: String,
     ran_out_of_fuel: bool,
+    /// The size of the prover's questions so far.
+    asked: u64,
 }
 
 pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
@@ -66,6 +71,7 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
         reached: Coverage::default(),
         obstacle: String::new(),
         ran_out_of_fuel: false,
+        asked: 0,
     };
     for seed in 0..RANDOM_INPUTS {
         if search.work < RANDOM_WORK.max(8 * search.fuel) {
@@ -75,7 +81,7 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
     for _ in 0..FUEL_RAISES {
         if search.useful.is_empty() && search.ran_out_of_fuel {
             search.fuel = (search.fuel * FUEL_GROWTH).min(budget);
-            (0..2).for_each(|seed| search.rehearse(Input::random(plan, seed)));
+            search.rehearse(Input::random(plan, 1));
         }
     }
     search.ask_prover();
@@ -116,45 +122,65 @@ impl Search<'_> {
 
     /// Replays each run that went somewhere new, and turns it aside wherever it passed a goal by.
     fn ask_prover(&mut self) {
-        let (mut tries, mut asked, mut unanswered) = (FxHashMap::<usize, u32>::default(), 0, 0);
-        let mut next = 0;
-        loop {
-            let replay = match self.useful.get(next) {
-                Some(rehearsal) => {
-                    next += 1;
-                    Replay::of(self.plan, rehearsal, &self.covered)
-                }
-                None => match self.leads.pop() {
-                    Some(lead) => Replay::of(self.plan, &lead, &self.covered),
-                    None => return,
-                },
-            };
-            for &Question { goal, condition, guards } in &replay.questions {
-                let tries = tries.entry(goal).or_default();
-                if self.covered.has(goal) || *tries == TRIES_PER_GOAL {
-                    continue;
-                }
-                *tries += 1;
-                // The path so far often holds for the answer too, and is the larger part of the question.
-                for guards in [0].into_iter().chain((guards > 0).then_some(guards)) {
-                    if asked == MOST_QUESTIONS || unanswered == MOST_UNANSWERED {
-                        return;
-                    }
-                    asked += 1;
-                    let conditions = [&replay.guards[..guards], &[condition]].concat();
-                    match solve(&replay.terms, &conditions, CONFLICTS) {
-                        Answer::Model(model) => self.rehearse(replay.input_for(&model)),
-                        Answer::Never => break,
-                        Answer::Unknown => {
-                            unanswered += 1;
-                            break;
-                        }
-                    }
-                    if self.covered.has(goal) {
-                        break;
-                    }
+        let (mut tries, mut next) = (FxHashMap::<usize, u32>::default(), 0);
+        while self.asked < ALL_QUESTIONS {
+            let lead = if next < self.useful.len() { None } else { self.leads.pop() };
+            let Some(rehearsal) = lead.as_ref().or(self.useful.get(next)) else { return };
+            let replay = Replay::of(self.plan, rehearsal, &self.covered);
+            next += usize::from(lead.is_none());
+            for question in &replay.questions {
+                let tries = tries.entry(question.goal).or_default();
+                if *tries < TRIES_PER_GOAL && !self.covered.has(question.goal) {
+                    *tries += 1;
+                    self.pursue(&replay, question);
                 }
             }
         }
+    }
+
+    /// The path so far often holds for an answer too, and is the larger part of the question. So it is first left out.
+    fn pursue(&mut self, replay: &Replay, &Question { goal, condition, guards }: &Question) {
+        for guards in [0].into_iter().chain((guards > 0).then_some(guards)) {
+            if self.covered.has(goal) || self.asked >= ALL_QUESTIONS {
+                return;
+            }
+            let conditions = [&replay.guards[..guards], &[condition]].concat();
+            let Some(model) = self.answer(&replay.terms, &conditions) else { return };
+            self.rehearse(replay.input_for(&model));
+        }
+    }
+
+    fn answer(&mut self, terms: &Terms, conditions: &[Value]) -> Option<Vec<(Value, u64)>> {
+        let cone = terms.cone(conditions.iter().copied());
+        let size: u64 = cone.iter().filter_map(|&term| terms.node(term)).map(size_of).sum();
+        self.asked += SMALLEST_QUESTION + cone.len() as u64 / 8;
+        // Code that is too tangled for the prover often has its special case at an end of the signed range.
+        for extreme in [|symbol: Value| !(mask(symbol.width()) >> 1), |symbol: Value| mask(symbol.width()) >> 1] {
+            let bits = |symbol: Value| extreme(symbol) & mask(symbol.width());
+            if conditions.iter().rev().all(|&condition| terms.evaluate(condition, bits) == 1) {
+                let symbols = cone.iter().filter(|&&term| terms.node(term).is_none()).map(|&term| terms.value(term));
+                return Some(symbols.map(|symbol| (symbol, bits(symbol))).collect());
+            }
+        }
+        if size > LARGEST_QUESTION {
+            return None;
+        }
+        self.asked += size;
+        match solve(terms, conditions, MOST_CONFLICTS.min(CONFLICTS_TIMES_SIZE / size.max(1))) {
+            Answer::Model(model) => return Some(model),
+            Answer::Unknown => self.asked += LARGEST_QUESTION,
+            Answer::Never => {}
+        }
+        None
+    }
+}
+
+fn size_of(node: &Node) -> u64 {
+    match node.op {
+        op if op.may_fault() => 64,
+        Op::Mul | Op::UMulHigh | Op::SMulHigh if node[1].is_constant() => node[1].offset().count_ones().into(),
+        Op::Mul | Op::UMulHigh | Op::SMulHigh => 32,
+        Op::Extract(_) | Op::Concat | Op::ZExt | Op::SExt | Op::Not => 0,
+        _ => 1,
     }
 }

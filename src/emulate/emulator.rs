@@ -6,6 +6,7 @@ use crate::x86::{self, Control, Cpu, Instruction, Interrupted, LONGEST_INSTRUCTI
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+const RECENT_BLOCKS: usize = 1024;
 const LONGEST_BLOCK: usize = 64;
 /// Past this many, the decoded instructions are dropped, to bound memory.
 const MOST_DECODED: usize = 1 << 20;
@@ -38,6 +39,8 @@ pub struct Emulator {
     /// The breakpoint that was last reported, and that the next run therefore passes.
     reported: Option<u64>,
     blocks: FxHashMap<u64, Range<u32>>,
+    /// Blocks that begin at no breakpoint, each at its address modulo the length. An empty range is no block.
+    recent: Box<[(u64, Range<u32>); RECENT_BLOCKS]>,
     decoded: Vec<Instruction>,
     bus: Bus,
 }
@@ -100,6 +103,7 @@ impl Emulator {
             breakpoints: Vec::new(),
             reported: None,
             blocks: FxHashMap::default(),
+            recent: Box::new([const { (0, 0..0) }; RECENT_BLOCKS]),
             decoded: Vec::new(),
             bus: Bus { memory, terms: Terms::default(), answer: None, halt: Halt::Outside },
         }
@@ -140,11 +144,16 @@ impl Emulator {
     pub fn run(&mut self, limit: u64) -> Halt {
         let mut passes_breakpoint = self.reported.take() == Some(self.pc);
         while self.steps < limit {
-            if !std::mem::take(&mut passes_breakpoint) && self.breakpoints.binary_search(&self.pc).is_ok() {
-                self.reported = Some(self.pc);
-                return Halt::Breakpoint;
-            }
-            let Some(block) = self.block() else { return Halt::Outside };
+            let (address, block) = self.recent[self.pc as usize % RECENT_BLOCKS].clone();
+            let passes_breakpoint = std::mem::take(&mut passes_breakpoint);
+            let block = if address == self.pc && !block.is_empty() && !self.bus.memory.code_changed {
+                block
+            } else {
+                match self.find_block(passes_breakpoint) {
+                    Ok(block) => block,
+                    Err(halt) => return halt,
+                }
+            };
             if let Some(halt) = self.run_block(block) {
                 return halt;
             }
@@ -154,32 +163,40 @@ impl Emulator {
 
     #[inline(always)]
     fn run_block(&mut self, block: Range<u32>) -> Option<Halt> {
-        for instruction in &self.decoded[block.start as usize..block.end as usize] {
-            self.steps += 1;
+        let instructions = &self.decoded[block.start as usize..block.end as usize];
+        let mut rest = instructions.iter();
+        let (pc, halt) = loop {
+            let instruction = rest.next()?;
             let halt = match x86::step(instruction, &mut self.cpu, &mut self.bus) {
-                Ok(Control::Next) => {
-                    self.pc = instruction.next();
-                    if self.bus.memory.code_changed { break } else { continue }
-                }
+                Ok(Control::Next) if rest.len() > 0 && !self.bus.memory.code_changed => continue,
+                Ok(Control::Next) => break (instruction.next(), None),
                 Ok(Control::Jump(target) | Control::Call(target) | Control::Return(target)) => {
-                    self.pc = target.offset();
-                    break;
+                    break (target.offset(), None);
                 }
                 Ok(Control::Fault) => Halt::Fault { is_division: instruction.mnemonic().ends_with("div") },
                 Ok(Control::Unsupported) => Halt::Unsupported(instruction.mnemonic()),
                 Err(Interrupted) => self.bus.halt.clone(),
             };
-            return Some(halt);
-        }
-        None
+            break (instruction.address(), Some(halt));
+        };
+        self.pc = pc;
+        self.steps += (instructions.len() - rest.len()) as u64;
+        halt
     }
 
-    #[inline(always)]
-    fn block(&mut self) -> Option<Range<u32>> {
-        match self.blocks.get(&self.pc) {
-            Some(block) if !self.bus.memory.code_changed => Some(block.clone()),
-            _ => self.decode_block(),
+    #[inline(never)]
+    fn find_block(&mut self, passes_breakpoint: bool) -> Result<Range<u32>, Halt> {
+        let is_breakpoint = self.breakpoints.binary_search(&self.pc).is_ok();
+        if is_breakpoint && !passes_breakpoint {
+            self.reported = Some(self.pc);
+            return Err(Halt::Breakpoint);
         }
+        let known = self.blocks.get(&self.pc).filter(|_| !self.bus.memory.code_changed).cloned();
+        let block = known.or_else(|| self.decode_block()).ok_or(Halt::Outside)?;
+        if !is_breakpoint {
+            self.recent[self.pc as usize % RECENT_BLOCKS] = (self.pc, block.clone());
+        }
+        Ok(block)
     }
 
     #[cold]
@@ -189,6 +206,7 @@ impl Emulator {
             self.steps += STEPS_PER_PAGE_VISITED * memory.page_count() as u64;
             memory.forget_decoded();
             self.blocks.clear();
+            self.recent.fill((0, 0..0));
             self.decoded.clear();
         }
         let (first, mut address) = (self.decoded.len(), self.pc);

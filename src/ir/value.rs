@@ -18,47 +18,47 @@ impl TermId {
 /// base-plus-offset form for free. [`super::Terms::view`] shows the addend as an ordinary `Add`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value {
-    /// Zero for a constant.
-    term: u32,
-    width: u8,
+    /// The term above the width's eight bits; zero for a constant. A pair of words travels in registers, and three
+    /// fields would not.
+    head: u64,
     offset: u64,
 }
 
 impl Value {
     /// Fills a slot that holds no value. Its width is zero.
-    pub const ABSENT: Value = Value { term: 0, width: 0, offset: 0 };
+    pub const ABSENT: Value = Value { head: 0, offset: 0 };
     pub const FALSE: Value = Value::constant(0, 1);
     pub const TRUE: Value = Value::constant(1, 1);
 
     /// Truncates `bits` to `width`.
     #[inline(always)]
     pub const fn constant(bits: u64, width: u8) -> Value {
-        Value { term: 0, width, offset: bits & mask(width) }
+        Value { head: width as u64, offset: bits & mask(width) }
     }
 
     #[inline(always)]
     pub(super) const fn of(term: TermId, width: u8) -> Value {
-        Value { term: term.0, width, offset: 0 }
+        Value { head: (term.0 as u64) << 8 | width as u64, offset: 0 }
     }
 
     #[inline(always)]
     pub const fn width(self) -> u8 {
-        self.width
+        self.head as u8
     }
 
     #[inline(always)]
     pub const fn is_constant(self) -> bool {
-        self.term == 0
+        self.head >> 8 == 0
     }
 
     #[inline(always)]
     pub const fn as_constant(self) -> Option<u64> {
-        if self.term == 0 { Some(self.offset) } else { None }
+        if self.is_constant() { Some(self.offset) } else { None }
     }
 
     #[inline(always)]
     pub const fn term(self) -> Option<TermId> {
-        if self.term == 0 { None } else { Some(TermId(self.term)) }
+        if self.is_constant() { None } else { Some(TermId((self.head >> 8) as u32)) }
     }
 
     /// The addend; all of a constant.
@@ -75,22 +75,22 @@ impl Value {
 
     #[inline(always)]
     pub const fn plus(self, addend: u64) -> Value {
-        Value { offset: self.offset.wrapping_add(addend) & mask(self.width), ..self }
+        Value { offset: self.offset.wrapping_add(addend) & mask(self.width()), ..self }
     }
 
     /// A constant of this value's width.
     #[inline(always)]
     pub const fn like(self, bits: u64) -> Value {
-        Value::constant(bits, self.width)
+        Value::constant(bits, self.width())
     }
 }
 
 impl std::fmt::Debug for Value {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match (self.term, self.offset) {
-            (0, bits) => write!(f, "{bits:#x}:{}", self.width),
-            (term, 0) => write!(f, "t{term}:{}", self.width),
-            (term, offset) => write!(f, "t{term}{:+}:{}", super::signed(offset, self.width), self.width),
+        match (self.head >> 8, self.offset) {
+            (0, bits) => write!(f, "{bits:#x}:{}", self.width()),
+            (term, 0) => write!(f, "t{term}:{}", self.width()),
+            (term, offset) => write!(f, "t{term}{:+}:{}", super::signed(offset, self.width()), self.width()),
         }
     }
 }

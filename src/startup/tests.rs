@@ -1,6 +1,6 @@
 use super::{Started, run};
-use crate::Format;
 use crate::emulate::tests::{CODE, DATA, Writer, function, import, program};
+use crate::{Format, Options, Verdict, lift};
 use iced_x86::code_asm::*;
 
 const TARGET: u64 = function(3);
@@ -102,4 +102,33 @@ fn a_windows_program_runs_its_callbacks_and_tables_of_initialisers() {
     let started = run(&image, function(2), &[], 10_000);
     assert_eq!((started.early_stop, started.image.read(DATA, 4)), (None, Some(2 * CODE)));
     assert_eq!(started.image.read(DATA + 4, 4), Some((-16i32 as u32).into()), "the callee pops its arguments");
+}
+
+#[test]
+fn a_lift_uses_what_start_up_left_and_says_so() {
+    let entry: Writer = |code| {
+        code.mov(edi, 8)?;
+        code.call(import("malloc"))?;
+        code.mov(dword_ptr(rax), function(2) as u32)?;
+        code.mov(qword_ptr(DATA), rax)?;
+        code.call(import("unheard_of"))
+    };
+    let dispatch: Writer = |code| {
+        code.mov(rax, qword_ptr(DATA))?;
+        code.mov(eax, dword_ptr(rax))?;
+        code.add(rax, 0x100)?;
+        code.jmp(rax)
+    };
+    let vendor: Writer = |code| code.xor(eax, eax).and(code.cpuid()).and(code.mov(eax, ebx)).and(code.ret());
+    let image = program(Format::Elf, 64, &[], &[entry, dispatch, |code| code.ud2(), vendor]);
+    let mut options = Options::at(format!("{:#x}", function(1)));
+    options.signature = Some("unsigned f(void)".to_owned());
+    assert!(!lift(&image, &options).unwrap().is_complete());
+
+    options.startup = true;
+    let lifted = lift(&image, &options).unwrap();
+    let kinds: Vec<&str> = lifted.report().assumptions.iter().map(|assumption| assumption.kind).collect();
+    assert!(["startup", "startup-stopped", "cpu"].iter().all(|kind| kinds.contains(kind)), "{kinds:?}");
+    assert_eq!(lifted.report().check.as_ref().map(|check| check.verdict), Some(Verdict::Passed));
+    assert_eq!(lifted.run(&[]).unwrap().recovered.result, Some(u32::from_le_bytes(*b"Genu").into()));
 }

@@ -126,7 +126,7 @@ impl Cpu {
         }
     }
 
-    /// A slot's value with nothing built. For a status flag, that is current only after [`Cpu::settle`].
+    /// A slot's value with nothing built. A status flag's may be stale: use [`Cpu::get`].
     #[inline(always)]
     pub fn stored(&self, slot: Slot) -> Value {
         self.slots[slot.index()]
@@ -139,13 +139,6 @@ impl Cpu {
             self.lazy.release(flag);
         }
         self.slots[slot.index()] = value;
-    }
-
-    /// Builds the flags that nothing has read yet.
-    pub fn settle(&mut self, terms: &mut Terms) {
-        for flag in Flag::ALL {
-            self.settle_flag(terms, flag);
-        }
     }
 
     /// Replaces every value held, the operands of unbuilt flags included.

@@ -1,6 +1,7 @@
 //! Bytes to an instruction whose operands are ready to use, so that running it asks the decoder nothing.
 
 use super::cpu::Slot;
+use super::forms::Form;
 use crate::ir::mask;
 use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, EncodingKind, FlowControl, Formatter, IntelFormatter, MemorySizeOptions,
@@ -25,6 +26,7 @@ pub(super) enum Handler {
     Or,
     Xor,
     Test,
+    ShiftLeft,
     Push,
     Pop,
     Jump,
@@ -91,11 +93,13 @@ pub(super) enum Repeat {
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction {
     address: u64,
+    next: u64,
     /// Also a branch's target. `enter` keeps its second operand above the first.
     pub(super) immediate: u64,
     pub(super) memory: Address,
     pub(super) operands: [Operand; 4],
     pub(super) handler: Handler,
+    pub(super) form: Form,
     pub(super) name: Mnemonic,
     pub(super) condition: ConditionCode,
     pub(super) repeat: Repeat,
@@ -103,6 +107,7 @@ pub struct Instruction {
     pub(super) stack_width: u8,
     pub(super) is_vex: bool,
     ends_run: bool,
+    has_fixed_address: bool,
     bits: u8,
     length: u8,
     bytes: [u8; LONGEST_INSTRUCTION],
@@ -113,10 +118,12 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
     let decoded = decode_fully(bytes, address, bits);
     let mut instruction = Instruction {
         address,
+        next: address.wrapping_add(decoded.len().max(1) as u64) & mask(bits),
         immediate: 0,
         memory: address_of(&decoded, bits),
         operands: [Operand::ABSENT; 4],
         handler: handler_of(&decoded),
+        form: Form::Other,
         name: decoded.mnemonic(),
         condition: decoded.condition_code(),
         repeat: match (decoded.has_repe_prefix(), decoded.has_repne_prefix()) {
@@ -127,6 +134,7 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
         stack_width: stack_width_of(&decoded, bits),
         is_vex: decoded.encoding() == EncodingKind::VEX,
         ends_run: decoded.flow_control() != FlowControl::Next,
+        has_fixed_address: false,
         bits,
         length: decoded.len().max(1) as u8,
         bytes: [0; LONGEST_INSTRUCTION],
@@ -138,6 +146,11 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
             None if instruction.handler == Handler::Nop => {}
             None => instruction.handler = Handler::Unsupported,
         }
+    }
+    let widened = [Mnemonic::Cbw, Mnemonic::Cwde, Mnemonic::Cdqe].iter().position(|&name| name == instruction.name);
+    if let Some(doublings) = widened {
+        instruction.operands[..2]
+            .copy_from_slice(&[16, 8].map(|width| Operand::register(Slot::AX, width << doublings)));
     }
     let is_vector = instruction.operands.iter().any(|operand| operand.place == Place::Vector);
     let is_narrow_transfer = match instruction.handler {
@@ -151,6 +164,10 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
         instruction.handler = Handler::Vector;
     }
     instruction.ends_run |= instruction.handler == Handler::String && instruction.repeat != Repeat::Once;
+    instruction.form = Form::of(instruction.handler, instruction.operands[0], instruction.operands[1]);
+    instruction.has_fixed_address = instruction.operands.iter().any(|operand| operand.place == Place::Memory)
+        && [instruction.memory.base, instruction.memory.index] == [Slot::ZERO; 2]
+        && instruction.handler != Handler::String;
     instruction
 }
 
@@ -168,7 +185,7 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
         Rdsspd | Rdsspq => Handler::Nop,
         Mov | Movnti => Handler::Move,
         Movzx => Handler::MoveZeroExtended,
-        Movsx | Movsxd => Handler::MoveSignExtended,
+        Movsx | Movsxd | Cbw | Cwde | Cdqe => Handler::MoveSignExtended,
         Lea => Handler::LoadAddress,
         Add => Handler::Add,
         Sub => Handler::Sub,
@@ -177,6 +194,7 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
         Or => Handler::Or,
         Xor => Handler::Xor,
         Test => Handler::Test,
+        Shl | Sal => Handler::ShiftLeft,
         Push => Handler::Push,
         Pop => Handler::Pop,
         Jmp => Handler::Jump,
@@ -275,7 +293,7 @@ impl Instruction {
     /// The address of the instruction after this one.
     #[inline(always)]
     pub fn next(&self) -> u64 {
-        self.address.wrapping_add(self.length.into()) & mask(self.bits)
+        self.next
     }
 
     /// The bytes that it was decoded from.
@@ -313,9 +331,7 @@ impl Instruction {
     /// Its memory operand is absolute, or relative to the instruction, with no register.
     #[inline]
     pub fn has_fixed_address(&self) -> bool {
-        let Address { base, index, .. } = self.memory;
-        let has_memory = self.operands.iter().any(|operand| operand.place == Place::Memory);
-        has_memory && base == Slot::ZERO && index == Slot::ZERO && self.handler != Handler::String
+        self.has_fixed_address
     }
 
     /// Control may go somewhere other than the next instruction.

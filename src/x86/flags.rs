@@ -213,12 +213,6 @@ impl Cpu {
         }
     }
 
-    pub(super) fn settle_flag(&mut self, terms: &mut Terms, flag: Flag) -> Value {
-        let value = self.flag(terms, flag);
-        self.set_flag(flag, value);
-        value
-    }
-
     /// The status flags that lie in the low `width` bits of the flags register, each at its position.
     pub(super) fn packed_flags(&self, terms: &mut Terms, width: u8) -> Value {
         let mut known = 0;

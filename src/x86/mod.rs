@@ -6,6 +6,7 @@ mod cpu;
 mod decimal;
 mod decode;
 mod flags;
+mod forms;
 mod lanes;
 mod operands;
 mod shifts;

@@ -2,12 +2,13 @@
 
 use super::Machine;
 use super::cpu::Cpu;
+use super::decode::Operand;
 use super::flags::{Flag, Source, is_zero, top_bits_differ};
 use super::operands::{Execution, NEXT, Outcome};
 use crate::ir::{Op, Terms, Value};
 
 /// The count as the CPU masks it, as wide as the operand.
-#[inline]
+#[inline(always)]
 fn masked_count(terms: &mut Terms, count: Value, width: u8) -> Value {
     let count = terms.resize(count, width);
     terms.and(count, count.like(if width == 64 { 63 } else { 31 }))
@@ -47,11 +48,11 @@ impl<M: Machine> Execution<'_, M> {
     }
 
     #[inline(always)]
-    pub fn shift(&mut self, op: Op, source: Source) -> Outcome {
-        let (a, count) = (self.read(0)?, self.read(1)?);
+    pub fn shift(&mut self, [target, count]: [Operand; 2], op: Op, source: Source) -> Outcome {
+        let (a, count) = (self.read_inline(target)?, self.read_inline(count)?);
         let count = masked_count(self.terms(), count, a.width());
         let result = self.terms().binary(op, a, count);
-        self.write(0, result)?;
+        self.write_inline(target, result)?;
         self.update_flags_unless_zero(count, &Flag::ALL, |cpu, _| cpu.set_flags(source, a, count, result));
         NEXT
     }

@@ -1,7 +1,7 @@
 //! Instructions that push and pop.
 
 use super::cpu::{FLAGS_ALWAYS_SET, Slot};
-use super::decode::Place;
+use super::decode::{Operand, Place};
 use super::flags::Source;
 use super::operands::{Execution, NEXT, Outcome};
 use super::{Control, Interrupted, Machine};
@@ -34,8 +34,8 @@ impl<M: Machine> Execution<'_, M> {
 
     /// A memory operand's address uses the stack pointer as it is after the pop.
     #[inline(always)]
-    pub fn pop(&mut self) -> Outcome {
-        let (target, top) = (self.operand(0), self.cpu.stored(Slot::SP));
+    pub fn pop(&mut self, target: Operand) -> Outcome {
+        let top = self.cpu.stored(Slot::SP);
         let value = self.machine.load(top, target.width)?;
         self.cpu.set(Slot::SP, top.plus(bytes(target.width)));
         if target.place == Place::Register {

@@ -1,7 +1,7 @@
 //! Runs one instruction: the most frequent ones here, inline, and the rest by mnemonic.
 
 use super::cpu::{Cpu, Slot};
-use super::decode::{Handler, Instruction, Place};
+use super::decode::{Handler, Instruction, Operand, Place};
 use super::flags::Source;
 use super::operands::{Execution, NEXT, Outcome, offset_at_width};
 use super::{Control, Interrupted, Machine};
@@ -9,60 +9,71 @@ use crate::ir::Op;
 use iced_x86::Mnemonic;
 
 /// Runs `instruction`. If that is interrupted, faults or is unsupported, the CPU is as it was.
-#[inline]
+#[inline(always)]
 pub fn step(instruction: &Instruction, cpu: &mut Cpu, machine: &mut impl Machine) -> Result<Control, Interrupted> {
-    let mut execution = Execution { instruction, cpu, machine };
-    let [first, second, ..] = instruction.operands;
-    match instruction.handler {
-        Handler::Nop => NEXT,
-        Handler::Move => {
-            let value = execution.read_inline(second)?;
-            execution.write_inline(first, value)?;
-            NEXT
-        }
-        Handler::MoveZeroExtended => execution.move_extended(false),
-        Handler::MoveSignExtended => execution.move_extended(true),
-        Handler::LoadAddress => execution.load_address(),
-        Handler::Add => execution.arithmetic(Op::Add, Source::Add, true),
-        Handler::Sub => execution.arithmetic(Op::Sub, Source::Sub, true),
-        Handler::Compare => execution.arithmetic(Op::Sub, Source::Sub, false),
-        Handler::And => execution.arithmetic(Op::And, Source::Logic, true),
-        Handler::Or => execution.arithmetic(Op::Or, Source::Logic, true),
-        Handler::Xor => execution.arithmetic(Op::Xor, Source::Logic, true),
-        Handler::Test => execution.arithmetic(Op::And, Source::Logic, false),
-        Handler::Push => {
-            let value = execution.read_inline(first)?;
-            execution.push(value)?;
-            NEXT
-        }
-        Handler::Pop => execution.pop(),
-        Handler::Jump => Ok(Control::Jump(execution.read_inline(first)?)),
-        Handler::Call => {
-            let target = execution.read_inline(first)?;
-            execution.push(target.like(instruction.next()))?;
-            Ok(Control::Call(target))
-        }
-        Handler::Return => {
-            let top = execution.cpu.stored(Slot::SP);
-            let target = execution.machine.load(top, top.width())?;
-            execution.cpu.set(Slot::SP, top.plus(u64::from(top.width() / 8) + (instruction.immediate & 0xffff)));
-            Ok(Control::Return(target))
-        }
-        Handler::ConditionalJump => {
-            let condition = execution.condition();
-            let taken = execution.decide(condition)?;
-            Ok(if taken { Control::Jump(execution.pointer(instruction.immediate)) } else { Control::Next })
-        }
-        Handler::ConditionalMove => execution.conditional_move(),
-        Handler::ConditionalSet => execution.conditional_set(),
-        Handler::String => execution.string(),
-        Handler::Vector => execution.vector(),
-        Handler::General => execution.general(),
-        Handler::Unsupported => Ok(Control::Unsupported),
-    }
+    Execution { instruction, cpu, machine }.by_form()
 }
 
 impl<M: Machine> Execution<'_, M> {
+    /// Takes the parts one by one, so that the common forms need not keep them in memory.
+    #[inline(never)]
+    pub fn in_any_form(instruction: &Instruction, cpu: &mut Cpu, machine: &mut M) -> Outcome {
+        let [first, second, ..] = instruction.operands;
+        Execution { instruction, cpu, machine }.by_handler(instruction.handler, first, second)
+    }
+
+    #[inline(always)]
+    pub fn by_handler(mut self, handler: Handler, first: Operand, second: Operand) -> Outcome {
+        let operands = [first, second];
+        match handler {
+            Handler::Nop => NEXT,
+            Handler::Move => {
+                let value = self.read_inline(second)?;
+                self.write_inline(first, value)?;
+                NEXT
+            }
+            Handler::MoveZeroExtended => self.move_extended(operands, false),
+            Handler::MoveSignExtended => self.move_extended(operands, true),
+            Handler::LoadAddress => self.load_address(first),
+            Handler::Add => self.arithmetic(operands, Op::Add, Source::Add, true),
+            Handler::Sub => self.arithmetic(operands, Op::Sub, Source::Sub, true),
+            Handler::Compare => self.arithmetic(operands, Op::Sub, Source::Sub, false),
+            Handler::And => self.arithmetic(operands, Op::And, Source::Logic, true),
+            Handler::Or => self.arithmetic(operands, Op::Or, Source::Logic, true),
+            Handler::Xor => self.arithmetic(operands, Op::Xor, Source::Logic, true),
+            Handler::Test => self.arithmetic(operands, Op::And, Source::Logic, false),
+            Handler::ShiftLeft => self.shift(operands, Op::Shl, Source::ShiftLeft),
+            Handler::Push => {
+                let value = self.read_inline(first)?;
+                self.push(value)?;
+                NEXT
+            }
+            Handler::Pop => self.pop(first),
+            Handler::Jump => Ok(Control::Jump(self.read_inline(first)?)),
+            Handler::Call => {
+                let target = self.read_inline(first)?;
+                self.push(target.like(self.instruction.next()))?;
+                Ok(Control::Call(target))
+            }
+            Handler::Return => {
+                let top = self.cpu.stored(Slot::SP);
+                let target = self.machine.load(top, top.width())?;
+                self.cpu.set(Slot::SP, top.plus(u64::from(top.width() / 8) + (self.instruction.immediate & 0xffff)));
+                Ok(Control::Return(target))
+            }
+            Handler::ConditionalJump => {
+                let condition = self.condition();
+                Ok(if self.decide(condition)? { Control::Jump(self.read_inline(first)?) } else { Control::Next })
+            }
+            Handler::ConditionalMove => self.conditional_move(),
+            Handler::ConditionalSet => self.conditional_set(),
+            Handler::String => self.string(),
+            Handler::Vector => self.vector(),
+            Handler::General => self.general(),
+            Handler::Unsupported => Ok(Control::Unsupported),
+        }
+    }
+
     /// The machine is asked only about a condition that is not constant.
     #[inline(always)]
     pub fn decide(&mut self, condition: crate::ir::Value) -> Result<bool, Interrupted> {
@@ -73,11 +84,11 @@ impl<M: Machine> Execution<'_, M> {
     }
 
     #[inline(always)]
-    fn arithmetic(&mut self, op: Op, source: Source, writes: bool) -> Outcome {
-        let (a, b) = (self.read_inline(self.operand(0))?, self.read_inline(self.operand(1))?);
+    fn arithmetic(&mut self, [first, second]: [Operand; 2], op: Op, source: Source, writes: bool) -> Outcome {
+        let (a, b) = (self.read_inline(first)?, self.read_inline(second)?);
         let result = self.terms().binary(op, a, b);
         if writes {
-            self.write_inline(self.operand(0), result)?;
+            self.write_inline(first, result)?;
         }
         match source {
             Source::Logic => self.cpu.set_logic_flags(result),
@@ -87,8 +98,8 @@ impl<M: Machine> Execution<'_, M> {
     }
 
     #[inline(always)]
-    fn move_extended(&mut self, signed: bool) -> Outcome {
-        let (target, value) = (self.operand(0), self.read_inline(self.operand(1))?);
+    fn move_extended(&mut self, [target, source]: [Operand; 2], signed: bool) -> Outcome {
+        let value = self.read_inline(source)?;
         let terms = self.machine.terms();
         let extended =
             if signed { terms.resize_signed(value, target.width) } else { terms.resize(value, target.width) };
@@ -97,8 +108,8 @@ impl<M: Machine> Execution<'_, M> {
     }
 
     #[inline(always)]
-    fn load_address(&mut self) -> Outcome {
-        let (target, memory) = (self.operand(0), &self.instruction.memory);
+    fn load_address(&mut self, target: Operand) -> Outcome {
+        let memory = &self.instruction.memory;
         let address = if memory.is_flat && target.width == memory.width {
             self.address()
         } else {
@@ -112,6 +123,7 @@ impl<M: Machine> Execution<'_, M> {
     #[inline(never)]
     fn general(mut self) -> Outcome {
         use Mnemonic::*;
+        let operands = [self.operand(0), self.operand(1)];
         match self.instruction.name {
             Adc => self.with_carry(Op::Add),
             Sbb => self.with_carry(Op::Sub),
@@ -127,9 +139,8 @@ impl<M: Machine> Execution<'_, M> {
             Div => self.divide(false),
             Idiv => self.divide(true),
 
-            Shl | Sal => self.shift(Op::Shl, Source::ShiftLeft),
-            Shr => self.shift(Op::LShr, Source::ShiftRight),
-            Sar => self.shift(Op::AShr, Source::ShiftRightSigned),
+            Shr => self.shift(operands, Op::LShr, Source::ShiftRight),
+            Sar => self.shift(operands, Op::AShr, Source::ShiftRightSigned),
             Rol => self.rotate(Op::RotL),
             Ror => self.rotate(Op::RotR),
             Rcl => self.rotate_through_carry(true),
@@ -159,9 +170,6 @@ impl<M: Machine> Execution<'_, M> {
             Xadd => self.exchange_and_add(),
             Cmpxchg => self.compare_and_exchange(),
             Cmpxchg8b | Cmpxchg16b => self.compare_and_exchange_pair(),
-            Cbw => self.widen_accumulator(16),
-            Cwde => self.widen_accumulator(32),
-            Cdqe => self.widen_accumulator(64),
             Cwd => self.spread_sign(16),
             Cdq => self.spread_sign(32),
             Cqo => self.spread_sign(64),

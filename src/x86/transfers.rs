@@ -97,15 +97,6 @@ impl<M: Machine> Execution<'_, M> {
         NEXT
     }
 
-    /// `cbw`, `cwde` and `cdqe`.
-    #[inline(always)]
-    pub fn widen_accumulator(&mut self, width: u8) -> Outcome {
-        let half = self.register(Slot::AX, width / 2);
-        let whole = self.terms().resize_signed(half, width);
-        self.set_register(Slot::AX, whole);
-        NEXT
-    }
-
     /// `cwd`, `cdq` and `cqo`.
     pub fn spread_sign(&mut self, width: u8) -> Outcome {
         let low = self.register(Slot::AX, width);

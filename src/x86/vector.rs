@@ -2,7 +2,7 @@
 //!
 //! No instruction on a `ymm` register is supported, so nothing can see the upper halves that VEX forms clear.
 
-use super::cpu::{Slot, with_field};
+use super::cpu::with_field;
 use super::decode::Place;
 use super::flags::{Flag, is_zero};
 use super::lanes::{self, Vector, assemble, lane};

@@ -11,7 +11,7 @@ const SIGNAL_COUNT: u64 = 65;
 
 /// These change nothing that a single-threaded program can see, and report success.
 const NO_EFFECT: &str = "atexit __cxa_atexit _onexit _crt_atexit __cxa_finalize __cxa_guard_abort mprotect munmap \
-    madvise fflush setvbuf setbuf sleep usleep nanosleep alarm sigemptyset sigaddset sigprocmask pthread_mutex_init \
+    madvise sched_setaffinity sched_yield fflush setvbuf setbuf sleep usleep nanosleep alarm sigemptyset sigaddset sigprocmask pthread_mutex_init \
     pthread_mutex_lock pthread_mutex_unlock pthread_mutex_destroy _ZNSt8ios_base4InitC1Ev _lock _unlock \
     __set_app_type _set_app_type __setusermatherr _configure_narrow_argv _initialize_narrow_environment \
     _initialize_onexit_table _configthreadlocale _set_fmode _set_new_mode _controlfp _controlfp_s \
@@ -68,6 +68,10 @@ pub const FUNCTIONS: &[Row] = &[
         Some(0)
     }),
     ("mmap mmap64", 4, |process, [address, size, _, flags, ..]| process.map_anonymous(address, size, flags)),
+    ("sched_getaffinity", 3, |process, [_, size, processors, ..]| {
+        process.fill(processors, 0, size)?;
+        process.memory().store(processors, 1, 1).map(|()| 0)
+    }),
     ("getpagesize", 0, |_, _| Some(PAGE_SIZE as u64)),
     ("sysconf", 1, |process, [name, ..]| {
         let page_size = if process.abi.system == System::Darwin { 29 } else { 30 };
