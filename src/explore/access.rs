@@ -11,6 +11,9 @@ use crate::ir::{Action, Facts, Intrinsic, Terms, Value, signed};
 use crate::memory::{Linear, Space, span};
 use crate::x86::{Interrupted, Machine};
 
+/// The largest table whose entries are all tried.
+const FEW_ENTRIES: u64 = 64;
+
 /// The kinds of real memory, for deciding what a store may alias.
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
@@ -212,9 +215,14 @@ impl Explorer<'_> {
         } else if let Some(only) = self.fork_on_fetch(address)? {
             return self.load_anywhere(self.pointer(only), width);
         } else if let Some(table) = self.table_under(address, &form) {
+            let entries = self.few_entries(address, width, table)?;
             self.index_private(address, width, table, &leaves, false)?;
             let stored = self.path.memory.fixed.clone();
+            let is_new = self.cached(normal, width).is_none();
             let result = self.load_real(address, normal, width, Source::Table { address, stored });
+            if let Some(entries) = entries.filter(|_| is_new) {
+                self.terms.restrict(result, entries);
+            }
             self.expose_if_used(result);
             return Ok(result);
         } else if self.depends_on_control(&leaves) {
@@ -225,6 +233,28 @@ impl Explorer<'_> {
         let result = self.load_real(address, normal, width, Source::Memory { address });
         self.expose_if_used(result);
         Ok(result)
+    }
+
+    /// All that a load from a small constant table can give. An opaque constant is what they have in common.
+    fn few_entries(&mut self, address: Value, width: u8, table: u64) -> Result<Option<Vec<u64>>, Stop> {
+        if !self.is_tracked(table) {
+            return Ok(None);
+        }
+        let Some(cut) = self.find_cut(address, FEW_ENTRIES, false, None) else {
+            // A remainder by a constant bounds an index, but compilers spell it as a multiplication.
+            let facts = self.terms.facts(address);
+            let is_unbounded = self.image.segment_at(facts.min).is_none() || self.image.segment_at(facts.max).is_none();
+            return if is_unbounded { self.simplify_in_place(address).map(|()| None) } else { Ok(None) };
+        };
+        let places: Option<Vec<u64>> = cut.cases.iter().map(|case| case.root).collect();
+        let is_constant =
+            |places: &Vec<u64>| places.iter().all(|&at| self.tracks(self.pointer(at), width) == Some(true));
+        let Some(places) = places.filter(is_constant) else { return Ok(None) };
+        let entry = |at: u64| {
+            let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
+            self.path.memory.fixed.read(&mut self.terms, at, width, from_file)?.as_constant()
+        };
+        Ok(places.into_iter().map(entry).collect())
     }
 
     pub(super) fn store_anywhere(&mut self, address: Value, value: Value) -> Result<(), Stop> {

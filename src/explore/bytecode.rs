@@ -5,7 +5,7 @@
 
 use super::Explorer;
 use super::run::Stop;
-use super::symbols::{Leaves, Source};
+use super::symbols::{Conditions, Source};
 use crate::ir::{Facts, Value};
 use crate::memory::span;
 use rustc_hash::FxHashMap;
@@ -206,10 +206,20 @@ impl Explorer<'_> {
         (read.width, read.is_presumed) = (read.width.max(width), true);
     }
 
-    /// Trusts the banned data under a jump after all, if there is byte code and the jump has no other way on.
-    pub(super) fn reprieve(&mut self, leaves: &Leaves) -> Result<(), Stop> {
-        let globals = leaves.found.iter().filter_map(|&(leaf, _)| Some(span(self.global(leaf)?.0, leaf.width())));
-        let banned: Vec<_> = globals.filter(|bytes| self.lessons.banned.overlaps(bytes)).collect();
+    /// Trusts banned data after all, if an interpreter's jump has no other way on: the data under its target,
+    /// or else the data that made paths fork and that the function only reads.
+    pub(super) fn reprieve(&mut self, target: Value) -> Result<(), Stop> {
+        let banned_under = |root| {
+            let leaves = self.symbols.leaves(&self.terms, root, Conditions::Follow).found.into_iter();
+            let globals = leaves.filter_map(|(leaf, _)| Some(span(self.global(leaf)?.0, leaf.width())));
+            globals.filter(|bytes| self.lessons.banned.overlaps(bytes))
+        };
+        let mut banned: Vec<_> = banned_under(target).collect();
+        if banned.is_empty() {
+            let forks = self.graph.blocks().filter_map(|(_, block)| block.body.exit.as_ref()?.value().copied());
+            banned.extend(forks.flat_map(banned_under).filter(|bytes| !self.written.overlaps(bytes)));
+        }
+        banned.retain(|bytes| !self.lessons.pinned.covers(bytes));
         if self.lessons.confirmed.ranges().is_empty() || banned.is_empty() {
             return Ok(());
         }

@@ -85,10 +85,8 @@ impl Explorer<'_> {
         let (calls, frame) = (&mut self.path.calls, &self.path.memory.frame);
         while calls.pop_if(|call| call.slot <= slot || frame.starting_at(call.slot) != call.returns_to).is_some() {}
         let active = || calls.iter().filter(|call| call.target == target);
-        if target == self.request.interface.address
-            || active().filter(|call| call.depth < depth).count() >= RECURSIVE_CALLS
-            || active().count() >= DEEPEST_CALLS
-        {
+        // Functions that were merged into one call it with a constant that picks the part: that is no recursion.
+        if active().filter(|call| call.depth < depth).count() >= RECURSIVE_CALLS || active().count() >= DEEPEST_CALLS {
             self.lessons.kept_calls.insert(target);
             return Err(Stop::NewPass);
         }
@@ -129,7 +127,11 @@ impl Explorer<'_> {
     /// Makes a call, and gives the address that it returns to.
     fn call_named(&mut self, cpu: &mut Cpu, name: &str, target: Target) -> Result<Value, Stop> {
         let interface = self.request.interface;
-        let own = interface.declared.as_ref().filter(|_| target == Target::Internal { address: interface.address });
+        let is_own = target == Target::Internal { address: interface.address };
+        if is_own && interface.parameters.iter().any(|(.., fixed)| fixed.is_some()) {
+            return Err(Stop::Stuck("the function calls itself, which it cannot do with fixed arguments".to_owned()));
+        }
+        let own = interface.declared.as_ref().filter(|_| is_own);
         match own.cloned().or_else(|| self.request.types.prototype(name)) {
             Some(signature) => self.call_declared(cpu, name, target, &signature),
             None => self.call_guessing(cpu, name, target, Vec::new()),

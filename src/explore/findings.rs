@@ -1,4 +1,4 @@
-//! What a pass tells the user: its assumptions, its advice, and what it saw of the VM.
+//! What a pass tells the user: its assumptions and its advice.
 
 use super::Explorer;
 use super::liveness::Live;
@@ -6,19 +6,13 @@ use super::state::{ENTRY_SP, Location, describe_position};
 use super::symbols::Source;
 use crate::ir::Value;
 use crate::memory::{Extents, Space};
-use crate::x86::{Cpu, Slot};
-use crate::{Advice, Assumption, VirtualMachine};
+use crate::{Advice, Assumption};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-/// How many new fetches are used to look for the program counter, and how near to one it must point.
-const FETCHES_SAMPLED: u32 = 48;
-const NEAR_FETCH: u64 = 16;
-/// A location that held this many different addresses of byte code is a program counter.
-const FEWEST_SIGHTINGS: usize = 8;
-/// Fetches closer together than this belong to one range of byte code.
-const LONGEST_GAP: u64 = 256;
+/// Trusted ranges closer together than this are listed as one.
+const LISTED_GAP: u64 = 16;
 /// A function that stores known values to one global this often uses it as a VM's register.
 const SCRATCH_STORES: usize = 8;
 const MOST_LISTED: usize = 8;
@@ -39,9 +33,6 @@ pub struct Findings {
     pub anchors: FxHashMap<Value, u64>,
     /// How often a known value was stored to each global after a fetch.
     pub stores: FxHashMap<u64, usize>,
-    /// The fetch addresses that each location pointed near.
-    sightings: BTreeMap<Location, BTreeSet<u64>>,
-    sampled: u32,
 }
 
 fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -62,57 +53,6 @@ fn describe(range: &Range<u64>) -> String {
 }
 
 impl Explorer<'_> {
-    /// Notes which locations point at the byte code that was just fetched.
-    pub(super) fn look_for_program_counter(&mut self, cpu: &Cpu) {
-        self.cursor.is_fetch_new = false;
-        let fetched = self.cursor.fetch.and_then(|mark| self.lessons.marks[mark].fetched);
-        let Some(fetched) = fetched.filter(|_| self.findings.sampled < FETCHES_SAMPLED) else { return };
-        self.findings.sampled += 1;
-        let registers = Slot::all(self.bits)
-            .filter(|slot| !slot.is_status_flag())
-            .map(|slot| (Location::Register(slot), cpu.stored(slot)));
-        let in_space = |space| {
-            let cells = self.path.memory.cells(space).map(|cells| cells.all()).unwrap_or_default();
-            cells.into_iter().map(move |(offset, cell)| (Location::Memory { space, offset, width: cell.width() }, cell))
-        };
-        for (location, value) in registers.chain([Space::Frame, Space::Fixed].into_iter().flat_map(in_space)) {
-            if let Some(address) = value.as_constant().filter(|address| address.abs_diff(fetched) <= NEAR_FETCH) {
-                self.findings.sightings.entry(location).or_default().insert(address);
-            }
-        }
-    }
-
-    fn sighted_program_counter(&self) -> Option<(&Location, &BTreeSet<u64>)> {
-        let best = self.findings.sightings.iter().max_by_key(|(_, addresses)| addresses.len());
-        best.filter(|(_, addresses)| addresses.len() >= FEWEST_SIGHTINGS)
-    }
-
-    pub(super) fn is_interpreted(&self) -> bool {
-        !self.lessons.control.is_empty() || self.sighted_program_counter().is_some()
-    }
-
-    pub(super) fn virtual_machine(&self) -> VirtualMachine {
-        let (mut counters, mut positions) = (self.lessons.control.program_counters.clone(), BTreeSet::<u64>::new());
-        if let Some((location, addresses)) = self.sighted_program_counter() {
-            counters.insert(*location);
-            positions.extend(addresses);
-        }
-        // A table of handlers is read over and over, but byte code has sites that each walk through it.
-        let fetches = self.lessons.marks.all().iter().filter_map(|mark| mark.fetched);
-        let mut fetched: Vec<u64> = fetches.collect();
-        fetched.sort_unstable();
-        let ranges = fetched.chunk_by(|a, b| b - a <= LONGEST_GAP).map(|run| run[0]..run[run.len() - 1] + 1);
-        let ranges: Vec<_> =
-            ranges.filter(|range| range.end - range.start >= NEAR_FETCH && !counters.is_empty()).collect();
-        let is_walked = |range: &&Range<u64>| positions.range((*range).clone()).next().is_some();
-        let walked: Vec<_> = ranges.iter().filter(is_walked).cloned().collect();
-        let bytecode = if walked.is_empty() { ranges } else { walked };
-        VirtualMachine {
-            program_counters: counters.iter().map(|location| location.describe(self.bits)).collect(),
-            bytecode,
-        }
-    }
-
     pub(super) fn assumptions(&self, live: &Live) -> Vec<Assumption> {
         let (findings, mut all) = (&self.findings, Vec::new());
         let mut assume = |holds: bool, kind, text: String| all.extend(holds.then_some(Assumption { kind, text }));
@@ -142,7 +82,7 @@ impl Explorer<'_> {
             .filter(|range| !is_started(range))
             .for_each(|range| _ = pinned.insert(range.clone()));
         let mut coarse = Extents::default();
-        for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= NEAR_FETCH) {
+        for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= LISTED_GAP) {
             coarse.insert(run[0].start..run[run.len() - 1].end);
         }
         assume(

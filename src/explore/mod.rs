@@ -24,6 +24,7 @@ mod presume;
 mod ranges;
 mod resolve;
 mod run;
+mod sightings;
 mod signals;
 mod state;
 mod steer;
@@ -79,6 +80,7 @@ struct Lessons {
     code: code::Code,
     marks: marks::Marks,
     control: blame::Control,
+    sightings: sightings::Sightings,
     /// Writable data whose value from the file is trusted, and data whose value is not.
     pinned: Extents,
     banned: Extents,

@@ -188,7 +188,7 @@ impl Explorer<'_> {
             }
             _ => {
                 self.simplify_in_place(target)?;
-                self.reprieve(&leaves).map(|()| None)
+                self.reprieve(target).map(|()| None)
             }
         }
     }

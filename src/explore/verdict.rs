@@ -14,6 +14,8 @@ use std::ops::Range;
 const FEWEST_OPCODES: usize = 3;
 /// A loop that scans data has fewer ways through it than this, and an interpreter has more.
 const FEWEST_WAYS: usize = 4;
+/// A walk this long counts even beside a longer one: an inner VM's code is shorter than the outer one's.
+const LONG_WALK: usize = 32;
 
 impl Explorer<'_> {
     /// The sites at which an interpreter chooses among its handlers, however it does that: they walk through
@@ -29,7 +31,7 @@ impl Explorer<'_> {
         let longest = walked.values().copied().max().unwrap_or(0);
         let presumed = reads.iter().filter(|(_, read)| read.is_presumed).filter_map(|(_, read)| read.sites.first());
         let mut ways: FxHashMap<u64, BTreeSet<u64>> = presumed
-            .filter(|site| walked.get(site).is_some_and(|count| 2 * count >= longest))
+            .filter(|site| walked.get(site).is_some_and(|&count| 2 * count >= longest || count >= LONG_WALK))
             .map(|&site| (site, BTreeSet::new()))
             .collect();
         for (_, block) in self.graph.blocks().filter(|_| !reads.is_empty()) {

@@ -12,8 +12,28 @@ impl Terms {
         if node.op.is_commutative() && (node[0].is_constant() || (!node[1].is_constant() && node[0] > node[1])) {
             node = Node::new(node.op, node.width, &[node[1], node[0]]);
         }
+        let results = if self.few.is_empty() { None } else { self.each_result(&node) };
+        if let Some(&[only]) = results.as_deref() {
+            return Value::constant(only, node.width);
+        }
         let value = self.peephole(node).unwrap_or_else(|| self.verbatim(node));
+        if let Some(results) = results {
+            let bases = results.into_iter().map(|bits| value.like(bits.wrapping_sub(value.offset())).offset());
+            self.restrict(value.base(), bases.collect());
+        }
         self.facts(value.base()).as_constant().map_or(value, |bits| value.like(bits).plus(value.offset()))
+    }
+
+    /// What `node` can be, if its one unknown has few values.
+    #[cold]
+    fn each_result(&self, node: &Node) -> Option<Vec<u64>> {
+        let term = node.iter().find_map(|operand| operand.term())?;
+        let values = self.few.get(&term).filter(|_| node.iter().all(|operand| operand.term().is_none_or(|other| other == term)))?;
+        let result = |&bits| node.fold(|operand| operand.like(operand.term().map_or(0, |_| bits)).plus(operand.offset()).offset());
+        let mut results: Vec<u64> = values.iter().map(result).collect();
+        results.sort_unstable();
+        results.dedup();
+        Some(results)
     }
 
     fn peephole(&mut self, node: Node) -> Option<Value> {
@@ -214,19 +234,27 @@ impl Terms {
         }
     }
 
-    /// Orders two offsets from one base, when the base's range shows that neither wraps.
+    /// Orders two offsets from one base, or a complement and a constant.
     fn order(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
         if a == b {
             return Some(Value::FALSE);
         }
         if a.base() != b.base() {
-            return None;
+            return match (self.inner(a, Op::Not), self.inner(b, Op::Not)) {
+                (Some(x), None) if b.is_constant() => Some(self.binary(op, b.like(!b.offset()), x)),
+                (None, Some(y)) if a.is_constant() => Some(self.binary(op, y, a.like(!a.offset()))),
+                _ => None,
+            };
         }
         let (base, width) = (self.facts(a.base()), a.width());
         let limit = i128::from(if op == Op::Ult { mask(width) } else { mask(width) >> 1 });
         let [x, y] = [a, b].map(|value| i128::from(super::signed(value.offset(), width)));
         let stays = i128::from(base.min) + x.min(y) >= 0 && i128::from(base.max) + x.max(y) <= limit;
-        stays.then_some(Value::constant(u64::from(x < y), 1))
+        if stays {
+            return Some(Value::constant(u64::from(x < y), 1));
+        }
+        // The carry of adding a constant.
+        (op == Op::Ult).then(|| self.ult(b.like(!a.offset().wrapping_sub(b.offset())), b))
     }
 
     fn choice(&mut self, condition: Value, if_set: Value, if_clear: Value) -> Option<Value> {

@@ -75,13 +75,15 @@ pub struct Terms {
     /// The x86 address that terms made from now on remember.
     pub origin: u64,
     requests: u64,
+    /// Terms that take one of a few listed values.
+    pub(super) few: FxHashMap<TermId, Vec<u64>>,
 }
 
 impl Default for Terms {
     fn default() -> Terms {
         // Id zero is taken by constants.
         let reserved = Term { node: None, facts: Facts::constant(0, 64), origin: 0 };
-        Terms { terms: vec![reserved], ids: FxHashMap::default(), origin: 0, requests: 0 }
+        Terms { terms: vec![reserved], ids: FxHashMap::default(), origin: 0, requests: 0, few: FxHashMap::default() }
     }
 }
 
@@ -99,6 +101,11 @@ impl Terms {
     /// A new unknown value, distinct from every other.
     pub fn symbol(&mut self, facts: Facts) -> Value {
         Value::of(self.push(None, facts), facts.width)
+    }
+
+    /// Lists all that `symbol` can be, so that an operation with the same result for each of them folds.
+    pub fn restrict(&mut self, symbol: Value, values: Vec<u64>) {
+        self.few.extend(symbol.term().map(|term| (term, values)));
     }
 
     /// The term for exactly this node. [`Terms::apply`] is the one that folds and rewrites.
