@@ -132,7 +132,7 @@ pub struct Graph {
     nodes: Table<Node>,
     pub facts: Table<Facts>,
     pub origins: Table<u64>,
-    /// The cost of each node written out as a tree, which can be exponential in the size of the graph.
+    /// The least known cost of each node as a tree, which can be exponential in the size of the graph.
     pub sizes: Table<f64>,
     pub goal: Goal,
     known: FxHashMap<Node, Id>,
@@ -216,7 +216,11 @@ impl Graph {
         if op.is_commutative() && rank(node[0]) > rank(node[1]) {
             node.swap(0, 1);
         }
-        if let Some(id) = self.known.get(&node).copied().or_else(|| self.reduced(op, node)) {
+        if let Some(&id) = self.known.get(&node) {
+            self.sizes[id] = self.sizes[id].min(self.size(&node));
+            return id;
+        }
+        if let Some(id) = self.reduced(op, node) {
             return id;
         }
         let facts = node.facts(|operand| self.facts[operand]);
