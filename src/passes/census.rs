@@ -1,5 +1,6 @@
 //! Which terms a function uses, how often, and where each can first be computed.
 
+use super::cfg::Link;
 use crate::ir::{Exit, Facts, Flow, FlowBlock, Node, Op, Substitution, TermId, Terms, Value, mask};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -144,6 +145,17 @@ pub fn size(flow: &Flow) -> usize {
 /// Applies a substitution to every use.
 pub fn substitute(flow: &mut Flow, mut substitution: Substitution) {
     flow.replace_uses(|terms, value| substitution.apply(terms, value));
+}
+
+/// Replaces the phis of an edge's target by what the edge gives them.
+pub fn entering(flow: &Flow, link: Link) -> Substitution {
+    let (edge, mut substitution) = (link.edge(&flow.blocks), Substitution::default());
+    flow.blocks[edge.target.0]
+        .phis
+        .iter()
+        .zip(&edge.inputs)
+        .for_each(|(&phi, &input)| substitution.replace(phi, input));
+    substitution
 }
 
 /// A symbol that takes over from `old`, and so comes from the same x86 instruction.

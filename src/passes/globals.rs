@@ -4,10 +4,12 @@
 //! objects in place of constants, and only the use as an address reads the twin.
 
 use super::census::id;
-use super::cfg::{self, Link};
+use super::cfg::{self, Cfg, Link};
+use super::known::{Known, Place};
 use super::regions::{Reach, Regions};
-use crate::image::Image;
+use crate::image::{Image, Segment};
 use crate::ir::{Action, Exit, Facts, Flow, Op, Scalar, Substitution, Target, TermId, Value};
+use crate::memory::Linear;
 use crate::report::Assumption;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,9 +33,11 @@ struct Use {
     writes: bool,
     /// What it points to may hold further addresses.
     holds_pointers: bool,
+    /// It is itself the operand of the load or store.
+    is_direct: bool,
 }
 
-const ESCAPES: Use = Use { reach: Reach::Onward, writes: false, holds_pointers: true };
+const ESCAPES: Use = Use { reach: Reach::Onward, writes: false, holds_pointers: true, is_direct: false };
 
 struct Tracer<'a> {
     flow: &'a mut Flow,
@@ -43,6 +47,8 @@ struct Tracer<'a> {
     phis: FxHashMap<TermId, (usize, usize)>,
     loads: FxHashMap<TermId, Value>,
     roles: FxHashMap<TermId, Role>,
+    /// What the branches above say of each address, at all the loads and stores that have it.
+    bounds: FxHashMap<Value, Facts>,
     /// The values whose addend is an address in the image, each with an address inside the object meant.
     anchors: FxHashMap<Value, u64>,
     /// For each value that is traced, the values that it is the base of.
@@ -53,6 +59,7 @@ struct Tracer<'a> {
 /// Blocks must be in reverse post-order.
 pub fn run(flow: &mut Flow, image: &Image) -> Vec<Assumption> {
     let mut tracer = Tracer::new(flow, image);
+    tracer.find_bounds();
     for (value, how) in address_uses(tracer.flow).into_iter().map(|(value, how)| (*value, how)).collect::<Vec<_>>() {
         tracer.trace(value, how);
     }
@@ -72,8 +79,12 @@ pub fn run(flow: &mut Flow, image: &Image) -> Vec<Assumption> {
 /// Every place where a value is certainly an address.
 fn address_uses(flow: &mut Flow) -> Vec<(&mut Value, Use)> {
     let (declared, mut found) = (&flow.declarations, Vec::new());
-    let access =
-        |value: Value, writes| Use { reach: Reach::Bytes((value.width() / 8).into()), writes, holds_pointers: false };
+    let access = |value: Value, writes| Use {
+        reach: Reach::Bytes((value.width() / 8).into()),
+        writes,
+        holds_pointers: false,
+        is_direct: true,
+    };
     for block in &mut flow.blocks {
         for effect in &mut block.effects {
             match &mut effect.action {
@@ -138,8 +149,27 @@ impl<'a> Tracer<'a> {
             }
         }
         let (predecessors, regions) = (cfg::predecessors(&flow.blocks), Regions::new(image));
-        let (anchors, users, seen) = Default::default();
-        Tracer { flow, image, regions, predecessors, phis, loads, roles, anchors, users, seen }
+        let (bounds, anchors, users, seen) = Default::default();
+        Tracer { flow, image, regions, predecessors, phis, loads, roles, bounds, anchors, users, seen }
+    }
+
+    /// After `if (i < 256)`, `i` is an index whatever its width, and `table[i]` says where the table ends.
+    fn find_bounds(&mut self) {
+        let cfg = Cfg::of(self.flow);
+        Known::default().walk(self.flow, &cfg, |known, flow, place| {
+            let Place::Block(block) = place else { return };
+            for effect in &flow.blocks[block].effects {
+                let (Action::Load { address, .. } | Action::Store { address, .. }) = effect.action else { continue };
+                let facts = known.facts(&flow.terms, address);
+                self.bounds.entry(address).and_modify(|all| *all = all.union(facts)).or_insert(facts);
+                for (part, _) in Linear::of(&flow.terms, address).parts {
+                    let is_chosen = self.phis.contains_key(&id(part)) || flow.terms.as_op(part, Op::Select).is_some();
+                    if !is_chosen && known.facts(&flow.terms, part).max <= BOUNDED_INDEX {
+                        self.roles.entry(id(part)).or_insert(Role::Index);
+                    }
+                }
+            }
+        });
     }
 
     /// The values that a term chooses between, or adds up. A phi gives its inputs.
@@ -156,7 +186,9 @@ impl<'a> Tracer<'a> {
     }
 
     fn is_plausible(&self, address: u64) -> bool {
-        let is_mapped = |segment: &crate::image::Segment| address >= LOWEST_GUESSED_ADDRESS || !segment.name.is_empty();
+        // An image based at zero has its headers there, where the small constants of any code would point.
+        let is_section = |segment: &Segment| !segment.name.is_empty() && segment.range.start > 0;
+        let is_mapped = |segment: &Segment| address >= LOWEST_GUESSED_ADDRESS || is_section(segment);
         self.image.segment_at(address).is_some_and(is_mapped) || self.image.import_at(address).is_some()
     }
 
@@ -199,7 +231,7 @@ impl<'a> Tracer<'a> {
             let Some(term) = value.term() else { continue };
             if let Some(&address) = self.loads.get(&term) {
                 let reach = Reach::Bytes((value.width() / 8).into());
-                pending.push((address, Use { reach, writes: false, holds_pointers: true }));
+                pending.push((address, Use { reach, writes: false, holds_pointers: true, is_direct: true }));
             }
             let mut parts = self.parts(term);
             let op = self.flow.terms.node(term).map(|node| node.op);
@@ -209,28 +241,35 @@ impl<'a> Tracer<'a> {
             let is_exact = value.offset() == 0 && !matches!(op, Some(Op::Add | Op::Sub));
             for part in parts {
                 self.users.entry(part).or_default().push(value);
-                pending.push((part, if is_exact { how } else { Use { reach: Reach::Around, ..how } }));
+                let reach = if is_exact { how.reach } else { Reach::Around };
+                pending.push((part, Use { reach, is_direct: false, ..how }));
             }
         }
     }
 
     /// Claims the image's memory if the value's addend is what points into it.
     fn anchor(&mut self, value: Value, how: Use) -> bool {
-        let Facts { min, max, .. } = self.flow.terms.facts(value);
+        let bounds = self.bounds.get(&value).filter(|_| how.is_direct);
+        let Facts { min, max, .. } = bounds.copied().unwrap_or_else(|| self.flow.terms.facts(value));
         let base = self.role(value.base());
         let is_bounded = max - min <= BOUNDED_INDEX && base != Role::Pointer;
         let is_mapped = |address| self.image.segment_at(address).is_some() || self.image.import_at(address).is_some();
         let (first, reach) = match how.reach {
             _ if value.is_constant() && value.offset() != 0 && is_mapped(min) => (min, how.reach),
-            Reach::Bytes(size) if is_bounded && self.is_plausible(min) && is_mapped(max) => {
+            Reach::Bytes(size) if is_bounded && min != 0 && is_mapped(min) && is_mapped(max) => {
                 (min, Reach::Bytes(max - min + size))
             }
             _ if base != Role::Pointer && self.known_role(value) == Role::Pointer => (value.offset(), Reach::Around),
             _ if is_bounded && self.is_plausible(min) => (min, Reach::Around),
             _ => return false,
         };
-        let first = *self.anchors.entry(value).or_insert(first);
-        self.regions.claim(first, reach, how.writes, how.holds_pointers);
+        // A value has one twin, so all its uses must fall in one object.
+        let anchor = *self.anchors.entry(value).or_insert(first);
+        let (start, reach) = match reach {
+            Reach::Bytes(size) => (first.min(anchor), Reach::Bytes((first + size).max(anchor + 1) - first.min(anchor))),
+            _ => (anchor, reach),
+        };
+        self.regions.claim(start, reach, how.writes, how.holds_pointers);
         true
     }
 

@@ -105,6 +105,9 @@ impl Known {
                 vec![(a, Facts::of(Op::ZExt, width, &[facts]))]
             }
             (Op::Extract(low), _) => vec![(a, Facts::bits(facts.zeros << low, facts.ones << low, width))],
+            (Op::LShr, _) if let Some(count @ ..64) = b.as_constant() => {
+                vec![(a, Facts::bits(facts.zeros << count, facts.ones << count, width))]
+            }
             (Op::And, _) => {
                 let beside = |other| Facts::bits(facts.zeros & self.facts(terms, other).ones, facts.ones, width);
                 vec![(a, beside(b)), (b, beside(a))]

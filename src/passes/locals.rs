@@ -1,9 +1,9 @@
 //! Turns a local that is only accessed at constant offsets into values.
 
 use super::aliases::Aliases;
-use super::census::substitute;
+use super::census::{Census, entering, substitute, successor};
 use super::{cfg, variables};
-use crate::ir::{Action, Flow, Substitution, Value};
+use crate::ir::{Action, Effect, Flow, Substitution, Value};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +17,9 @@ type Piece = (usize, u64);
 pub fn run(flow: &mut Flow) -> bool {
     if flow.objects.is_empty() {
         return false;
+    }
+    if split_loads(flow) {
+        return true;
     }
     let aliases = Aliases::of(flow);
     let ends = pieces(flow, &aliases);
@@ -78,6 +81,40 @@ pub fn run(flow: &mut Flow) -> bool {
     }
     substitute(flow, substitution);
     !ends.is_empty()
+}
+
+/// Moves a load into the paths before it, where on each of them it is from a constant place in an object.
+fn split_loads(flow: &mut Flow) -> bool {
+    let (predecessors, census, mut changed) = (cfg::predecessors(&flow.blocks), Census::of(flow), false);
+    for (block, links) in predecessors.iter().enumerate() {
+        if flow.blocks[block].phis.is_empty() || links.iter().any(|link| link.from >= block) {
+            continue;
+        }
+        let leading = flow.blocks[block].effects.iter().map_while(|effect| match effect.action {
+            Action::Load { result, address } => Some((result, address, effect.origin)),
+            _ => None,
+        });
+        let found =
+            leading.enumerate().collect::<Vec<_>>().into_iter().find_map(|(position, (result, address, origin))| {
+                (census.get(address).home == block).then_some(())?;
+                let addresses = links.iter().map(|&link| {
+                    let address = entering(flow, link).apply(&mut flow.terms, address);
+                    flow.objects.contains(&address.base()).then_some(address)
+                });
+                Some((position, result, origin, addresses.collect::<Option<Vec<_>>>()?))
+            });
+        let Some((position, phi, origin, addresses)) = found else { continue };
+        for (&link, address) in links.iter().zip(addresses) {
+            let facts = flow.terms.facts(phi);
+            let (result, path) = (successor(&mut flow.terms, phi, facts), cfg::split(flow, link).0);
+            flow.blocks[path].effects.push(Effect { action: Action::Load { result, address }, origin });
+            flow.blocks[path].exit.edges_mut().into_iter().for_each(|edge| edge.inputs.push(result));
+        }
+        flow.blocks[block].effects.remove(position);
+        flow.blocks[block].phis.push(phi);
+        changed = true;
+    }
+    changed
 }
 
 /// Where each piece of the objects that can go ends.

@@ -6,11 +6,13 @@
 mod accesses;
 mod addends;
 mod aliases;
+mod arms;
 mod census;
 mod cfg;
 mod conditions;
 mod counters;
 mod dead;
+mod divisions;
 mod globals;
 mod known;
 mod legal;
@@ -21,6 +23,7 @@ mod place;
 mod ranges;
 mod regions;
 mod selects;
+mod siblings;
 mod sinking;
 mod switches;
 mod tails;
@@ -59,6 +62,8 @@ fn optimise(flow: &mut Flow) {
     clean(flow);
     addends::share_bases(flow);
     repeat(flow, &mut [&mut widths::join, &mut locals::run, &mut accesses::run, &mut widths::narrow]);
+    // These match terms as they are spelt, so they come before the simplifier respells any.
+    repeat(flow, &mut [&mut divisions::run, &mut arms::run, &mut siblings::run]);
     let (mut trials, mut unproved) = (Trials::new(flow), opaque::Unproved::default());
     for _ in 0..SIMPLIFICATIONS {
         simplify_terms(flow);
@@ -71,6 +76,8 @@ fn optimise(flow: &mut Flow) {
                 &mut locals::run,
                 &mut accesses::run,
                 &mut counters::run,
+                &mut arms::run,
+                &mut siblings::run,
                 &mut |flow| opaque::run(flow, &mut unproved),
             ],
         );

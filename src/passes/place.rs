@@ -3,10 +3,11 @@
 //! A term goes in the lowest block that dominates its uses, and then out of every loop that does not change it. A
 //! term over a division that may fault never goes where some path would not use it; it is repeated instead.
 
-use super::census::{Census, id};
+use super::census::{Census, id, successor};
 use super::cfg::{self, Cfg, Link};
 use crate::ir::{
-    Action, Block, BlockId, Exit, Flow, Function, Instruction, InstructionId, Kind, ObjectId, Operand, TermId, Value,
+    Action, Block, BlockId, Edge, Exit, Facts, Flow, Function, Instruction, InstructionId, Kind, ObjectId, Operand,
+    TermId, Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,16 +19,42 @@ type Places = FxHashMap<TermId, Vec<usize>>;
 
 /// `flow` must be legal.
 pub fn run(mut flow: Flow) -> Function {
+    join_back_edges(&mut flow);
     split_edges_with_inputs(&mut flow);
     let cfg = Cfg::of(&flow);
     let census = Census::of(&flow);
     let places = choose_places(&flow, &cfg, &census);
-    let mut writer = Writer { flow: &flow, cfg: &cfg, places, known: FxHashMap::default(), instructions: Vec::new() };
+    let heights = heights(&flow, &census);
+    let mut writer =
+        Writer { flow: &flow, cfg: &cfg, places, heights, known: FxHashMap::default(), instructions: Vec::new() };
     let blocks = writer.blocks(&census);
     let instructions = writer.instructions;
     let mut function = Function { declarations: flow.declarations, instructions, blocks };
     drop_empty_blocks(&mut function);
     function
+}
+
+/// An update that all of a loop's back edges make then has a block at the end of the loop's body.
+fn join_back_edges(flow: &mut Flow) {
+    let cfg = Cfg::of(flow);
+    for header in (0..flow.blocks.len()).filter(|_| cfg.is_reducible) {
+        let (links, own): (Vec<Link>, _) = (cfg.back_edges(header).collect(), flow.blocks[header].phis.clone());
+        let [first, _, ..] = links[..] else { continue };
+        let mut inputs = first.edge(&flow.blocks).inputs.clone();
+        let (shared, varying): (Vec<usize>, Vec<usize>) =
+            (0..own.len()).partition(|&at| links.iter().all(|link| link.edge(&flow.blocks).inputs[at] == inputs[at]));
+        if shared.iter().any(|&at| inputs[at].term().is_some_and(|term| flow.terms.node(term).is_some())) {
+            for &at in &varying {
+                inputs[at] = successor(&mut flow.terms, own[at], Facts::unknown(own[at].width()));
+            }
+            let (phis, origin) = (varying.iter().map(|&at| inputs[at]).collect(), flow.blocks[first.from].origin);
+            let target = cfg::add_block(flow, phis, Exit::Jump(Edge { target: BlockId(header), inputs }), origin);
+            for link in links {
+                let edge = link.edge_mut(&mut flow.blocks);
+                *edge = Edge { target, inputs: varying.iter().map(|&at| edge.inputs[at]).collect() };
+            }
+        }
+    }
 }
 
 /// A phi's input then has a block where it runs for that edge alone.
@@ -38,7 +65,7 @@ fn split_edges_with_inputs(flow: &mut Flow) {
         for (index, edge) in edges.iter().enumerate().filter(|(_, edge)| edges.len() > 1 && !edge.inputs.is_empty()) {
             let link = Link { from, index };
             let target = *made.entry((edge.target, &edge.inputs)).or_insert_with(|| cfg::split(flow, link));
-            *link.edge_mut(&mut flow.blocks) = crate::ir::Edge { target, inputs: Vec::new() };
+            *link.edge_mut(&mut flow.blocks) = Edge { target, inputs: Vec::new() };
         }
     }
     cfg::order(flow);
@@ -94,10 +121,21 @@ fn always_reaches(flow: &Flow, start: usize, goals: &[usize]) -> bool {
     true
 }
 
+/// By term index, the longest chain of operations under each term.
+fn heights(flow: &Flow, census: &Census) -> Vec<usize> {
+    let mut heights = vec![0; flow.terms.count()];
+    for &term in &census.live {
+        let operands = flow.terms.node(term).into_iter().flat_map(|node| node.iter().filter_map(|value| value.term()));
+        heights[term.index()] = operands.map(|operand| heights[operand.index()] + 1).max().unwrap_or(0);
+    }
+    heights
+}
+
 struct Writer<'a> {
     flow: &'a Flow,
     cfg: &'a Cfg,
     places: Places,
+    heights: Vec<usize>,
     /// By term and the block that computes it, which for a symbol counts as the entry.
     known: FxHashMap<(TermId, usize), Operand>,
     instructions: Vec<Instruction>,
@@ -213,9 +251,12 @@ impl Writer<'_> {
                 continue;
             }
             let node = terms.node(id(value)).expect("a symbol's definition dominates its uses");
-            match node.iter().map(|&operand| self.written(operand, block).ok_or(operand)).collect() {
-                Err(missing) => pending.push(missing),
-                Ok(operands) => {
+            // The tallest operand goes first, which leaves each small one next to its user.
+            let missing = node.iter().rev().filter(|&&operand| self.written(operand, block).is_none());
+            match missing.max_by_key(|&&operand| self.heights[id(operand).index()]) {
+                Some(&operand) => pending.push(operand),
+                None => {
+                    let operands = node.iter().filter_map(|&operand| self.written(operand, block)).collect();
                     let origin = Some(terms.origin_of(value)).filter(|&at| at != 0);
                     let origin = origin.unwrap_or(self.flow.blocks[block].origin);
                     let result = self.push(Kind::Pure(node.op, operands), node.width, origin);

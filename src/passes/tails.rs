@@ -1,13 +1,11 @@
-//! Merges code that several paths have in common: the ends of arms, their starts, and a loop's peeled first round.
+//! Merges code that several paths have in common: the ends of arms, and a loop's peeled first round.
 //!
 //! Where two tails differ only in their operands, the merged one takes those from new phis (anti-unification).
 
-use super::census::{Census, replace_uses, substitute, successor, uses};
+use super::census::{Census, replace_uses, successor, uses};
 use super::cfg;
 use super::trial::Trials;
-use crate::ir::{
-    Action, BlockId, Edge, Effect, Exit, Facts, Flow, FlowBlock, Node, Substitution, TermId, Terms, Value,
-};
+use crate::ir::{Action, BlockId, Edge, Effect, Exit, Facts, Flow, FlowBlock, Node, TermId, Terms, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -18,7 +16,7 @@ const PARTNERS: usize = 3;
 
 /// Whether anything changed.
 pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
-    hoist_effects(flow) | trials.run(flow, candidates, merge)
+    trials.run(flow, candidates, merge)
 }
 
 /// Gives all returns one block, so that what leads up to them can be merged.
@@ -37,49 +35,13 @@ pub fn unify_returns(flow: &mut Flow) {
 }
 
 /// Equal for effects that differ at most in their values.
-fn shape(effect: &Effect) -> (usize, Vec<u8>) {
+pub fn shape(effect: &Effect) -> (usize, Vec<u8>) {
     let kind = match effect.action {
         Action::Load { .. } => 0,
         Action::Store { .. } => 1,
         Action::Call { callee, .. } => 2 + callee.0,
     };
     (kind, effect.action.operands().iter().chain(effect.action.results()).map(|value| value.width()).collect())
-}
-
-/// Effects that both arms of a branch begin with go before it.
-fn hoist_effects(flow: &mut Flow) -> bool {
-    let (predecessors, mut substitution, mut changed) =
-        (cfg::predecessors(&flow.blocks), Substitution::default(), false);
-    for block in 0..flow.blocks.len() {
-        let [first, second] = cfg::targets(&flow.blocks[block])[..] else { continue };
-        if [first, second].iter().any(|&arm| predecessors[arm].len() > 1 || !flow.blocks[arm].phis.is_empty()) {
-            continue;
-        }
-        let mut count = 0;
-        for (kept, dropped) in flow.blocks[first].effects.iter().zip(&flow.blocks[second].effects) {
-            let mut is_same = |(a, b)| substitution.apply(&mut flow.terms, a) == substitution.apply(&mut flow.terms, b);
-            if shape(kept) != shape(dropped)
-                || !kept.action.operands().into_iter().zip(dropped.action.operands()).all(&mut is_same)
-            {
-                break;
-            }
-            dropped
-                .action
-                .results()
-                .iter()
-                .zip(kept.action.results())
-                .for_each(|(&old, &new)| substitution.replace(old, new));
-            count += 1;
-        }
-        flow.blocks[second].effects.drain(..count);
-        let hoisted: Vec<Effect> = flow.blocks[first].effects.drain(..count).collect();
-        flow.blocks[block].effects.extend(hoisted);
-        changed |= count > 0;
-    }
-    if changed {
-        substitute(flow, substitution);
-    }
-    changed
 }
 
 /// Two blocks that leave for the same places, and how many of their last effects to merge.

@@ -1,6 +1,6 @@
 //! Jump threading: an edge that decides the exit of the block that it enters goes straight on.
 
-use super::census::{Census, replace_uses, successor};
+use super::census::{Census, entering, replace_uses, successor};
 use super::cfg::{self, Cfg, Link};
 use super::known::{Known, Place};
 use super::tidy::edge_for;
@@ -23,17 +23,6 @@ pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
         return true;
     }
     trials.run(flow, candidates, copy_block)
-}
-
-/// Replaces the phis of an edge's target by what the edge gives them.
-fn entering(flow: &Flow, link: Link) -> Substitution {
-    let (edge, mut substitution) = (link.edge(&flow.blocks), Substitution::default());
-    flow.blocks[edge.target.0]
-        .phis
-        .iter()
-        .zip(&edge.inputs)
-        .for_each(|(&phi, &input)| substitution.replace(phi, input));
-    substitution
 }
 
 fn candidates(flow: &mut Flow) -> Vec<Candidate> {

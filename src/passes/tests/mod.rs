@@ -81,6 +81,12 @@ pub fn finished(text: &str, image: &Image) -> Function {
     function
 }
 
+/// The lines of a function's blocks, with no comments, blank lines or indentation.
+pub fn lines(text: &str) -> String {
+    let lines = text.lines().filter_map(|line| line.split(';').next()).map(str::trim).filter(|line| !line.is_empty());
+    lines.skip_while(|line| !line.ends_with(':')).map(|line| format!("{line}\n")).collect()
+}
+
 pub fn no_image() -> Image {
     Image::raw([0xc3], 0x7000_0000, 64).unwrap()
 }

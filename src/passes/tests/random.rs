@@ -218,7 +218,7 @@ impl Generator {
         self.enter(join);
     }
 
-    /// An `if`, a chain of tests of one variable, or a switch. Arms may end alike, or return.
+    /// An `if`, a chain of tests of one variable, or a switch. Arms may begin or end alike, or return.
     fn branches(&mut self, depth: u8) {
         let (join, tail, subject) = (self.new_block(), self.random.fork(), self.random.usize(..VARIABLES));
         let (style, has_tail) = (self.random.u8(..4), self.random.u8(..3) == 0);
@@ -236,8 +236,14 @@ impl Generator {
             }
             arms.push(self.block);
         }
+        let head = (self.random.u8(..4) == 0).then(|| self.random.fork());
         for arm in arms {
             self.enter(arm);
+            if let Some(head) = head.clone() {
+                let own = std::mem::replace(&mut self.random, head);
+                self.statements(depth.min(1));
+                self.random = own;
+            }
             self.statements(depth.saturating_sub(1));
             if has_tail {
                 let own = std::mem::replace(&mut self.random, tail.clone());
