@@ -101,9 +101,9 @@ test.describe("version 1 stays readable:", () => {
     await expectAnnotated(app);
   });
 
-  test("the store", async ({ browser, baseURL = "" }) => {
+  test("the store", async ({ browser, baseURL }) => {
     const origins = [
-      { origin: new URL(baseURL).origin, localStorage: [], indexedDB: JSON.parse(fixture("v1-store.json")) },
+      { origin: new URL(`${baseURL}`).origin, localStorage: [], indexedDB: JSON.parse(fixture("v1-store.json")) },
     ];
     const context = await browser.newContext({ storageState: { cookies: [], origins } });
     const app = new Workbench(await context.newPage());

@@ -109,9 +109,9 @@ function watch(context: BrowserContext, site: string, faults: string[]) {
 }
 
 export const test = base.extend<Fixtures>({
-  faults: async ({ context, baseURL = "" }, use) => {
+  faults: async ({ context, baseURL }, use) => {
     const faults: string[] = [];
-    watch(context, baseURL, faults);
+    watch(context, `${baseURL}`, faults);
     await use(faults);
     expect(faults).toEqual([]);
   },
@@ -119,12 +119,12 @@ export const test = base.extend<Fixtures>({
     await page.goto("");
     await use(new Workbench(page));
   },
-  stranger: async ({ browser, baseURL = "", faults }, use) => {
+  stranger: async ({ browser, baseURL, faults }, use) => {
     const contexts: BrowserContext[] = [];
     await use(async (address) => {
       const context = await browser.newContext();
       contexts.push(context);
-      watch(context, baseURL, faults);
+      watch(context, `${baseURL}`, faults);
       const page = await context.newPage();
       await page.goto(address);
       return new Workbench(page);
