@@ -229,3 +229,13 @@ pub fn parse_pasted(text: &str) -> Result<JsValue> {
     let pasted = Pasted { bytes: Bytes(bytes), address: address.map(Hex), notation };
     Ok(pasted.serialize(&serde_wasm_bindgen::Serializer::json_compatible().serialize_bytes_as_arrays(false))?)
 }
+
+/// Simplifies C-style expressions, one a line, at a width of 1 to 64 bits.
+#[wasm_bindgen(unchecked_return_type = "Simplified[]")]
+pub fn simplify(text: &str, width: u8) -> Result<JsValue> {
+    let lines = crate::simplify_lines(text, width).map(|line| match line {
+        Ok(expression) => json!({ "expression": expression }),
+        Err(error) => json!({ "error": error.to_string() }),
+    });
+    to_js(lines.collect::<Vec<_>>())
+}

@@ -1,2 +1,2 @@
 export type * from "./unvirt.js";
-export { Lift, Program, parsePasted } from "./unvirt.js";
+export { Lift, Program, parsePasted, simplify } from "./unvirt.js";

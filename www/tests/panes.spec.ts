@@ -55,13 +55,14 @@ test("the usual keys work, with no mouse", async ({ app, page }) => {
   await keyboard.press("Enter");
   await app.shows("power");
 
+  await expect(app.graph("Recovered").getByRole("application")).toBeFocused();
+  await keyboard.press("ArrowDown");
   await keyboard.press("Tab");
   await expect(app.tab("IR")).toHaveAttribute("aria-selected", "true");
   await keyboard.press("Space");
   await expect(app.graph("Recovered")).toBeHidden();
   await keyboard.press("Space");
   await expect(app.graph("Recovered").getByRole("application")).toBeFocused();
-  await keyboard.press("ArrowDown");
   await expect(app.selection).toHaveText("b0");
   await app.answer("g", "b2");
   await expect(app.selection).toHaveText("b2");

@@ -1,9 +1,6 @@
 // Functions that put the page in each of its states. `programs.ts` compiles this.
 #include "../examples/vm.h"
 
-#define TIMES_5(x) x x x x x
-#define TIMES_10(x) TIMES_5(x) TIMES_5(x)
-
 uint32_t choose(uint32_t x, volatile uint32_t *out) {
     switch (x) {
     case 0: out[0] = 3; return out[1];
@@ -42,7 +39,10 @@ uint32_t markup(uint32_t x) __asm__("<img src=x onerror=alert(1)>");
 uint32_t markup(uint32_t x) { return x * 3; }
 
 void five_hundred_blocks(volatile uint32_t *p) {
-    TIMES_5(TIMES_5(TIMES_10(if (p[0] > __COUNTER__) p[1] += __COUNTER__;)))
+#pragma clang loop unroll(full)
+    for (uint32_t i = 0; i < 250; i++) {
+        if (p[i] > i) p[i + 1] += i + 1;
+    }
 }
 
 #ifdef LONG_RUN

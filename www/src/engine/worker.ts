@@ -1,6 +1,6 @@
 // The only place that calls the wasm module.
 
-import init, { type Lift, Program, parsePasted } from "../../wasm/unvirt";
+import init, { type Lift, Program, parsePasted, simplify } from "../../wasm/unvirt";
 import { announce, serve } from "./remote";
 import type { Language, Notes, Options, Source } from "./types";
 
@@ -80,6 +80,7 @@ const methods = {
   shortLink: (options: Options, notes: Notes) => loaded().shortLink(options, notes),
   projectFile: (options: Options, notes: Notes) => loaded().projectFile(options, notes),
   parsePasted,
+  simplify,
 };
 
 export type EngineMethods = typeof methods;

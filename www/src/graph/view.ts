@@ -123,8 +123,8 @@ export class GraphView {
     const fitting = Math.min((width - 2 * INSET) / layout.width, (height - 2 * INSET) / layout.height, 1);
     // Too large to read whole: start at the entry, as wide as fits.
     const scale = fitting >= smallestScale ? fitting : Math.max(Math.min(width / layout.width, 0.9), smallestScale);
-    const entry = layout.boxes[0];
-    const centre = layout.width * scale > width + 1 && entry ? entry.x + entry.width / 2 : layout.width / 2;
+    const [entry, half] = [item(layout.boxes, 0), Math.min(width / scale, layout.width) / 2];
+    const centre = Math.min(Math.max(entry.x + entry.width / 2, half), layout.width - half);
     const origin: Point = [width / 2 - centre * scale, Math.max((height - layout.height * scale) / 2, 0)];
     this.#zoom.transform(select(this.#canvas), zoomIdentity.translate(...origin).scale(scale));
   }

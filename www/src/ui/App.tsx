@@ -1,4 +1,4 @@
-import { useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { count } from "../format";
 import iconUrl from "../icon.svg";
 import { goHome } from "../state/persistence";
@@ -103,6 +103,9 @@ function Notice() {
 
 export function App() {
   const picker = useRef<HTMLInputElement>(null);
+  const source = program.value?.source;
+  // On a phone the whole page scrolls, and a new program starts at its top.
+  useLayoutEffect(() => void scrollTo(0, 0), [source]);
   const pickFile = () => picker.current?.click();
   const picked = ({ currentTarget: input }: { currentTarget: HTMLInputElement }) => {
     if (input.files?.[0]) void openFile(input.files[0]);

@@ -1,4 +1,4 @@
-import { useSignalEffect } from "@preact/signals";
+import { signal, useSignalEffect } from "@preact/signals";
 import { shownName } from "../listing/listing";
 import { type Analysis, instructionAt, isAddress } from "../state/analysis";
 import { analysis, annotations, busy, dock, pane, selection, showsGraph, showsNative } from "../state/store";
@@ -14,6 +14,13 @@ import { Splitter } from "./Splitter";
 import { Summary } from "./Summary";
 import { Tabs } from "./Tabs";
 import { Trust } from "./Trust";
+
+/** Three columns need a wide window. In a narrower one the native graph goes above the recovered one. */
+const narrow = matchMedia("(width < 1300px)");
+const isStacked = signal(narrow.matches);
+narrow.onchange = () => {
+  isStacked.value = narrow.matches;
+};
 
 function StatusBar() {
   const [current, key] = [analysis.value, selection.value?.key];
@@ -70,11 +77,16 @@ function Panes({ current }: { current: Analysis }) {
   });
   return (
     <div class="panes">
-      <div class="graphs" hidden={!showsGraph.value}>
+      <div class={isStacked.value ? "graphs stacked" : "graphs"} hidden={!showsGraph.value}>
         {showsNative.value && (
           <>
             <GraphPane name="native" />
-            <Splitter label="Width of the native graph" property="--native-share" initial={34} direction="row" />
+            <Splitter
+              label="Size of the native graph"
+              property="--native-share"
+              initial={34}
+              direction={isStacked.value ? "column" : "row"}
+            />
           </>
         )}
         <GraphPane key="recovered" name="recovered" />
