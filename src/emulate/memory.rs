@@ -101,7 +101,7 @@ impl Memory {
     pub fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
         let index = self.page(address)?;
         let page = &self.pages[index];
-        if page.is_of_image {
+        if self.image.is_recording() && page.is_of_image {
             self.image.record(address, bytes.into());
         }
         let Some(word) = page.bytes[address as usize % PAGE_SIZE..].first_chunk::<8>() else {

@@ -88,6 +88,11 @@ impl Image {
         self.contents.read_into(address, buffer)
     }
 
+    #[inline]
+    pub(crate) fn is_recording(&self) -> bool {
+        self.recorder.is_some()
+    }
+
     /// Notes that a result depends on these bytes.
     #[inline]
     pub(crate) fn record(&self, address: u64, length: u64) {

@@ -80,6 +80,7 @@ impl Kind {
 }
 
 impl Function {
+    #[inline]
     pub fn width(&self, operand: Operand) -> u8 {
         let pointer_width = self.declarations.pointer_width;
         match operand {

@@ -133,8 +133,8 @@ impl Frame<'_> {
         let Instruction { ref kind, width, origin } = self.function.instructions[index];
         let bits = match *kind {
             Kind::Pure(op, ref operands) => {
-                let bits =
-                    std::array::from_fn(|position| operands.get(position).map_or(0, |&operand| self.get(operand)));
+                let get = |position: usize| operands.get(position).map_or(0, |&operand| self.get(operand));
+                let bits = [get(0), get(1), get(2)];
                 let overflows = matches!(op, Op::SDiv | Op::SRem) && bits[..2] == [1 << (width - 1), mask(width)];
                 if op.may_fault() && (overflows || bits[operands.len() - 1] == 0) {
                     return Err(Stop::Division(origin));

@@ -69,6 +69,7 @@ pub enum Op {
 }
 
 impl Op {
+    #[inline]
     pub const fn arity(self) -> usize {
         use Op::*;
         match self {
@@ -78,6 +79,7 @@ impl Op {
         }
     }
 
+    #[inline(always)]
     pub const fn is_comparison(self) -> bool {
         matches!(self, Op::Eq | Op::Ne | Op::Ult | Op::Ule | Op::Slt | Op::Sle)
     }
@@ -88,6 +90,7 @@ impl Op {
     }
 
     /// Such an operation must not run on a path where the original did not run it.
+    #[inline]
     pub const fn may_fault(self) -> bool {
         use Op::*;
         matches!(self, UDiv | SDiv | URem | SRem | UDivWide | SDivWide | URemWide | SRemWide)

@@ -47,6 +47,7 @@ impl Slot {
         Slot(self.0 + 1)
     }
 
+    #[inline(always)]
     pub(super) const fn flag(flag: Flag) -> Slot {
         Slot(FIRST_STATUS_FLAG + flag as u8)
     }

@@ -18,6 +18,7 @@ impl Flag {
     pub const ALL: [Flag; 6] = [Flag::Carry, Flag::Parity, Flag::Adjust, Flag::Zero, Flag::Sign, Flag::Overflow];
 
     /// The flag's bit in the flags register.
+    #[inline(always)]
     pub const fn position(self) -> u8 {
         [0, 2, 4, 6, 7, 11][self as usize]
     }
@@ -175,6 +176,7 @@ pub(super) fn sign_fill(terms: &mut Terms, value: Value) -> Value {
     terms.ashr(value, value.like(u64::from(value.width()) - 1))
 }
 
+#[inline]
 pub(super) fn top_bits_differ(terms: &mut Terms, value: Value) -> Value {
     let (top, second) = (terms.extract(value, value.width() - 1, 1), terms.extract(value, value.width() - 2, 1));
     terms.xor(top, second)

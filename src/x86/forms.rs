@@ -11,6 +11,8 @@ macro_rules! forms {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub(super) enum Form {
             $($form,)*
+            /// Chosen by mnemonic.
+            General,
             Other,
         }
 
@@ -18,6 +20,7 @@ macro_rules! forms {
             pub fn of(handler: Handler, first: Operand, second: Operand) -> Form {
                 match (handler, first.place, first.width, second.place, second.width) {
                     $((Handler::$handler, Place::$first, $first_width, Place::$second, $second_width) => Form::$form,)*
+                    (Handler::General, ..) => Form::General,
                     _ => Form::Other,
                 }
             }
@@ -33,6 +36,7 @@ macro_rules! forms {
                         Operand { place: Place::$first, width: $first_width, ..first },
                         Operand { place: Place::$second, width: $second_width, ..second },
                     ),)*
+                    Form::General => Self::general(self.instruction, self.cpu, self.machine),
                     Form::Other => Self::in_any_form(self.instruction, self.cpu, self.machine),
                 }
             }

@@ -66,6 +66,7 @@ impl<M: Machine> Execution<'_, M> {
         NEXT
     }
 
+    #[inline(always)]
     pub fn rotate(&mut self, op: Op) -> Outcome {
         let (a, count) = (self.read(0)?, self.read(1)?);
         let count = masked_count(self.terms(), count, a.width());

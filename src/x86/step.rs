@@ -69,7 +69,7 @@ impl<M: Machine> Execution<'_, M> {
             Handler::ConditionalSet => self.conditional_set(),
             Handler::String => self.string(),
             Handler::Vector => self.vector(),
-            Handler::General => self.general(),
+            Handler::General => Self::general(self.instruction, self.cpu, self.machine),
             Handler::Unsupported => Ok(Control::Unsupported),
         }
     }
@@ -121,7 +121,12 @@ impl<M: Machine> Execution<'_, M> {
     }
 
     #[inline(never)]
-    fn general(mut self) -> Outcome {
+    pub fn general(instruction: &Instruction, cpu: &mut Cpu, machine: &mut M) -> Outcome {
+        Execution { instruction, cpu, machine }.by_mnemonic()
+    }
+
+    #[inline(always)]
+    fn by_mnemonic(mut self) -> Outcome {
         use Mnemonic::*;
         let operands = [self.operand(0), self.operand(1)];
         match self.instruction.name {

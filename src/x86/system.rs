@@ -15,8 +15,8 @@ impl<M: Machine> Execution<'_, M> {
     pub fn system(&mut self) -> Outcome {
         use Mnemonic::*;
         const AX: Slot = Slot::AX;
-        let [cx, dx, bx, bp, si, di, r8, r9, r10, r11] = [1, 2, 3, 5, 6, 7, 8, 9, 10, 11].map(Slot::gpr);
         let (name, vector) = (self.instruction.name, self.instruction.immediate);
+        let (cx, dx, bx, bp, si, di) = (Slot::CX, Slot::DX, Slot::BX, Slot::BP, Slot::SI, Slot::DI);
         match name {
             Clc | Stc => self.cpu.set_flag(Flag::Carry, Value::constant((name == Stc).into(), 1)),
             Cld | Std => self.cpu.set(Slot::DF, Value::constant((name == Std).into(), 1)),
@@ -51,6 +51,7 @@ impl<M: Machine> Execution<'_, M> {
             Rdtscp => return self.ask(Intrinsic::Rdtscp, 32, [], &[AX, dx, cx]),
             Xgetbv => return self.ask(Intrinsic::Xgetbv, 32, [cx], &[AX, dx]),
             Syscall if self.cpu.bits() == 64 => {
+                let [r8, r9, r10, r11] = [8, 9, 10, 11].map(Slot::gpr);
                 return self.ask(Intrinsic::Syscall, 64, [AX, di, si, dx, r10, r8, r9], &[AX, cx, r11]);
             }
             Int if vector == LINUX_SYSTEM_CALL => {
