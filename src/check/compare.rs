@@ -40,6 +40,8 @@ pub struct Original<'a> {
     has_ended: bool,
     /// A pointer that is called leads to code that the original may also call directly.
     is_doubtful: bool,
+    /// A callee was passed a local that holds junk, which the real callee might have overwritten.
+    has_passed_junk: bool,
     /// The junk with which to run again.
     retry: Option<Junk>,
 }
@@ -84,12 +86,13 @@ fn attempt(
     process.emulator.add_breakpoint(0);
     let entry_sp = process.emulator.get(Slot::SP);
     let mut original =
-        Original { process, plan, undefined, budget, entry_sp, has_ended: false, is_doubtful: false, retry: None };
+        Original { process, plan, undefined, budget, entry_sp, has_ended: false, is_doubtful: false, has_passed_junk: false, retry: None };
     let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), budget);
     match ending.and_then(|ending| original.follow_ending(stand_in, ending)) {
         Err(Divergence::Differs(_)) if seen.is_doubtful || original.is_doubtful => {
             Err(Divergence::Unknown("every input led a pointer into the program's own memory".to_owned()))
         }
+        Err(Divergence::Differs(_)) if original.has_passed_junk => Ok(Some(Junk::None)),
         outcome => outcome.map(|()| original.retry),
     }
 }
@@ -214,7 +217,10 @@ impl Original<'_> {
             let when = format!("at the call of {name}");
             self.compare_stores(stand_in, &when)?;
             let passed = locals.iter().flat_map(|local| local.clone().take(MOST_LOCAL_BYTES));
-            self.compare_bytes(stand_in, passed, &when)?;
+            let (process, word) = (&mut *self.process, u64::from(bits / 8));
+            // A guessed extent may take in a signal handler's return address, which only the original has.
+            let passed: Vec<u64> = passed.filter(|at| process.load_word(at - at % word) != Some(process.places.exit)).collect();
+            self.has_passed_junk |= !self.compare_bytes(stand_in, &passed, &when)?;
         }
         if let Target::Intrinsic(_) = callee.target {
             self.process.emulator.answer(results.to_vec());
@@ -269,19 +275,17 @@ impl Original<'_> {
         let runs = runs.chain(given.iter().filter(|run| actual.binary_search(run).is_err()));
         let runs = runs.map(|(start, bytes)| *start..=start + (bytes.len() as u64 - 1));
         let suspects: Vec<u64> = runs.flatten().filter(|&address| !private.contains(address)).collect();
-        self.compare_bytes(stand_in, suspects.into_iter(), when)
+        self.compare_bytes(stand_in, &suspects, when).map(drop)
     }
 
-    fn compare_bytes(
-        &mut self,
-        stand_in: &mut Process,
-        addresses: impl Iterator<Item = u64>,
-        when: &str,
-    ) -> Result<(), Divergence> {
-        for address in addresses {
+    /// Whether they are all the same.
+    fn compare_bytes(&mut self, stand_in: &mut Process, addresses: &[u64], when: &str) -> Result<bool, Divergence> {
+        let mut are_same = true;
+        for &address in addresses {
             let bytes = self.process.memory().load(address, 1).zip(stand_in.memory().load(address, 1));
             let (actual, given) = bytes.ok_or_else(out_of_memory)?;
             if actual != given {
+                are_same = false;
                 self.differ(if self.plan.is_inside(address) { Junk::None } else { Junk::Registers }, || {
                     format!(
                         "{when}, the byte at {address:#x} is {actual:#x} in the original and {given:#x} in the result"
@@ -289,7 +293,7 @@ impl Original<'_> {
                 })?;
             }
         }
-        Ok(())
+        Ok(are_same)
     }
 }
 

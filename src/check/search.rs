@@ -20,14 +20,21 @@ const LOOP_FUEL: u64 = 4096;
 const FUEL_GROWTH: u64 = 32;
 const FUEL_RAISES: u32 = 2;
 
-/// Bounds on the prover, with sizes in about the gates of one addition. A larger question gets fewer conflicts.
-const LARGEST_QUESTION: u64 = 1000;
-const ALL_QUESTIONS: u64 = 4000;
-const MOST_CONFLICTS: u64 = 2000;
-const CONFLICTS_TIMES_SIZE: u64 = 50_000;
+/// What the prover may still be asked. Sizes are in about the gates of one addition.
+struct Allowance {
+    largest_question: u64,
+    /// Conflicts times size, for one question.
+    effort: u64,
+    /// The sizes of the questions to come. One that finds no answer is charged its `largest_question` on top.
+    left: u64,
+}
+
+const FOR_EDGES: Allowance = Allowance { largest_question: 1000, effort: 30_000, left: 3000 };
+/// Obfuscated arithmetic is full of comparisons that go one way only.
+const FOR_COMPARISONS: Allowance = Allowance { largest_question: 100, effort: 3000, left: 400 };
 const TRIES_PER_GOAL: u32 = 3;
-/// Building a question costs as much as this, however small it is.
-const SMALLEST_QUESTION: u64 = 8;
+/// Putting a question costs as much as this, however small it is.
+const SMALLEST_QUESTION: u64 = 4;
 
 pub struct Rehearsal {
     pub input: Input,
@@ -54,8 +61,9 @@ struct Search<'a> {
     reached: Coverage,
     obstacle: String,
     ran_out_of_fuel: bool,
-    /// The size of the prover's questions so far.
-    asked: u64,
+    for_edges: Allowance,
+    for_comparisons: Allowance,
+    tries: FxHashMap<usize, u32>,
 }
 
 pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
@@ -71,7 +79,9 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
         reached: Coverage::default(),
         obstacle: String::new(),
         ran_out_of_fuel: false,
-        asked: 0,
+        for_edges: FOR_EDGES,
+        for_comparisons: FOR_COMPARISONS,
+        tries: FxHashMap::default(),
     };
     for seed in 0..RANDOM_INPUTS {
         if search.work < RANDOM_WORK.max(8 * search.fuel) {
@@ -122,56 +132,62 @@ impl Search<'_> {
 
     /// Replays each run that went somewhere new, and turns it aside wherever it passed a goal by.
     fn ask_prover(&mut self) {
-        let (mut tries, mut next) = (FxHashMap::<usize, u32>::default(), 0);
-        while self.asked < ALL_QUESTIONS {
+        let mut next = 0;
+        while self.for_edges.left > 0 {
             let lead = if next < self.useful.len() { None } else { self.leads.pop() };
             let Some(rehearsal) = lead.as_ref().or(self.useful.get(next)) else { return };
             let replay = Replay::of(self.plan, rehearsal, &self.covered);
             next += usize::from(lead.is_none());
-            for question in &replay.questions {
-                let tries = tries.entry(question.goal).or_default();
-                if *tries < TRIES_PER_GOAL && !self.covered.has(question.goal) {
-                    *tries += 1;
-                    self.pursue(&replay, question);
-                }
-            }
+            self.for_edges.spend(SMALLEST_QUESTION + replay.terms.count() as u64 / 64);
+            replay.questions.iter().for_each(|question| self.pursue(&replay, question));
         }
     }
 
     /// The path so far often holds for an answer too, and is the larger part of the question. So it is first left out.
     fn pursue(&mut self, replay: &Replay, &Question { goal, condition, guards }: &Question) {
+        let tries = self.tries.entry(goal).or_default();
+        if *tries == TRIES_PER_GOAL || self.covered.has(goal) {
+            return;
+        }
+        *tries += 1;
         for guards in [0].into_iter().chain((guards > 0).then_some(guards)) {
-            if self.covered.has(goal) || self.asked >= ALL_QUESTIONS {
+            let allowance = if self.plan.goals.is_edge(goal) { &mut self.for_edges } else { &mut self.for_comparisons };
+            if self.covered.has(goal) || allowance.left == 0 {
                 return;
             }
-            let conditions = [&replay.guards[..guards], &[condition]].concat();
-            let Some(model) = self.answer(&replay.terms, &conditions) else { return };
-            self.rehearse(replay.input_for(&model));
+            match allowance.ask(&replay.terms, &[&replay.guards[..guards], &[condition]].concat()) {
+                Answer::Model(model) => self.rehearse(replay.input_for(&model)),
+                Answer::Never => return,
+                // Another path would hardly make it easier.
+                Answer::Unknown => return _ = self.tries.insert(goal, TRIES_PER_GOAL),
+            }
         }
     }
+}
 
-    fn answer(&mut self, terms: &Terms, conditions: &[Value]) -> Option<Vec<(Value, u64)>> {
+impl Allowance {
+    fn spend(&mut self, size: u64) {
+        self.left = self.left.saturating_sub(size);
+    }
+
+    fn ask(&mut self, terms: &Terms, conditions: &[Value]) -> Answer {
         let cone = terms.cone(conditions.iter().copied());
         let size: u64 = cone.iter().filter_map(|&term| terms.node(term)).map(size_of).sum();
-        self.asked += SMALLEST_QUESTION + cone.len() as u64 / 8;
+        self.spend(SMALLEST_QUESTION + cone.len() as u64 / 16);
         // Code that is too tangled for the prover often has its special case at an end of the signed range.
         for extreme in [|symbol: Value| !(mask(symbol.width()) >> 1), |symbol: Value| mask(symbol.width()) >> 1] {
             let bits = |symbol: Value| extreme(symbol) & mask(symbol.width());
             if conditions.iter().rev().all(|&condition| terms.evaluate(condition, bits) == 1) {
                 let symbols = cone.iter().filter(|&&term| terms.node(term).is_none()).map(|&term| terms.value(term));
-                return Some(symbols.map(|symbol| (symbol, bits(symbol))).collect());
+                return Answer::Model(symbols.map(|symbol| (symbol, bits(symbol))).collect());
             }
         }
-        if size > LARGEST_QUESTION {
-            return None;
+        if size > self.largest_question {
+            return Answer::Unknown;
         }
-        self.asked += size;
-        match solve(terms, conditions, MOST_CONFLICTS.min(CONFLICTS_TIMES_SIZE / size.max(1))) {
-            Answer::Model(model) => return Some(model),
-            Answer::Unknown => self.asked += LARGEST_QUESTION,
-            Answer::Never => {}
-        }
-        None
+        let answer = solve(terms, conditions, self.effort / size.max(SMALLEST_QUESTION));
+        self.spend(size + if matches!(answer, Answer::Unknown) { self.largest_question } else { 0 });
+        answer
     }
 }
 
@@ -180,6 +196,7 @@ fn size_of(node: &Node) -> u64 {
         op if op.may_fault() => 64,
         Op::Mul | Op::UMulHigh | Op::SMulHigh if node[1].is_constant() => node[1].offset().count_ones().into(),
         Op::Mul | Op::UMulHigh | Op::SMulHigh => 32,
+        Op::Shl | Op::LShr | Op::AShr | Op::RotL | Op::RotR => if node[1].is_constant() { 0 } else { 4 },
         Op::Extract(_) | Op::Concat | Op::ZExt | Op::SExt | Op::Not => 0,
         _ => 1,
     }

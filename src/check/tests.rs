@@ -134,7 +134,7 @@ fn calls_are_compared_with_their_arguments_and_the_locals_passed() {
 
 #[test]
 fn junk_that_nothing_depends_on_is_no_mismatch() {
-    let functions: [Writer; 5] = [
+    let functions: [Writer; 6] = [
         // A VM that saves registers and its return address in globals.
         |code| {
             code.mov(qword_ptr(DATA), rbx)?;
@@ -149,6 +149,15 @@ fn junk_that_nothing_depends_on_is_no_mismatch() {
             code.mov(rax, qword_ptr(rsp - 8))?;
             code.mov(qword_ptr(rsi), rax)?;
             code.ret()
+        },
+        // A local that a push made room for, and that the callee fills in.
+        |code| {
+            code.push(rbx)?;
+            code.mov(rdi, rsp)?;
+            code.call(import("puts"))?;
+            code.pop(rax)?;
+            code.mov(edi, eax)?;
+            code.jmp(import("malloc"))
         },
         // A guessed argument whose upper half is undefined.
         |code| code.jmp(import("unheard_of")),

@@ -2,6 +2,7 @@
 
 use super::Explorer;
 use super::run::Stop;
+use super::symbols::Source;
 use crate::ir::{Facts, Value};
 use crate::types::{Convention, Place};
 use crate::x86::{Control, Cpu, Slot};
@@ -55,7 +56,9 @@ impl Explorer<'_> {
         }
         self.signals.raised.insert(number);
         let facts = Facts::unknown(self.bits);
-        let returns_to = *self.signals.handler_return.get_or_insert_with(|| self.terms.symbol(facts));
+        let returns_to = *self.signals.handler_return.get_or_insert_with(|| {
+            self.symbols.make(&mut self.terms, facts, Source::Token { name: "the return address" })
+        });
         let sp = cpu.stored(Slot::SP).plus(HANDLER_FRAME.wrapping_neg());
         self.store_anywhere(sp, returns_to)?;
         if let Place::Stack(offset) = convention.place(0) {
