@@ -101,7 +101,7 @@ fn opaque_projections_survive_the_optimiser() {
 fn plain_projections_run() {
     let vendor = std::arch::x86_64::__cpuid(0);
     let printed = run(&module(&parse(CPUID).unwrap(), false), &print("r", "call i32 @f(i32 0)"));
-    assert_eq!(printed, [vendor.ebx.wrapping_sub(vendor.edx).into()]);
+    assert_eq!(printed, [u64::from(vendor.ebx.wrapping_sub(vendor.edx))]);
 }
 
 #[test]
