@@ -85,8 +85,17 @@ fn attempt(
     }
     process.emulator.add_breakpoint(0);
     let entry_sp = process.emulator.get(Slot::SP);
-    let mut original =
-        Original { process, plan, undefined, budget, entry_sp, has_ended: false, is_doubtful: false, has_passed_junk: false, retry: None };
+    let mut original = Original {
+        process,
+        plan,
+        undefined,
+        budget,
+        entry_sp,
+        has_ended: false,
+        is_doubtful: false,
+        has_passed_junk: false,
+        retry: None,
+    };
     let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), budget);
     match ending.and_then(|ending| original.follow_ending(stand_in, ending)) {
         Err(Divergence::Differs(_)) if seen.is_doubtful || original.is_doubtful => {
@@ -219,7 +228,8 @@ impl Original<'_> {
             let passed = locals.iter().flat_map(|local| local.clone().take(MOST_LOCAL_BYTES));
             let (process, word) = (&mut *self.process, u64::from(bits / 8));
             // A guessed extent may take in a signal handler's return address, which only the original has.
-            let passed: Vec<u64> = passed.filter(|at| process.load_word(at - at % word) != Some(process.places.exit)).collect();
+            let passed: Vec<u64> =
+                passed.filter(|at| process.load_word(at - at % word) != Some(process.places.exit)).collect();
             self.has_passed_junk |= !self.compare_bytes(stand_in, &passed, &when)?;
         }
         if let Target::Intrinsic(_) = callee.target {

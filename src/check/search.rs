@@ -159,7 +159,10 @@ impl Search<'_> {
                 Answer::Model(model) => self.rehearse(replay.input_for(&model)),
                 Answer::Never => return,
                 // Another path would hardly make it easier.
-                Answer::Unknown => return _ = self.tries.insert(goal, TRIES_PER_GOAL),
+                Answer::Unknown => {
+                    self.tries.insert(goal, TRIES_PER_GOAL);
+                    return;
+                }
             }
         }
     }
@@ -196,7 +199,13 @@ fn size_of(node: &Node) -> u64 {
         op if op.may_fault() => 64,
         Op::Mul | Op::UMulHigh | Op::SMulHigh if node[1].is_constant() => node[1].offset().count_ones().into(),
         Op::Mul | Op::UMulHigh | Op::SMulHigh => 32,
-        Op::Shl | Op::LShr | Op::AShr | Op::RotL | Op::RotR => if node[1].is_constant() { 0 } else { 4 },
+        Op::Shl | Op::LShr | Op::AShr | Op::RotL | Op::RotR => {
+            if node[1].is_constant() {
+                0
+            } else {
+                4
+            }
+        }
         Op::Extract(_) | Op::Concat | Op::ZExt | Op::SExt | Op::Not => 0,
         _ => 1,
     }
