@@ -10,12 +10,14 @@ use super::marks::{MarkId, Role};
 use super::run::Stop;
 use super::state::Location;
 use super::symbols::{Conditions, Leaves, Source, strip_not};
-use crate::ir::{Op, Value, View};
+use crate::ir::{Op, Value, View, signed};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
 /// A value that is compared with this many constants is an opcode or a flattening state.
 const FEWEST_COMPARISONS: usize = 3;
+/// Constants this far from zero and from each other are arbitrary labels, as flattening uses.
+const LABEL_DISTANCE: u64 = 1 << 16;
 /// Variants of one point after which a location that only counts is merged anyway, and after which any is.
 const MOST_COUNTING_VARIANTS: usize = 64;
 const MOST_VARIANTS: usize = 4096;
@@ -153,14 +155,29 @@ impl Explorer<'_> {
                 phi.tests.push((operand, comparison));
             }
             let tests = || phi.tests.iter().filter(|(other, _)| *other == operand);
-            if tests().count() >= FEWEST_COMPARISONS
-                && tests().any(|&(_, test)| self.terms.as_op(test, Op::Eq).is_some())
-            {
+            let is_opcode = tests().count() >= FEWEST_COMPARISONS
+                && tests().any(|&(_, test)| self.terms.as_op(test, Op::Eq).is_some());
+            if is_opcode || (leaf == operand && self.is_state_test(leaf, comparison)) {
                 suspects.push(leaf);
             }
         }
         self.note_program_counters(suspects.iter().copied());
         self.accuse(suspects)
+    }
+
+    /// Whether `comparison` asks if the phi holds one of its own inputs, and those are labels and not counts.
+    fn is_state_test(&self, phi: Value, comparison: Value) -> bool {
+        let (Some(test), Some(phi)) = (self.terms.as_op(comparison, Op::Eq), self.symbols.phi(phi)) else {
+            return false;
+        };
+        let (asked, others): (Vec<Value>, Vec<Value>) =
+            phi.samples.iter().partition(|sample| sample.as_constant() == test[1].as_constant());
+        let is_far = |other: &Value| {
+            let distance = signed(other.plus(asked[0].offset().wrapping_neg()).offset(), test[1].width());
+            other.as_constant().is_none_or(|_| distance.unsigned_abs() >= LABEL_DISTANCE)
+        };
+        asked.first().is_some_and(|label| signed(label.offset(), test[1].width()).unsigned_abs() >= LABEL_DISTANCE)
+            && others.iter().all(is_far)
     }
 
     /// What a comparison with a constant compares, without addends and changes of width.

@@ -75,6 +75,8 @@ pub struct Block {
     /// The first one is the block's edge in a spanning tree of the graph.
     pub incoming: Vec<EdgeId>,
     pub depth: u32,
+    /// Whether an edge that closes a loop has ever changed the entry state.
+    pub heads_loop: bool,
     pub body: Body,
 }
 
@@ -144,7 +146,8 @@ impl Graph {
 
     pub fn add_block(&mut self, start: Start, key: Option<Key>, entry: State, depth: u32) -> BlockId {
         let id = BlockId(self.blocks.len());
-        let block = Block { start, key: None, entry, incoming: Vec::new(), depth, body: Body::default() };
+        let block =
+            Block { start, key: None, entry, incoming: Vec::new(), depth, heads_loop: false, body: Body::default() };
         self.blocks.push(Some(Box::new(block)));
         self.set_key(id, key);
         self.waiting.insert((depth, id));
@@ -179,6 +182,13 @@ impl Graph {
 
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
         self[id].body.exit.iter().flat_map(Exit::edges).filter_map(|&edge| self[edge].to)
+    }
+
+    /// Whether `edge` goes back to a block that it descends from.
+    pub fn closes_loop(&self, edge: EdgeId, head: BlockId) -> bool {
+        let parent = |&id: &BlockId| Some(self[*self[id].incoming.first()?].from);
+        let ancestors = std::iter::successors(Some(self[edge].from), parent);
+        ancestors.take_while(|&id| self[id].depth >= self[head].depth).any(|id| id == head)
     }
 
     /// Throws away the block's last run, with every block that only it led to, and queues it again.

@@ -9,7 +9,7 @@ use super::ranges::Ranges;
 use super::run::Stop;
 use super::state::{ENTRY_SP, Guards, frame_position};
 use super::steer::{MOST_WAYS, Outcomes};
-use super::symbols::{Leaves, Source};
+use super::symbols::{Leaves, Phi, Source};
 use crate::ir::{Op, Value, signed};
 use crate::memory::{Cells, Linear};
 use std::ops::Range;
@@ -92,7 +92,16 @@ impl Explorer<'_> {
     fn blame_index(&mut self, leaves: &Leaves) -> Result<(), Stop> {
         let is_control = self.depends_on_control(leaves);
         let phis = leaves.found.iter().filter(|&&(leaf, _)| self.symbols.phi(leaf).is_some());
-        let suspects = phis.filter(|&&(leaf, fetched)| is_control && (fetched || self.optional_loop(leaf).is_some()));
+        let picks_register = |leaf| {
+            let is_choice = |phi: &Phi| {
+                self.graph.block(phi.block).is_some_and(|block| !block.heads_loop)
+                    && phi.samples.iter().all(|sample| sample.is_constant())
+            };
+            self.symbols.phi(leaf).is_some_and(is_choice) && self.is_interpreted()
+        };
+        let suspects = phis.filter(|&&(leaf, fetched)| {
+            is_control && (fetched || self.optional_loop(leaf).is_some() || picks_register(leaf))
+        });
         self.accuse(suspects.map(|&(leaf, _)| leaf).collect())
     }
 

@@ -36,6 +36,7 @@ impl Explorer<'_> {
             if let Some(block) = key.as_ref().and_then(|key| self.graph.find(key)) {
                 self.graph.connect(edge, block);
                 if self.merge(block, edge) {
+                    self.graph[block].heads_loop |= self.graph.closes_loop(edge, block);
                     self.graph.reopen(block);
                 }
             } else {
@@ -57,7 +58,13 @@ impl Explorer<'_> {
                 let leaves = self.symbols.leaves(&self.terms, value, Conditions::Skip);
                 let is_chosen = !leaves.partial && leaves.found.iter().all(|&(leaf, _)| leaf == self.inputs.sp);
                 if is_chosen && self.read(&state, location) == Some(value) && self.choice(value).is_some() {
-                    return Err(value);
+                    // A choice that no loop can change is as good a key, and is forked on only where it is used.
+                    let inputs = self.symbols.leaves(&self.terms, value, Conditions::Follow);
+                    if inputs.partial || inputs.found.iter().any(|&(leaf, _)| self.symbols.source(leaf).is_some()) {
+                        return Err(value);
+                    }
+                    values.push(Some(value));
+                    continue;
                 }
             }
             values.push(value.filter(|&value| self.is_settled(value)));

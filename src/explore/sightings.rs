@@ -14,7 +14,7 @@ const SAMPLES_PER_SITE: u32 = 12;
 /// How near to a fetch a program counter points.
 const NEAR_FETCH: u64 = 16;
 /// A location that held this many different addresses of byte code is a program counter.
-const FEWEST_SIGHTINGS: usize = 8;
+const FEWEST_SIGHTINGS: usize = 5;
 /// Fetches closer together than this belong to one range of byte code.
 const LONGEST_GAP: u64 = 256;
 

@@ -16,6 +16,10 @@ const FEWEST_OPCODES: usize = 3;
 const FEWEST_WAYS: usize = 4;
 /// A walk this long counts even beside a longer one: an inner VM's code is shorter than the outer one's.
 const LONG_WALK: usize = 32;
+/// A program may jump by a few globals, but this many read at one site are a virtual `switch`.
+const MANY_DISTANCES: usize = 8;
+/// What is read in a gap this short between two parts of the byte code belongs to it.
+const SHORT_GAP: u64 = 32;
 
 impl Explorer<'_> {
     /// The sites at which an interpreter chooses among its handlers, however it does that: they walk through
@@ -92,14 +96,22 @@ impl Explorer<'_> {
             stride.is_some_and(|stride| known.iter().all(|at| at.abs_diff(address) % stride == 0))
                 && known.iter().any(|&at| is_near(at, address))
         };
-        // The distance of a virtual jump lies beside the byte code, and leads back into it.
+        // The distance of a virtual jump leads into the byte code, and lies beside it or in a table of many.
         let inside = reads.iter().filter(|(at, _)| walked.contains(*at));
         let leads_in: FxHashSet<u64> = inside.flat_map(|(_, read)| &read.parents).copied().collect();
-        let is_beside = |at: u64| walked.overlaps(&(at.saturating_sub(self.word())..at + 2 * self.word()));
+        let mut distances: FxHashMap<u64, usize> = FxHashMap::default();
+        for (_, read) in reads.iter().filter(|(at, read)| read.is_computed && leads_in.contains(at)) {
+            read.sites.iter().for_each(|&site| *distances.entry(site).or_default() += 1);
+        }
+        let is_distance = |at: u64, read: &Read| {
+            let is_beside = walked.overlaps(&(at.saturating_sub(self.word())..at + 2 * self.word()));
+            let is_one_of_many = read.sites.iter().any(|site| distances.get(site) >= Some(&MANY_DISTANCES));
+            read.is_computed && leads_in.contains(&at) && (is_beside || is_one_of_many)
+        };
         let is_own = |(address, read): &&(u64, &Read)| {
             read.is_presumed
                 && (read.sites.len() >= FEWEST_SITES
-                    || (read.is_computed && leads_in.contains(address) && is_beside(*address))
+                    || is_distance(*address, read)
                     || read.sites.iter().filter_map(|site| entries.get(site)).any(|known| continues(known, *address)))
         };
         reads.iter().filter(is_own).map(|(address, _)| *address).collect()
@@ -168,6 +180,13 @@ impl Explorer<'_> {
                 banned.push(bytes);
             }
         }
+        banned.retain(|bytes| {
+            let (before, after) =
+                (bytes.start.saturating_sub(SHORT_GAP)..bytes.start, bytes.end..bytes.end + SHORT_GAP);
+            let is_enclosed =
+                confirmed.overlaps(&before) && confirmed.overlaps(&after) && !self.written.overlaps(bytes);
+            is_enclosed.then(|| confirmed.insert(bytes.clone())).is_none()
+        });
         // Byte code that rewrites itself must be tracked from the start, or a merge would forget the change.
         let is_rewritten = confirmed.ranges().iter().any(|range| self.written.overlaps(range));
         self.wants_new_pass |= is_rewritten || !banned.is_empty();
