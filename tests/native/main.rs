@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod command;
+mod fields;
 mod formats;
 mod install;
 mod limits;

@@ -51,3 +51,6 @@ fn file(function: &Function, signature: &Signature, types: &Types) -> MappedText
     let body = control::structure(lowering.nodes(), &mut lowering.variables);
     text::file(&code, &typing, signature, &body, &lowering.variables.list, lowering.names, lowering.uses)
 }
+
+#[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
+mod tests;
