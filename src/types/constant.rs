@@ -94,7 +94,12 @@ impl Reader<'_> {
                     (BinaryOperator::LogicalAnd, false) | (BinaryOperator::LogicalOr, true) => {
                         Ok(Number::truth(left.value != 0))
                     }
-                    _ => apply(operator, left, self.number(&binary.node.rhs)?).ok_or_else(not_constant),
+                    _ => match (operator, self.number(&binary.node.rhs)?) {
+                        (BinaryOperator::Divide | BinaryOperator::Modulo, Number { value: 0, .. }) => {
+                            Problem::at(line, "this divides by zero")
+                        }
+                        (_, right) => apply(operator, left, right).ok_or_else(not_constant),
+                    },
                 }
             }
             Expression::Conditional(choice) => match self.constant(&choice.node.condition)? {

@@ -27,7 +27,10 @@ fn layouts_follow_the_abi() {
         ("struct s { short a[3][5]; int b; char c[]; };", ["0 32 36 / 36"; 4]),
         ("struct s { char a; union { short x; char y[5]; } b; char c; };", ["0 2 8 / 10"; 4]),
         ("struct s { char a; enum { X, Y } b; };", ["0 4 / 8"; 4]),
-        ("struct s { char a:3; int b:7; char c; };", ["0.0 0.3 2 / 4", "0.0 0.3 2 / 4", "0.0 4.0 8 / 12", "0.0 4.0 8 / 12"]),
+        (
+            "struct s { char a:3; int b:7; char c; };",
+            ["0.0 0.3 2 / 4", "0.0 0.3 2 / 4", "0.0 4.0 8 / 12", "0.0 4.0 8 / 12"],
+        ),
         ("struct s { int a:30, b:4, :0, c:1; };", ["0.0 4.0 8.0 / 12"; 4]),
         ("#pragma pack(2)\nstruct s { char a; int b; char c; };", ["0 2 6 / 8"; 4]),
         ("#pragma pack(push, 1)\n#pragma pack(pop)\nstruct s { char a; int b; };", ["0 4 / 8"; 4]),
@@ -123,7 +126,9 @@ fn an_error_gives_its_line_and_cause() {
         (&format!("int {}a;", "*".repeat(5000)), 1, "more than"),
         (&format!("{doubling}M40"), 41, "macros expand to more than"),
     ] {
-        let Err(Error::Header { line, cause }) = Types::parse(Some(header), LINUX64) else { panic!("accepted: {header}") };
+        let Err(Error::Header { line, cause }) = Types::parse(Some(header), LINUX64) else {
+            panic!("accepted: {header}")
+        };
         assert!(line == expected_line && cause.contains(expected), "line {line}, {cause}: {header}");
     }
 }
@@ -135,7 +140,8 @@ fn damaged_headers_never_panic() {
     for _ in 0..500 {
         let mut damaged = pieces.clone();
         for _ in 0..random.usize(1..4) {
-            damaged[random.usize(..pieces.len())] = if random.bool() { "" } else { pieces[random.usize(..pieces.len())] };
+            damaged[random.usize(..pieces.len())] =
+                if random.bool() { "" } else { pieces[random.usize(..pieces.len())] };
         }
         let text = damaged.concat();
         if let Err(Error::Header { line, .. }) = Types::parse(Some(&text), WINDOWS32) {
@@ -167,7 +173,11 @@ fn a_signature_is_read_as_it_is_pasted() {
     let types = Types::empty(LINUX64);
     let clean = types.signature("int f(int x, char *p)").unwrap();
     assert_eq!(clean.parameter_types, [Type::INT, Type::CHAR.pointer()]);
-    for text in ["int f(int x, char *p);", " static int\r\nf(int x, /* in */ char p[]) {", "\u{feff}extern int f(int x, char* p); // a note"] {
+    for text in [
+        "int f(int x, char *p);",
+        " static int\r\nf(int x, /* in */ char p[]) {",
+        "\u{feff}extern int f(int x, char* p); // a note",
+    ] {
         assert_eq!(types.signature(text).unwrap(), clean, "{text}");
     }
     for (text, cause) in [
@@ -185,7 +195,8 @@ fn a_signature_is_read_as_it_is_pasted() {
 #[test]
 fn every_shipped_prototype_parses() {
     for (list, abi) in [(shipped::LIBC, LINUX64), (shipped::WIN32, WINDOWS32)] {
-        for name in list.lines().filter(|line| line.contains('(')).map(|line| shipped::name_in(line).replace('#', "W")) {
+        for name in list.lines().filter(|line| line.contains('(')).map(|line| shipped::name_in(line).replace('#', "W"))
+        {
             assert_eq!(Types::empty(abi).prototype(&name).map(|signature| signature.name), Some(name));
         }
     }

@@ -27,7 +27,16 @@ fn behaviour(name: &str, bits: &str, sources: &[String]) -> String {
     let program = saved(&format!("{name}.out"), "");
     let checks = ["-O2", "-fsanitize=undefined", "-fno-sanitize=alignment", "-fsanitize-undefined-trap-on-error"];
     let errors = ["-Werror=int-conversion", "-Werror=incompatible-pointer-types"];
-    run(Command::new("cc").args(checks).args(errors).args(sources).args([bits, &format!("{FOLDER}/driver.c"), "-o", &program]), &[]).expect(0, "");
+    run(
+        Command::new("cc").args(checks).args(errors).args(sources).args([
+            bits,
+            &format!("{FOLDER}/driver.c"),
+            "-o",
+            &program,
+        ]),
+        &[],
+    )
+    .expect(0, "");
     run(&mut Command::new(program), &[]).expect(0, "").stdout
 }
 

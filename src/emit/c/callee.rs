@@ -1,6 +1,6 @@
 //! The C type of each callee.
 
-use super::code::Code;
+use super::code::{Code, Definition};
 use super::memory::{Catalog, Typing};
 use crate::ir::{Callee, Declarations, Intrinsic, Scalar, Target};
 use crate::types::{Field, Prototype, Record, Signature, Type};
@@ -40,6 +40,17 @@ pub fn match_recursion(code: &Code, signature: &Signature, typing: &mut Typing) 
         });
         typing.callees[index].parameters = parameters.collect();
         typing.callees[index].result = signature.result_type.clone();
+    }
+}
+
+/// A call through a pointer is lifted with every register that may be an argument. The pointer's type knows better.
+pub fn drop_surplus_arguments(code: &mut Code, typing: &Typing) {
+    for id in 0..code.values.len() {
+        if let Some(declared) = typing.declared_call(code, id)
+            && let Definition::Call(_, arguments) = &mut code.values[id].definition
+        {
+            arguments.truncate(1 + declared.parameters.len());
+        }
     }
 }
 

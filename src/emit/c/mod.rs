@@ -6,6 +6,7 @@
 mod callee;
 mod code;
 mod control;
+mod idioms;
 mod lower;
 mod memory;
 mod outline;
@@ -42,10 +43,13 @@ impl Lifted {
 
 fn file(function: &Function, signature: &Signature, types: &Types) -> MappedText {
     let mut code = code::Code::new(function);
+    idioms::respell(&mut code);
     let votes = signs::votes(&code, &ranges::Ranges::new(&code));
     let (mut typing, ranges) = memory::Typing::new(&mut code, signature, types, &votes);
     callee::match_recursion(&code, signature, &mut typing);
+    callee::drop_surplus_arguments(&mut code, &typing);
     let schedule = schedule::Schedule::new(&mut code);
+    typing.cover_copies(&code);
     let names = text::Names::new(code.declarations, types);
     let mut lowering = lower::Lowering::new(&code, &ranges, &typing, &schedule, signature, &votes, names);
     let body = control::structure(lowering.nodes(), &mut lowering.variables);

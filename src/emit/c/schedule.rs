@@ -2,7 +2,7 @@
 //!
 //! A load or division moves only where no store or call lies between, and nothing moves into a loop.
 
-use super::code::{Code, Definition, Id};
+use super::code::{Code, Definition, Id, Value};
 use crate::ir::{Exit, Op};
 
 /// Operators in one statement: about what fits on a line.
@@ -38,6 +38,7 @@ struct Moment {
 
 impl Schedule {
     pub fn new(code: &mut Code) -> Schedule {
+        repeat_steps(code);
         let live = code.live();
         let mut users = vec![Vec::new(); code.values.len()];
         for &id in &live {
@@ -262,5 +263,32 @@ fn sink_increments(code: &mut Code, live: &[Id], users: &[Vec<User>]) {
         {
             (code.values[id].block, code.values[id].position) = (block, 0);
         }
+    }
+}
+
+/// Computes a counter's `i + 1` again on the way back, if `i` is still read after the first. It then needs no name.
+fn repeat_steps(code: &mut Code) {
+    let live = code.live();
+    let mut last_reader = vec![None; code.values.len()];
+    for &id in live.iter().filter(|&&id| !matches!(code[id], Definition::Phi(_))) {
+        for read in code[id].operands() {
+            if code.outline.is_in_loop(code.values[id].block, code.values[read].block) {
+                last_reader[read] = Some(id);
+            }
+        }
+    }
+    for phi in live {
+        let Definition::Phi(mut inputs) = code[phi].clone() else { continue };
+        for (from, input) in &mut inputs {
+            let is_step = match &code[*input] {
+                Definition::Address(address) => address.base == Some(phi) && address.terms.is_empty(),
+                _ => code.as_increment(*input).is_some_and(|(old, _)| old == phi),
+            };
+            if is_step && last_reader[phi] != Some(*input) && code.values[*input].block != *from {
+                code.values.push(Value { block: *from, position: usize::MAX, ..code.values[*input].clone() });
+                *input = code.values.len() - 1;
+            }
+        }
+        code.values[phi].definition = Definition::Phi(inputs);
     }
 }

@@ -28,7 +28,9 @@ pub fn votes(code: &Code, ranges: &Ranges) -> Vec<i32> {
                     Op::Mul if overflows(range(0).times(range(1))) => (2, -2, 0),
                     _ => continue,
                 };
-                operands[..voters].iter().for_each(|&operand| votes[operand] += vote);
+                // A value that is never negative reads as unsigned at no cost.
+                let is_free = |index: &usize| matches!(op, Op::ZExt | Op::LShr | Op::Shl) && range(*index).low >= 0;
+                (0..voters).filter(|index| !is_free(index)).for_each(|index| votes[operands[index]] += vote);
                 votes[id] += own;
             }
             Definition::Call(callee, arguments) => {

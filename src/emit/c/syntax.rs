@@ -7,6 +7,8 @@ use crate::types::Type;
 pub enum Role {
     Parameter(usize),
     Counter,
+    /// Is built up and then returned.
+    Result,
     /// Stands in for a jump that C has no statement for.
     Flag,
     /// Names the next block of a function that is too tangled to nest.
@@ -107,6 +109,19 @@ impl Expression {
             _ => return self.prefix("!"),
         };
         Expression { head: Head::Infix(opposite), ..self }
+    }
+
+    /// A comparison with its sides exchanged.
+    pub fn mirrored(mut self) -> Expression {
+        self.head = match self.head {
+            Head::Infix("<") => Head::Infix(">"),
+            Head::Infix("<=") => Head::Infix(">="),
+            Head::Infix(">") => Head::Infix("<"),
+            Head::Infix(">=") => Head::Infix("<="),
+            symmetric => symmetric,
+        };
+        self.operands.reverse();
+        self
     }
 
     /// `self && other` or `self || other`, nested to the left so that it needs no parentheses.

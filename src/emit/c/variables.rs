@@ -6,11 +6,14 @@ use super::code::{Code, Definition, Id};
 use super::memory::Typing;
 use super::schedule::Schedule;
 use super::syntax::{Role, Variable};
-use crate::ir::Scalar;
+use crate::ir::{Exit, Scalar};
 use crate::types::Type;
 use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+
+/// What goes up by more is a sum or a key, and no index.
+const MAX_COUNTER_STEP: u64 = 64;
 
 pub struct Variables {
     pub list: Vec<Variable>,
@@ -64,7 +67,14 @@ impl Variables {
             members[index].push(id);
             variables.of[id] = Some(index);
         }
-        variables.list = members.into_iter().map(|members| describe(code, typing, votes, members)).collect();
+        let mut is_returned = vec![false; code.values.len()];
+        for exit in &code.exits {
+            if let &Exit::Return(Some(result)) = exit {
+                is_returned[result] = true;
+            }
+        }
+        variables.list =
+            members.into_iter().map(|members| describe(code, typing, votes, &is_returned, members)).collect();
         variables
     }
 
@@ -156,7 +166,7 @@ fn conflicts(code: &Code, schedule: &Schedule, links: &[Link], parameters: &[Id]
     conflicts
 }
 
-fn describe(code: &Code, typing: &Typing, votes: &[i32], values: Vec<Id>) -> Variable {
+fn describe(code: &Code, typing: &Typing, votes: &[i32], is_returned: &[bool], values: Vec<Id>) -> Variable {
     let first = values[0];
     let width = code.values[first].width;
     let vote: i32 = values.iter().filter_map(|&id| votes.get(id)).sum();
@@ -170,7 +180,10 @@ fn describe(code: &Code, typing: &Typing, votes: &[i32], values: Vec<Id>) -> Var
     let declared = values.iter().filter_map(|&id| typing.types[id].as_ref()).find(|of| is_parameter || suits(of));
     let of = declared.cloned().unwrap_or_else(|| Type::of_scalar(Scalar::Integer { width, signed: vote > 0 }));
     let counts = |&id: &Id| {
-        let steps = |input| code.as_increment(input).is_some_and(|(from, _)| values.contains(&from));
+        let steps = |input| {
+            code.as_increment(input)
+                .is_some_and(|(from, by)| values.contains(&from) && by.unsigned_abs() <= MAX_COUNTER_STEP)
+        };
         matches!(code[id], Definition::Phi(_))
             && code.outline.is_header(code.values[id].block)
             && code[id].choices().into_iter().any(steps)
@@ -178,6 +191,7 @@ fn describe(code: &Code, typing: &Typing, votes: &[i32], values: Vec<Id>) -> Var
     let role = match code[first] {
         Definition::Parameter(index) => Role::Parameter(index),
         _ if values.iter().take(64).any(counts) && of.pointee().is_none() => Role::Counter,
+        _ if values.len() > 1 && values.iter().any(|&id| is_returned[id]) => Role::Result,
         _ => Role::Other,
     };
     Variable { of, role, values }

@@ -67,6 +67,7 @@ impl Polisher<'_> {
                     }
                     body.push(Form::Switch(value, arms).at(block));
                 }
+                Form::Assign(assignment) => conditional_update(assignment, block, body),
                 form => body.push(form.at(block)),
             }
         }
@@ -80,8 +81,15 @@ impl Polisher<'_> {
         block: usize,
         body: &mut Vec<Statement>,
     ) {
+        let mut common_end = Vec::new();
         if !self.has_gotos {
             hoist_common(&condition, &mut then, &mut otherwise, body);
+            while let Some(last) =
+                then.pop_if(|last| matches!(last.form, Form::Assign(_)) && otherwise.last() == Some(last))
+            {
+                otherwise.pop();
+                common_end.insert(0, last);
+            }
         }
         let is_chain = |arm: &[Statement]| matches!(arm, [Statement { form: Form::If(..), .. }]);
         let is_negative = matches!(condition.head, Head::Prefix("!") | Head::Infix("!=")) && !tests_bits(&condition);
@@ -93,7 +101,7 @@ impl Polisher<'_> {
             ([], []) if condition.any(&mut |part| part.head == Head::Call) => {
                 Form::Evaluate(condition.cast(crate::types::Type::Void))
             }
-            ([], []) => return,
+            ([], []) => return body.extend(common_end),
             ([Statement { form: Form::If(inner, deeper, none), .. }], [])
                 if none.is_empty() && condition.size() + inner.size() < 48 =>
             {
@@ -103,6 +111,7 @@ impl Polisher<'_> {
             _ => Form::If(condition, then, otherwise),
         };
         body.push(form.at(block));
+        body.extend(common_end);
     }
 
     /// `x = c ? a : b`, where both are short and the conversions between them lose nothing.
@@ -217,6 +226,32 @@ impl Polisher<'_> {
             |statement: Statement| if let Form::Assign(assignment) = statement.form { Some(assignment) } else { None };
         repeated.step.extend(assignment(step));
         repeated.start.extend(start.and_then(|index| assignment(before.remove(index))));
+    }
+}
+
+/// `x = c ? y : x` is `if (c) x = y`, and joins an `if` on the same variable just before it.
+fn conditional_update(assignment: Assignment, block: usize, body: &mut Vec<Statement>) {
+    let Assignment { target, value, .. } = &assignment;
+    let (condition, changed, holds) = match (&value.head, &value.operands[..]) {
+        (Head::Choice, [condition, a, b]) if target.as_variable().is_some() && (a == target) != (b == target) => {
+            (condition, if b == target { a } else { b }, b == target)
+        }
+        _ => return body.push(Form::Assign(assignment).at(block)),
+    };
+    let update = Form::assign(target.clone(), changed.clone()).at(block);
+    let tested = if holds { condition.clone() } else { condition.clone().negated() };
+    let is_kept = |arm: &[Statement], variable| {
+        arm.iter().all(|earlier| earlier.as_update().is_some_and(|(own, _)| own != variable))
+    };
+    match (body.last_mut().map(|last| &mut last.form), condition.as_variable()) {
+        (Some(Form::If(earlier, then, otherwise)), Some(variable))
+            if (*earlier == *condition || *earlier == condition.clone().negated())
+                && is_kept(then, variable)
+                && is_kept(otherwise, variable) =>
+        {
+            if *earlier == tested { then } else { otherwise }.push(update)
+        }
+        _ => body.push(Form::If(tested, vec![update], Vec::new()).at(block)),
     }
 }
 

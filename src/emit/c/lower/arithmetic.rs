@@ -39,8 +39,11 @@ fn binary(a: Typed, operator: &'static str, b: Typed, exact: Interval) -> Typed 
 
 pub fn add(a: Typed, b: Typed, width: u8) -> Typed {
     let (a, b) = if a.literal.is_some() { (b, a.shortest(width)) } else { (a, b.shortest(width)) };
-    if let Some(negative @ -0xffff..0) = b.as_literal() {
-        return combine(a, "-", Typed::number(-negative, Style::Quantity), width);
+    let negated = b.as_literal().map(|value| (-value).rem_euclid(1 << width));
+    if let Some(negated) =
+        negated.filter(|&negated| b.range.low < 0 || (width == 64 && (1..1 << 32).contains(&negated)))
+    {
+        return combine(a, "-", Typed::number(negated, Style::Quantity), width);
     }
     combine(a, "+", b, width)
 }
@@ -207,13 +210,8 @@ pub fn compare(op: Op, a: Typed, b: Typed, width: u8) -> Typed {
         _ => literal.spelled_for(&other.of),
     };
     if a.literal.is_some() && b.literal.is_none() {
-        let mirrored = match operator {
-            "<" => ">",
-            "<=" => ">=",
-            same => same,
-        };
         let a = restyle(a, &b);
-        return Typed::condition(b.expression.infix(mirrored, a.expression));
+        return Typed::condition(a.expression.infix(operator, b.expression).mirrored());
     }
     let b = restyle(b, &a);
     Typed::condition(a.expression.infix(operator, b.expression))

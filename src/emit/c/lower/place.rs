@@ -122,7 +122,7 @@ impl Lowering<'_> {
     }
 
     /// A pointer in the type that its paths start from.
-    fn base(&mut self, base: Id, block: usize) -> Expression {
+    pub fn base(&mut self, base: Id, block: usize) -> Expression {
         let (typed, of) = (self.value(base, block), self.typing.types[base].clone().unwrap_or(Type::Void));
         let is_ready = typed
             .of
@@ -209,7 +209,7 @@ impl Lowering<'_> {
 /// `pointer + distance`.
 fn advance(pointer: Expression, mut distance: Expression) -> Expression {
     match distance.head {
-        Head::Prefix("-") if matches!(distance.operands[0].head, Head::Atom(_)) => {
+        Head::Prefix("-") if !matches!(distance.operands[0].head, Head::Cast(_)) => {
             pointer.infix("-", distance.operands.remove(0))
         }
         _ => pointer.infix("+", distance),

@@ -7,7 +7,7 @@ use crate::emit::c::ranges::Interval;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::{Helper, format_widths};
 use crate::ir::{Op, Target};
-use crate::types::Type;
+use crate::types::{Prototype, Type};
 
 impl Lowering<'_> {
     /// A use of `id` in `block`.
@@ -61,7 +61,7 @@ impl Lowering<'_> {
                 let (place, of) = self.place(address, id, block, None);
                 Typed::new(place, of.unqualified())
             }
-            Definition::Call(callee, arguments) => self.call(*callee, arguments, block),
+            Definition::Call(callee, arguments) => self.call(id, *callee, arguments, block),
             &Definition::Project(call, index) => {
                 let whole = self.value(call, block);
                 let field = match whole.of.plain() {
@@ -89,7 +89,17 @@ impl Lowering<'_> {
             return self.choice(id, operands);
         }
         if op.is_comparison() {
-            return self.comparison(op, operands[0], operands[1], block);
+            let mut typed = self.comparison(op, operands[0], operands[1], block);
+            // What changes goes on the left, and its limit on the right.
+            let changes = |id: Id| {
+                (self.code[id].is_computed(), self.code.outline.loops_around(self.code.values[id].block).count())
+            };
+            if changes(operands[1]) > changes(operands[0])
+                && operands.iter().all(|&operand| self.code.as_constant(operand).is_none())
+            {
+                typed.expression = typed.expression.mirrored();
+            }
+            return typed;
         }
         if width == 1 && matches!(op, Op::Not | Op::And | Op::Or | Op::Xor) {
             let a = self.condition(operands[0], block);
@@ -204,22 +214,15 @@ impl Lowering<'_> {
         Typed::condition(x.expression.infix(operator, y.expression))
     }
 
-    fn call(&mut self, callee: usize, arguments: &[Id], block: usize) -> Typed {
+    fn call(&mut self, id: Id, callee: usize, arguments: &[Id], block: usize) -> Typed {
         let (prototype, width) = (&self.typing.callees[callee], self.code.pointer_width());
         let (function, arguments) = match (self.code.callee(callee).target, arguments) {
             (Target::Indirect, [called, rest @ ..]) => {
-                let called = self.value(*called, block);
-                let passes = |own: &crate::types::Prototype| {
-                    let widths = own.parameters.iter().map(|(_, of)| of.scalar().map(|scalar| scalar.width(width)));
-                    widths.eq(rest.iter().map(|&argument| Some(self.code.values[argument].width)))
-                        && own.result.scalar().map(|scalar| scalar.width(width))
-                            == prototype.result.scalar().map(|scalar| scalar.width(width))
-                };
-                if let Some(Type::Function(own)) = called.of.pointee().map(Type::plain).cloned()
-                    && passes(&own)
-                {
-                    return self.apply(called.expression, &own, rest, block);
+                if let Some(declared) = self.typing.declared_call(self.code, id) {
+                    let called = self.base(*called, block);
+                    return self.apply(called, &declared, rest, block);
                 }
+                let called = self.value(*called, block);
                 (called.into_pointer(Type::Function(prototype.clone().into()).pointer(), width).expression, rest)
             }
             _ => {
@@ -230,13 +233,7 @@ impl Lowering<'_> {
         self.apply(function, prototype, arguments, block)
     }
 
-    fn apply(
-        &mut self,
-        function: Expression,
-        prototype: &crate::types::Prototype,
-        arguments: &[Id],
-        block: usize,
-    ) -> Typed {
+    fn apply(&mut self, function: Expression, prototype: &Prototype, arguments: &[Id], block: usize) -> Typed {
         let (fixed, further) = arguments.split_at(prototype.parameters.len().min(arguments.len()));
         let mut passed: Vec<Expression> =
             fixed.iter().zip(&prototype.parameters).map(|(&id, (_, of))| self.converted(id, of, block)).collect();
@@ -248,9 +245,17 @@ impl Lowering<'_> {
         let is_scanned = matches!(&function.head, Head::Atom(name) if name.contains("scanf"));
         let widths = format.filter(|_| !is_scanned).map_or(Vec::new(), format_widths);
         for (index, &id) in further.iter().enumerate() {
-            let typed = self.value(id, block);
             // Nothing converts these, so each must have the width that is read.
             let width = widths.get(index).copied().flatten().unwrap_or(self.code.values[id].width.max(32));
+            let id = match self.code.as_pure(id) {
+                Some((Op::ZExt | Op::SExt, &[narrow]))
+                    if self.schedule.is_inline[id] && self.code.values[narrow].width == width =>
+                {
+                    narrow
+                }
+                _ => id,
+            };
+            let typed = self.value(id, block);
             let is_ready = typed.is_pointer() || typed.rank().bits == width;
             passed.push(if is_ready {
                 typed.expression

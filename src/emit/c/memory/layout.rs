@@ -251,7 +251,9 @@ fn padding(from: i64, to: i64) -> Option<Field> {
 /// The type for accesses of one size.
 fn scalar(accesses: &[Access]) -> Type {
     let is_signed = 2 * accesses.iter().filter(|access| access.is_signed).count() >= accesses.len();
-    let pointer = accesses.iter().find_map(|access| access.pointer.clone());
+    // One pointer among many numbers does not make an array of pointers.
+    let pointers: Vec<&Type> = accesses.iter().filter_map(|access| access.pointer.as_ref()).collect();
+    let pointer = pointers.first().filter(|_| 4 * pointers.len() >= accesses.len()).map(|&of| of.clone());
     pointer.unwrap_or_else(|| Type::integer(accesses[0].size as u8 * 8, is_signed))
 }
 

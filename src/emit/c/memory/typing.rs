@@ -10,6 +10,7 @@ use crate::emit::c::ranges::Ranges;
 use crate::ir::{Exit, Op, Scalar, Storage, Target};
 use crate::types::{Prototype, Signature, Type, Types};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 
 /// A pass in program order settles all but what comes round a loop. What is left untyped is cast where it is used.
 const MAX_ROUNDS: usize = 8;
@@ -24,6 +25,7 @@ pub struct Typing<'a> {
     is_wanted: Vec<bool>,
     /// The additions among those, taken apart.
     sums: FxHashMap<Id, Address>,
+    is_used: Vec<bool>,
 }
 
 impl<'a> Typing<'a> {
@@ -39,18 +41,38 @@ impl<'a> Typing<'a> {
             crate::emit::c::text::can_hold(&catalog, of, object).then(|| of.clone())
         });
         let objects = objects.collect();
-        let mut typing =
-            Typing { catalog, types: Vec::new(), objects, callees, is_wanted: Vec::new(), sums: FxHashMap::default() };
+        let mut typing = Typing {
+            catalog,
+            types: Vec::new(),
+            objects,
+            callees,
+            is_wanted: Vec::new(),
+            is_used: Vec::new(),
+            sums: FxHashMap::default(),
+        };
         let ranges = typing.split_addresses(code);
         typing.types = vec![None; code.values.len()];
         for (index, of) in signature.parameter_types.iter().enumerate() {
-            typing.types[code.parameter(index)] = Some(of.unqualified());
+            let id = code.parameter(index);
+            typing.types[id] = Some(match of.scalar() {
+                Some(Scalar::Integer { width: width @ 32.., .. }) if !signature.is_declared => {
+                    Type::integer(width, votes[id] > 0)
+                }
+                _ => of.unqualified(),
+            });
         }
+        typing.is_used = vec![false; code.values.len()];
+        let operands = code.live().into_iter().flat_map(|id| code[id].operands());
+        operands
+            .chain(code.exits.iter().filter_map(|exit| exit.value().copied()))
+            .for_each(|id| typing.is_used[id] = true);
         let mut order: Vec<Id> = (0..code.values.len()).filter(|&id| code[id].is_computed()).collect();
         order.sort_by_key(|&id| (code.values[id].block, code.values[id].position));
         typing.forget_byte_pointers(code);
         typing.spread(code, &ranges, &order);
         typing.guess_bases(code, &order);
+        typing.spread(code, &ranges, &order);
+        typing.learn_from_uses(code, &ranges, &order, &signature.result_type);
         typing.spread(code, &ranges, &order);
         infer::layouts(&mut typing, code, &ranges, votes);
         typing.spread(code, &ranges, &order);
@@ -133,6 +155,28 @@ impl<'a> Typing<'a> {
         matches!(code[id], Definition::Object(_)) || self.types[id].as_ref().is_some_and(|of| of.pointee().is_some())
     }
 
+    /// For a call through a pointer, the pointer's prototype, if the call has the arguments that it asks for.
+    pub fn declared_call(&self, code: &Code, id: Id) -> Option<Arc<Prototype>> {
+        let Definition::Call(callee, arguments) = &code[id] else { return None };
+        let (&called, arguments) =
+            arguments.split_first().filter(|_| code.callee(*callee).target == Target::Indirect)?;
+        let Type::Function(prototype) = self.types[called].as_ref()?.pointee()?.plain() else { return None };
+        let fits = |of: &Type, id: Id| {
+            of.scalar().is_some_and(|scalar| scalar.width(code.pointer_width()) <= code.values[id].width)
+        };
+        let passes = prototype.parameters.len() <= arguments.len()
+            && prototype.parameters.iter().zip(arguments).all(|((_, of), &id)| fits(of, id));
+        let returns = fits(&prototype.result, id) || (*prototype.result.plain() == Type::Void && !self.is_used[id]);
+        (passes && returns && !prototype.variadic).then(|| prototype.clone())
+    }
+
+    /// Gives each copy that scheduling made of a pointer's step the type of that pointer.
+    pub fn cover_copies(&mut self, code: &Code) {
+        for id in self.types.len()..code.values.len() {
+            self.types.push(code[id].address().and_then(|address| self.types[address.base?].clone()));
+        }
+    }
+
     /// What lies at `base`: an object, or an array of unknown length. `None` if that is unknown.
     pub fn contents(&self, code: &Code, base: Id) -> Option<Type> {
         if let Definition::Object(index) = code[base] {
@@ -195,6 +239,10 @@ impl<'a> Typing<'a> {
                 self.path(code, ranges, address, block, want).filter(|path| path.is_exact).map(|path| path.of)
             }
             Definition::Address(address) => Some(self.target(code, ranges, address, block).pointer()),
+            Definition::Call(..) if let Some(declared) = self.declared_call(code, id) => {
+                let fills = declared.result.scalar()?.width(code.pointer_width()) == code.values[id].width;
+                fills.then(|| declared.result.clone())
+            }
             Definition::Call(callee, _) => Some(self.callees[*callee].result.clone()).filter(|of| *of != Type::Void),
             _ if !self.is_wanted[id] => None,
             other => {
@@ -207,6 +255,61 @@ impl<'a> Typing<'a> {
                 });
                 let target = target.min_by_key(|target| self.catalog.size_of(target).is_none())?;
                 Some(self.stepped_over(target, self.step(code, id)).pointer())
+            }
+        }
+    }
+
+    /// Memory of no known type takes the type that it is stored, passed or returned as.
+    fn learn_from_uses(&mut self, code: &Code, ranges: &Ranges, order: &[Id], result: &Type) {
+        let mut uses: Vec<(Id, Type)> = Vec::new();
+        for &id in order {
+            match &code[id] {
+                Definition::Store(address, stored) => {
+                    let want = Want::Access(u64::from(code.values[*stored].width / 8), true);
+                    let path = self.path(code, ranges, address, code.values[id].block, want);
+                    uses.extend(path.filter(|path| path.is_exact).map(|path| (*stored, path.of)));
+                }
+                Definition::Call(callee, arguments) if code.callee(*callee).target != Target::Indirect => {
+                    uses.extend(
+                        arguments
+                            .iter()
+                            .copied()
+                            .zip(self.callees[*callee].parameters.iter().map(|(_, of)| of.clone())),
+                    );
+                }
+                // What a pointer is chosen from is a pointer too.
+                other if self.is_pointer(code, id) => {
+                    let loaded =
+                        other.choices().into_iter().filter(|&input| matches!(code[input], Definition::Load(_)));
+                    loaded.for_each(|input| _ = self.types[input].get_or_insert(Type::Void.pointer()));
+                }
+                _ => {}
+            }
+        }
+        let returned = code.exits.iter().filter_map(|exit| if let Exit::Return(value) = exit { *value } else { None });
+        uses.extend(returned.map(|id| (id, result.clone())));
+        let mut is_accessed = vec![false; code.values.len()];
+        order.iter().filter_map(|&id| code[id].address()?.base).for_each(|base| is_accessed[base] = true);
+        for (id, of) in uses {
+            let Some(target) = of.pointee().map(Type::unqualified).filter(|_| self.contents(code, id).is_none()) else {
+                continue;
+            };
+            let is_record = matches!(target.plain(), Type::Record { .. });
+            match (&code[id], self.catalog.stride_of(&target)) {
+                (&Definition::Object(index), Some(stride)) if is_record || !is_accessed[id] => {
+                    let object = &code.declarations.objects[index];
+                    let length = object.size / stride as u64;
+                    if matches!(object.storage, Storage::Local { .. })
+                        && object.size.is_multiple_of(stride as u64)
+                        && length > 0
+                    {
+                        self.objects[index] = Some(if length == 1 { target } else { target.array(length) });
+                    }
+                }
+                (Definition::Call(..), Some(_)) if is_record && self.is_pointer(code, id) => {
+                    self.types[id] = Some(target.pointer())
+                }
+                _ => {}
             }
         }
     }

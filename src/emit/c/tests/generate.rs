@@ -1,6 +1,8 @@
 //! Random functions over every operation and width, with any shape of control flow.
 
-use crate::ir::{Block, BlockId, CalleeId, Exit, Function, Instruction, InstructionId, Kind, ObjectId, Op, Operand, mask, parse};
+use crate::ir::{
+    Block, BlockId, CalleeId, Exit, Function, Instruction, InstructionId, Kind, ObjectId, Op, Operand, mask, parse,
+};
 use fastrand::Rng;
 use petgraph::graph::DiGraph;
 use petgraph::visit::{DfsPostOrder, Walker};
@@ -31,7 +33,8 @@ fn graph(random: &mut Rng, is_reducible: bool) -> Vec<Vec<usize>> {
     }
     let dominators = petgraph::algo::dominators::simple_fast(&graph, nodes[0]);
     for &from in &nodes[1..] {
-        let above: Vec<_> = dominators.dominators(from).into_iter().flatten().filter(|&node| node != nodes[0]).collect();
+        let above: Vec<_> =
+            dominators.dominators(from).into_iter().flatten().filter(|&node| node != nodes[0]).collect();
         let to = if is_reducible { random.choice(above) } else { random.choice(nodes[1..=from.index()].to_vec()) };
         if let Some(to) = to.filter(|_| graph.neighbors(from).count() == 1 && random.bool()) {
             graph.update_edge(from, to, ());
@@ -39,7 +42,10 @@ fn graph(random: &mut Rng, is_reducible: bool) -> Vec<Vec<usize>> {
     }
     let mut order: Vec<_> = DfsPostOrder::new(&graph, nodes[0]).iter(&graph).collect();
     order.reverse();
-    order.iter().map(|&node| graph.neighbors(node).map(|to| order.iter().position(|&own| own == to).unwrap()).collect()).collect()
+    order
+        .iter()
+        .map(|&node| graph.neighbors(node).map(|to| order.iter().position(|&own| own == to).unwrap()).collect())
+        .collect()
 }
 
 pub fn function(seed: u64, bits: u8, is_reducible: bool) -> Function {
@@ -55,7 +61,8 @@ pub fn function(seed: u64, bits: u8, is_reducible: bool) -> Function {
     let function = Function { blocks: Vec::new(), ..parse(&text).unwrap() };
     let mut generator = Generator { random, function, variables: Vec::new(), instructions: Vec::new() };
     let (mut ends, mut phis): (Vec<Vec<Operand>>, _) = (Vec::new(), Vec::new());
-    let predecessors = |block: usize| (0..successors.len()).filter(|&from| successors[from].contains(&block)).collect::<Vec<_>>();
+    let predecessors =
+        |block: usize| (0..successors.len()).filter(|&from| successors[from].contains(&block)).collect::<Vec<_>>();
     for (block, targets) in successors.iter().enumerate() {
         generator.variables = match predecessors(block)[..] {
             [] => generator.start(),
@@ -68,12 +75,17 @@ pub fn function(seed: u64, bits: u8, is_reducible: bool) -> Function {
         };
         (0..generator.random.choice([0, 0, 1, 2, 5]).unwrap()).for_each(|_| generator.statement());
         let exit = generator.exit(block, targets);
-        generator.function.blocks.push(Block { instructions: std::mem::take(&mut generator.instructions), exit, origin: 0 });
+        generator.function.blocks.push(Block {
+            instructions: std::mem::take(&mut generator.instructions),
+            exit,
+            origin: 0,
+        });
         ends.push(generator.variables.clone());
     }
     for (block, variable, phi) in phis {
         let Operand::Result(id) = phi else { unreachable!() };
-        generator.function.instructions[id.0].kind = Kind::Phi(predecessors(block).into_iter().map(|from| (BlockId(from), ends[from][variable])).collect());
+        generator.function.instructions[id.0].kind =
+            Kind::Phi(predecessors(block).into_iter().map(|from| (BlockId(from), ends[from][variable])).collect());
     }
     generator.function
 }
@@ -81,7 +93,8 @@ pub fn function(seed: u64, bits: u8, is_reducible: bool) -> Function {
 pub fn number(random: &mut Rng, width: u8) -> u64 {
     let (small, top) = (random.u64(..9), 1u64 << (width - 1));
     let edge = 1u64 << random.choice([7, 8, 15, 16, 31, 32]).unwrap();
-    let choices = [small, small, small.wrapping_neg(), top, top - 1, edge, edge - 1, random.u64(..), random.u64(..) >> 33];
+    let choices =
+        [small, small, small.wrapping_neg(), top, top - 1, edge, edge - 1, random.u64(..), random.u64(..) >> 33];
     random.choice(choices).unwrap() & mask(width)
 }
 
@@ -98,7 +111,11 @@ impl Generator {
 
     fn with(&mut self, op: Op, value: Operand, bits: u64) -> Operand {
         let width = self.function.width(value);
-        self.pure(op, if op.is_comparison() { 1 } else { width }, &[value, Operand::Constant { bits: bits & mask(width), width }])
+        self.pure(
+            op,
+            if op.is_comparison() { 1 } else { width },
+            &[value, Operand::Constant { bits: bits & mask(width), width }],
+        )
     }
 
     fn resized(&mut self, value: Operand, width: u8) -> Operand {
@@ -120,7 +137,8 @@ impl Generator {
 
     fn address(&mut self, is_written: bool) -> Operand {
         let bits = self.function.declarations.pointer_width;
-        let bases = [Operand::Object(ObjectId(0)), Operand::Object(ObjectId(1)), Operand::Parameter(2), Operand::Parameter(2)];
+        let bases =
+            [Operand::Object(ObjectId(0)), Operand::Object(ObjectId(1)), Operand::Parameter(2), Operand::Parameter(2)];
         let mut address = bases[self.random.usize(usize::from(is_written)..4)];
         for _ in 0..self.random.usize(..3) {
             let index = self.value(bits, 1);
@@ -133,7 +151,11 @@ impl Generator {
     }
 
     fn operand(&mut self, width: u8, depth: u8) -> Operand {
-        if self.random.u8(..3) == 0 { Operand::Constant { bits: number(&mut self.random, width), width } } else { self.value(width, depth) }
+        if self.random.u8(..3) == 0 {
+            Operand::Constant { bits: number(&mut self.random, width), width }
+        } else {
+            self.value(width, depth)
+        }
     }
 
     /// Never a constant.
@@ -141,7 +163,11 @@ impl Generator {
         use Op::*;
         let other = self.random.choice([8, 16, 32, 64]).unwrap();
         let Some(depth) = depth.checked_sub(1) else {
-            let alike = self.variables.iter().copied().filter(|&value| self.function.width(value) == width && !matches!(value, Operand::Constant { .. }));
+            let alike = self
+                .variables
+                .iter()
+                .copied()
+                .filter(|&value| self.function.width(value) == width && !matches!(value, Operand::Constant { .. }));
             return self.random.choice(alike.collect::<Vec<_>>()).unwrap();
         };
         let needs_128 = width == 64 && self.function.declarations.pointer_width == 32;
@@ -178,7 +204,9 @@ impl Generator {
         self.random.shuffle(&mut operands);
         let last = operands.len() - 1;
         match op {
-            Shl | LShr | AShr if self.random.u8(..4) != 0 => operands[1] = self.with(And, operands[1], u64::from(width) - 1),
+            Shl | LShr | AShr if self.random.u8(..4) != 0 => {
+                operands[1] = self.with(And, operands[1], u64::from(width) - 1)
+            }
             _ if op.may_fault() => operands[last] = self.with(Or, operands[last], 2),
             _ => {}
         }
@@ -222,8 +250,15 @@ impl Generator {
             [a, b] if a.min(b) <= block => {
                 let old = self.variables[ROUNDS];
                 self.variables[ROUNDS] = self.with(Op::Add, old, 1);
-                let (tested, op) = (if self.random.bool() { old } else { self.variables[ROUNDS] }, self.random.choice([Op::Ult, Op::Slt, Op::Ne]).unwrap());
-                Exit::Branch { condition: self.with(op, tested, 5), taken: BlockId(a.min(b)), not_taken: BlockId(a.max(b)) }
+                let (tested, op) = (
+                    if self.random.bool() { old } else { self.variables[ROUNDS] },
+                    self.random.choice([Op::Ult, Op::Slt, Op::Ne]).unwrap(),
+                );
+                Exit::Branch {
+                    condition: self.with(op, tested, 5),
+                    taken: BlockId(a.min(b)),
+                    not_taken: BlockId(a.max(b)),
+                }
             }
             [a, b] => Exit::Branch { condition: self.value(1, 2), taken: BlockId(a), not_taken: BlockId(b) },
             [default, ref cases @ ..] => {

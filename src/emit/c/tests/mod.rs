@@ -12,7 +12,12 @@ fn emit(function: &Function, system: System, header: &str, signature: Option<&st
     let types = Types::parse(Some(header), abi).unwrap();
     let signature = match signature {
         Some(text) => types.signature(text).unwrap(),
-        None => Signature::untyped(&declared.name, Convention::default_for(abi), declared.parameters.clone(), declared.result),
+        None => Signature::untyped(
+            &declared.name,
+            Convention::default_for(abi),
+            declared.parameters.clone(),
+            declared.result,
+        ),
     };
     super::file(function, &signature, &types).text
 }
@@ -23,13 +28,23 @@ fn compile_and_run(name: &str, bits: u8, source: &str, expected: &str) {
     let program = std::env::temp_dir().join(format!("unvirt-{}-{name}", std::process::id()));
     let path = program.with_extension("c");
     std::fs::write(&path, source).unwrap();
-    let errors = ["uninitialized", "int-conversion", "incompatible-pointer-types", "implicit-function-declaration", "return-type"];
+    let errors = [
+        "uninitialized",
+        "int-conversion",
+        "incompatible-pointer-types",
+        "implicit-function-declaration",
+        "return-type",
+    ];
     let mut compiler = Command::new("cc");
     compiler.args(errors.map(|warning| format!("-Werror={warning}"))).args(["-O1", &format!("-m{bits}")]);
     compiler.args(["-fsanitize=undefined", "-fno-sanitize=alignment", "-fsanitize-undefined-trap-on-error"]);
     let built = compiler.arg(&path).arg("-o").arg(&program).output().unwrap();
     let complaints = String::from_utf8_lossy(&built.stderr);
-    assert!(built.status.success(), "{:#?}", complaints.lines().filter(|line| line.contains("error")).collect::<Vec<_>>());
+    assert!(
+        built.status.success(),
+        "{:#?}",
+        complaints.lines().filter(|line| line.contains("error")).collect::<Vec<_>>()
+    );
     let ran = Command::new(&program).output().unwrap();
     std::fs::remove_file(program).unwrap();
     let last = String::from_utf8_lossy(&ran.stderr).split_whitespace().last().map(str::to_owned);

@@ -51,7 +51,10 @@ impl Environment for World {
 fn expected(function: &Function, a: u64, b: u64) -> Option<u64> {
     let mut world = World(vec![0; (BUFFER + SIZE) as usize]);
     world.0[0x2000..][..SIZE as usize].copy_from_slice(&function.declarations.objects[0].bytes);
-    world.0[BUFFER as usize..].iter_mut().zip(0u64..).for_each(|(byte, index)| *byte = (index * 151).wrapping_add(a) as u8);
+    world.0[BUFFER as usize..]
+        .iter_mut()
+        .zip(0u64..)
+        .for_each(|(byte, index)| *byte = (index * 151).wrapping_add(a) as u8);
     let result = interpret(function, &[a, b, BUFFER], &mut world, 5000).ok()??;
     Some(world.0[BUFFER as usize..].iter().fold(result, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte.into())))
 }
@@ -69,15 +72,22 @@ fn check(bits: u8, is_reducible: bool) {
             let text = emit(&function, System::Linux, HEADER, Some(&signature));
             assert!(!is_reducible || !text.contains("goto"), "{text}");
             // One run of the compiler takes them all, so each file's own names are made distinct.
-            let words = text.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter_map(|piece| piece.get(..piece.len() - 1));
+            let words = text
+                .split_inclusive(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+                .filter_map(|piece| piece.get(..piece.len() - 1));
             let helpers = text.lines().filter_map(|line| line.strip_prefix("static inline ")?.split([' ', '(']).nth(1));
-            let tags = words.clone().zip(words.skip(1)).filter_map(|(keyword, tag)| (keyword == "struct" && !tag.is_empty()).then_some(tag));
+            let tags = words
+                .clone()
+                .zip(words.skip(1))
+                .filter_map(|(keyword, tag)| (keyword == "struct" && !tag.is_empty()).then_some(tag));
             let own: std::collections::BTreeSet<&str> = helpers.chain(tags).collect();
             source.extend(own.iter().map(|name| format!("#undef {name}\n#define {name} {name}_{seed}\n")));
             source += &text;
             let random = &mut Rng::with_seed(seed);
             for (a, b) in (0..12).map(|_| (generate::number(random, 64), generate::number(random, 32))) {
-                calls.extend(expected(&function, a, b).map(|hash| format!("{{\"f{seed}\", f{seed}, {a}u, {b}u, {hash}u}},\n")));
+                calls.extend(
+                    expected(&function, a, b).map(|hash| format!("{{\"f{seed}\", f{seed}, {a}u, {b}u, {hash}u}},\n")),
+                );
             }
         }
         assert!(calls.lines().count() > 6 * batch.len());

@@ -20,6 +20,8 @@ pub struct Printer<'p, 'a> {
     /// Each variable is named as it first appears, so that the numbers run down the page.
     spellings: Vec<Option<String>>,
     numbered: usize,
+    /// A compiler cannot see through flags that a variable is assigned before it is read, so each starts at zero.
+    has_flags: bool,
     depth: usize,
     out: MappedText,
 }
@@ -58,7 +60,18 @@ impl<'p, 'a> Printer<'p, 'a> {
         declarer: &'p mut Declarer<'a>,
     ) -> Printer<'p, 'a> {
         let spellings = vec![None; variables.len()];
-        Printer { code, variables, names, declarer, spellings, numbered: 0, depth: 0, out: MappedText::default() }
+        let has_flags = variables.iter().any(|variable| matches!(variable.role, Role::Flag | Role::State));
+        Printer {
+            code,
+            variables,
+            names,
+            declarer,
+            spellings,
+            numbered: 0,
+            has_flags,
+            depth: 0,
+            out: MappedText::default(),
+        }
     }
 
     /// `locals` are the definitions of the local objects.
@@ -109,6 +122,7 @@ impl<'p, 'a> Printer<'p, 'a> {
         let name = match (self.variables[variable].role, letter) {
             (Role::Parameter(index), _) => self.names.parameters[index].clone(),
             (Role::Counter, Some(letter)) => self.names.claim(letter),
+            (Role::Result, _) if self.names.is_free("result") => self.names.claim("result"),
             (Role::Flag, _) => self.names.claim("skip"),
             (Role::State, _) => self.names.claim("state"),
             _ => {
@@ -152,6 +166,8 @@ impl<'p, 'a> Printer<'p, 'a> {
                 for (index, &variable) in variables.iter().enumerate() {
                     self.write(if index > 0 { ", " } else { "" });
                     self.declare(variable, index == 0, &self.variables[variable].values);
+                    let zero = if self.variables[variable].of.scalar().is_some() { " = 0" } else { " = {0}" };
+                    self.write(if self.has_flags { zero } else { "" });
                 }
             }
             Form::Assign(assignment) => self.assignment(assignment),

@@ -1,7 +1,7 @@
 //! Globals, tables and local arrays, with their initial values.
 
 use super::names::{Names, link};
-use super::strings::{as_text, quoted};
+use super::strings::{as_text, quoted, string_literal};
 use super::types::Declarer;
 use crate::emit::c::lower::{Style, Typed};
 use crate::emit::c::memory::{Catalog, Typing};
@@ -104,17 +104,27 @@ pub struct Data<'d, 'a> {
     pub typing: &'d Typing<'d>,
     pub names: &'d Names<'d>,
     pub declarer: &'d mut Declarer<'a>,
+    /// The strings that are written inside an initializer.
+    pub literals: BTreeSet<usize>,
 }
 
 impl Data<'_, '_> {
-    /// These objects, and those that their initial values point to.
-    pub fn reached_from(&self, used: BTreeSet<usize>) -> BTreeSet<usize> {
-        let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(used));
+    /// These objects, and those that their initial values point to, but for strings that only one pointer needs.
+    pub fn reached_from(&mut self, used: BTreeSet<usize>) -> BTreeSet<usize> {
+        let mut mentions = vec![0; self.declared.objects.len()];
+        let (mut reached, mut pending) = (BTreeSet::new(), Vec::from_iter(used.iter().copied()));
         while let Some(index) = pending.pop() {
+            mentions[index] += 1;
             if reached.insert(index) {
                 pending.extend(self.declared.objects[index].pointers.iter().map(|&(_, target, _)| target.0));
             }
         }
+        let is_literal = |index: &usize| {
+            mentions[*index] == 1
+                && !used.contains(index)
+                && string_literal(&self.declared.objects[*index], 0).is_some()
+        };
+        (self.literals, reached) = reached.into_iter().partition(is_literal);
         reached
     }
 
@@ -124,7 +134,12 @@ impl Data<'_, '_> {
             declared.objects[index].pointers.iter().map(|entry| entry.1.0).filter(move |&target| target > index)
         });
         let is_external = |index: &usize| matches!(declared.objects[*index].storage, Storage::External { .. });
-        let early: BTreeSet<usize> = objects.iter().copied().filter(is_external).chain(pointed_ahead).collect();
+        let early: BTreeSet<usize> = objects
+            .iter()
+            .copied()
+            .filter(is_external)
+            .chain(pointed_ahead.filter(|target| !self.literals.contains(target)))
+            .collect();
         let mut text: String = early.into_iter().map(|index| self.head(index) + ";\n").collect();
         for index in objects.iter().copied().filter(|index| !is_external(index)) {
             let (object, head) = (&declared.objects[index], self.head(index));
@@ -199,6 +214,10 @@ impl Data<'_, '_> {
 
     fn pointer(&self, object: &Object, position: u64, bits: u64) -> String {
         match object.pointers.iter().find(|entry| entry.0 == position) {
+            Some(&(_, target, offset)) if self.literals.contains(&target.0) => {
+                let text = string_literal(&self.declared.objects[target.0], 0).unwrap_or_default();
+                if offset == 0 { text } else { format!("{text} + {}", offset as i64) }
+            }
             Some(&(_, target, 0)) => format!("(void *)&{}", self.names.objects[target.0]),
             Some(&(_, target, offset)) => {
                 format!("(void *)((char *)&{} + {})", self.names.objects[target.0], offset as i64)

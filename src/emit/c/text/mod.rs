@@ -39,7 +39,7 @@ pub fn file(
     bases.dedup();
     bases.iter().for_each(|of| declarer.complete(of));
 
-    let mut data = data::Data { declared, typing, names: &names, declarer: &mut declarer };
+    let mut data = data::Data { declared, typing, names: &names, declarer: &mut declarer, literals: BTreeSet::new() };
     let (locals, globals): (Vec<usize>, Vec<usize>) = data
         .reached_from(uses.objects)
         .into_iter()

@@ -9,6 +9,9 @@ use crate::ir::{Scalar, signed};
 use crate::types::{Alias, Enumeration, Prototype, Record, Type};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// How far back a typedef looks for a definition to join.
+const MAX_LOOK_BACK: usize = 16;
+
 pub struct Declarer<'a> {
     catalog: &'a Catalog<'a>,
     declarations: Vec<String>,
@@ -115,8 +118,19 @@ impl<'a> Declarer<'a> {
             // A header may declare a typedef again, in terms of itself.
             if !self.aliases.contains_key(&alias.name) {
                 self.aliases.insert(alias.name.clone(), alias.target.clone());
-                self.declarations.pop_if(|last| declaration == format!("{last} {}", alias.name));
-                self.declarations.push(format!("typedef {declaration}"));
+                let head = declaration.strip_suffix(&alias.name).unwrap_or_default();
+                let opening = format!("{head}{{");
+                self.declarations.pop_if(|last| last == head.trim_end());
+                match self
+                    .declarations
+                    .iter_mut()
+                    .rev()
+                    .take(MAX_LOOK_BACK)
+                    .find(|earlier| earlier.starts_with(&opening))
+                {
+                    Some(definition) => *definition = format!("typedef {definition} {}", alias.name),
+                    None => self.declarations.push(format!("typedef {declaration}")),
+                }
             }
         }
         let is_same = |own: &Type| own.is_compatible(&alias.target) && own.is_const() == alias.target.is_const();
@@ -243,10 +257,15 @@ impl<'a> Declarer<'a> {
         self.declarations.pop_if(|last| *last == head);
         let position = self.declarations.len();
         let (body, alignment) = self.body(record, self.catalog.is_made(tag), 1);
-        // What its fields brought along may mention it.
-        if self.declarations[position..].iter().any(|declaration| declaration.contains(&head)) {
-            self.declarations.insert(position, head.clone());
+        // Mentioning a tag declares it, except in a list of parameters.
+        let mut brought = self.declarations.split_off(position);
+        let has_parameters = |text: &String| text.replace("__((", "").contains('(');
+        if !brought.iter().chain([&body]).any(has_parameters) {
+            brought.retain(|declaration| !body.contains(&format!("{declaration} ")));
+        } else if brought.iter().any(|declaration| declaration.contains(&head)) {
+            brought.insert(0, head.clone());
         }
+        self.declarations.extend(brought);
         self.declarations.push(format!("{head} {body}"));
         self.alignments.insert(tag.to_owned(), alignment);
     }

@@ -1,0 +1,112 @@
+//! Respells values as a programmer would have, where a compiler or the simplifier chose otherwise.
+
+use super::code::{Code, Definition, Id};
+use crate::ir::{Exit, Op, mask, signed};
+
+pub fn respell(code: &mut Code) {
+    let live = code.live();
+    for &id in &live {
+        if let Some(better) = bit_test(code, id).or_else(|| round_limit(code, id)) {
+            code.values[id].definition = better;
+        }
+    }
+    step_before_test(code, &live);
+}
+
+/// A test of one bit is against zero, and of the sign bit is `x < 0`.
+fn bit_test(code: &mut Code, id: Id) -> Option<Definition> {
+    let (op @ (Op::Eq | Op::Ne), masked, expected) = code.with_constant(id)? else { return None };
+    let (Op::And, tested, bit) = code.with_constant(masked)? else { return None };
+    let width = code.values[tested].width;
+    if !bit.is_power_of_two() || (expected != 0 && expected != bit) {
+        return None;
+    }
+    let (zero, is_set) = (code.constant(0, width), (op == Op::Eq) == (expected == bit));
+    Some(match (bit == 1 << (width - 1) && width >= 32, is_set) {
+        (true, true) => Definition::Pure(Op::Slt, vec![tested, zero]),
+        (true, false) => Definition::Pure(Op::Sle, vec![zero, tested]),
+        (false, _) => Definition::Pure(if is_set { Op::Ne } else { Op::Eq }, vec![masked, zero]),
+    })
+}
+
+/// `i <= 7` is `i < 8`, and `i > 7` is `i >= 8`.
+fn round_limit(code: &mut Code, id: Id) -> Option<Definition> {
+    let (op, &[a, b]) = code.as_pure(id)? else { return None };
+    let (op, is_upper) = match op {
+        Op::Ule => (Op::Ult, true),
+        Op::Sle => (Op::Slt, true),
+        Op::Ult => (Op::Ule, false),
+        Op::Slt => (Op::Sle, false),
+        _ => return None,
+    };
+    let width = code.values[a].width;
+    let limit = code.as_constant(if is_upper { b } else { a })?.wrapping_add(1) & mask(width);
+    let is_round = signed(limit, width) > 0 && (limit.is_multiple_of(4) || (limit.is_multiple_of(10) && width > 8));
+    let limit = is_round.then(|| code.constant(limit, width))?;
+    Some(Definition::Pure(op, if is_upper { vec![a, limit] } else { vec![limit, b] }))
+}
+
+/// Moves steps that follow a loop's only test to before it, so that the loop is a `do ... while`.
+fn step_before_test(code: &mut Code, live: &[Id]) {
+    let count = code.exits.len();
+    let (mut contents, mut exits) = (vec![Vec::new(); count], vec![0; count]);
+    let mut is_used_after = vec![false; code.values.len()];
+    let outline = &code.outline;
+    let mut note_use =
+        |used: Id, block: usize| is_used_after[used] |= !outline.is_in_loop(block, code.values[used].block);
+    for &id in live {
+        contents[code.values[id].block].push(id);
+        code[id].operands().into_iter().for_each(|used| note_use(used, code.values[id].block));
+    }
+    for block in 0..count {
+        code.exits[block].value().into_iter().for_each(|&used| note_use(used, block));
+        for to in code.successors(block) {
+            outline
+                .loops_around(block)
+                .take_while(|&header| !outline.is_in_loop(to, header))
+                .for_each(|header| exits[header] += 1);
+        }
+    }
+    for latch in 0..count {
+        let (&Exit::Jump(header), &[test]) = (&code.exits[latch], &code.outline.predecessors[latch][..]) else {
+            continue;
+        };
+        let Exit::Branch { condition, .. } = code.exits[test] else { continue };
+        if header > latch
+            || exits[header] != 1
+            || code.outline.innermost[test] != Some(header)
+            || code.successors(test).iter().all(|&to| code.outline.is_in_loop(to, header))
+        {
+            continue;
+        }
+        let phis = || contents[header].iter().copied().filter(|&id| matches!(code[id], Definition::Phi(_)));
+        let is_work = |&id: &Id| {
+            code[id].has_effect()
+                || (!matches!(code[id], Definition::Phi(_)) && phis().any(|phi| code[phi].operands().contains(&id)))
+        };
+        let step = |&id: &Id| {
+            code.as_increment(id)
+                .filter(|&(old, _)| phis().any(|phi| phi == old) && !is_used_after[old])
+                .map(|(old, by)| (id, old, by))
+        };
+        let steps: Option<Vec<_>> = contents[latch].iter().map(step).collect();
+        let Some(steps) = steps.filter(|_| test != header || contents[header].iter().any(is_work)) else { continue };
+        // The test must then be of the new value, or of none that is stepped.
+        let retested = steps.iter().find(|step| code[condition].operands().contains(&step.1));
+        let retest = match (retested, code.with_constant(condition)) {
+            (None, _) => None,
+            (Some(&(new, _, by)), Some((op @ (Op::Eq | Op::Ne), _, end))) => {
+                Some((op, new, end.wrapping_add_signed(by)))
+            }
+            _ => continue,
+        };
+        for &(id, ..) in &steps {
+            (code.values[id].block, code.values[id].position) = (test, usize::MAX);
+        }
+        if let Some((op, new, end)) = retest {
+            let end = code.constant(end, code.values[new].width);
+            let condition = code.insert(new, op, 1, vec![new, end]);
+            code.exits[test].value_mut().into_iter().for_each(|value| *value = condition);
+        }
+    }
+}
