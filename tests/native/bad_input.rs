@@ -1,6 +1,6 @@
 //! Bad files and options end in a message that names the cause, or in a result. Never in a panic.
 
-use crate::support::{PendingC, fixture, fixture_path, saved, unvirt, unvirt_reading, virtualized};
+use crate::support::{fixture, fixture_path, saved, unvirt, unvirt_reading, virtualized};
 use fastrand::Rng;
 use unvirt::{Image, Options};
 

@@ -1,7 +1,7 @@
 //! Past a limit the answer is clear, also with memory capped at 2 GB.
 #![cfg(target_os = "linux")]
 
-use crate::support::{PendingC, Ran, UNVIRT, fixture_path, run, saved, virtualized};
+use crate::support::{Ran, UNVIRT, fixture_path, run, saved, virtualized};
 use crate::virtualizer::executable;
 use std::process::Command;
 

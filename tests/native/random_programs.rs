@@ -2,7 +2,7 @@
 //!
 //! `UNVIRT_SEEDS=100..5000` tries other seeds.
 
-use crate::support::{PendingC, run, saved};
+use crate::support::{run, saved};
 use crate::virtualizer::{BUFFER_SIZE, Dispatch, ENTRY, Program, Protection, protect, random_program, signature};
 use fastrand::Rng;
 use std::process::Command;

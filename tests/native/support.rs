@@ -70,11 +70,3 @@ pub fn virtualized() -> Vec<u8> {
     let random = &mut fastrand::Rng::with_seed(1);
     protect(&random_program(64, 10, random), Protection::plain(Dispatch::Switch), random)
 }
-
-/// Until the C emitter exists.
-pub trait PendingC {
-    fn to_c(&self) -> String {
-        "#error no C emitter\n".into()
-    }
-}
-impl PendingC for unvirt::Lifted {}

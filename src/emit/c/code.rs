@@ -128,8 +128,12 @@ impl<'a> Code<'a> {
             code.exits.push(exit);
         }
         code.return_early();
-        code.outline = Outline::new(&(0..code.exits.len()).map(|block| code.successors(block)).collect::<Vec<_>>());
+        code.find_outline();
         code
+    }
+
+    pub fn find_outline(&mut self) {
+        self.outline = Outline::new(&(0..self.exits.len()).map(|block| self.successors(block)).collect::<Vec<_>>());
     }
 
     fn definition(&mut self, kind: &Kind) -> Definition {

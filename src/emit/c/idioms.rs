@@ -1,9 +1,10 @@
 //! Respells values as a programmer would have, where a compiler or the simplifier chose otherwise.
 
-use super::code::{Code, Definition, Id};
+use super::code::{Code, Definition, Id, Value};
 use crate::ir::{Exit, Op, mask, signed};
 
 pub fn respell(code: &mut Code) {
+    join_latches(code);
     let live = code.live();
     for &id in &live {
         if let Some(better) = bit_test(code, id).or_else(|| round_limit(code, id)) {
@@ -11,6 +12,54 @@ pub fn respell(code: &mut Code) {
         }
     }
     step_before_test(code, &live);
+}
+
+/// Gives a loop one way back if all its ways back make some same update, which is then written once.
+fn join_latches(code: &mut Code) {
+    let mut phis = vec![Vec::new(); code.exits.len()];
+    code.live()
+        .into_iter()
+        .filter(|&id| matches!(code[id], Definition::Phi(_)))
+        .for_each(|id| phis[code.values[id].block].push(id));
+    for (header, phis) in phis.into_iter().enumerate().filter(|_| code.outline.is_reducible).collect::<Vec<_>>() {
+        let latches: Vec<usize> =
+            code.outline.predecessors[header].iter().copied().filter(|&from| from >= header).collect();
+        let split = |code: &Code, phi: Id| -> (Vec<_>, Vec<_>) {
+            let Definition::Phi(inputs) = &code[phi] else { return Default::default() };
+            inputs.iter().partition(|&&(from, _)| from < header)
+        };
+        let shared = |back: &[(usize, Id)]| {
+            back.first().map(|&(_, first)| first).filter(|&first| back.iter().all(|&(_, input)| input == first))
+        };
+        let is_updated = |&phi: &Id| shared(&split(code, phi).1).is_some_and(|input| input != phi);
+        if latches.len() < 2
+            || latches.iter().any(|&latch| code.outline.innermost[latch] != Some(header))
+            || !phis.iter().any(is_updated)
+        {
+            continue;
+        }
+        let joined = code.exits.len();
+        code.exits.push(Exit::Jump(header));
+        code.origins.push(code.origins[latches[latches.len() - 1]]);
+        for latch in latches {
+            code.exits[latch].edges_mut().into_iter().filter(|edge| **edge == header).for_each(|edge| *edge = joined);
+        }
+        for phi in phis {
+            let (mut inputs, back) = split(code, phi);
+            let input = shared(&back).unwrap_or_else(|| {
+                code.values.push(Value {
+                    definition: Definition::Phi(back),
+                    block: joined,
+                    position: 0,
+                    ..code.values[phi]
+                });
+                code.values.len() - 1
+            });
+            inputs.push((joined, input));
+            code.values[phi].definition = Definition::Phi(inputs);
+        }
+    }
+    code.find_outline();
 }
 
 /// A test of one bit is against zero, and of the sign bit is `x < 0`.

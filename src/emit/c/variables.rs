@@ -191,7 +191,11 @@ fn describe(code: &Code, typing: &Typing, votes: &[i32], is_returned: &[bool], v
     let role = match code[first] {
         Definition::Parameter(index) => Role::Parameter(index),
         _ if values.iter().take(64).any(counts) && of.pointee().is_none() => Role::Counter,
-        _ if values.len() > 1 && values.iter().any(|&id| is_returned[id]) => Role::Result,
+        _ if values.iter().any(|&id| is_returned[id])
+            && values.iter().any(|&id| matches!(code[id], Definition::Phi(_))) =>
+        {
+            Role::Result
+        }
         _ => Role::Other,
     };
     Variable { of, role, values }

@@ -1,5 +1,6 @@
 //! From addresses to places: which value is the pointer, what it points to, and which field an access means.
 
+mod halves;
 mod infer;
 mod layout;
 mod path;

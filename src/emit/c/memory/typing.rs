@@ -4,7 +4,7 @@
 //! for the pointers whose targets nobody declared, and those spread in turn.
 
 use super::sum::Splitter;
-use super::{Catalog, Path, Want, common_divisor, infer};
+use super::{Catalog, Path, Want, common_divisor, halves, infer};
 use crate::emit::c::code::{Address, Code, Definition, Id};
 use crate::emit::c::ranges::Ranges;
 use crate::ir::{Exit, Op, Scalar, Storage, Target};
@@ -76,6 +76,7 @@ impl<'a> Typing<'a> {
         typing.spread(code, &ranges, &order);
         infer::layouts(&mut typing, code, &ranges, votes);
         typing.spread(code, &ranges, &order);
+        halves::join(code, &typing, &ranges);
         (typing, ranges)
     }
 

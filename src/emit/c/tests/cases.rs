@@ -49,6 +49,17 @@ fn a_step_after_the_test_still_makes_a_do_while() {
 }
 
 #[test]
+fn an_update_on_every_way_back_is_written_once() {
+    let ir = "function @f(%b: u32, %e: u32) -> u32
+        b0:\n jump b1
+        b1:\n %0: i32 = phi [b0: 1], [b2: %0], [b3: %8]\n %1: i32 = phi [b0: %e], [b2: %5], [b3: %5]\n %3: i1 = ne %1, 0\n branch %3, b2, b4
+        b2:\n %5: i32 = lshr %1, 1\n %6: i32 = and %1, 1\n %7: i1 = eq %6, 1\n branch %7, b3, b1
+        b3:\n %8: i32 = mul %0, %b\n jump b1
+        b4:\n return %0";
+    assert_says(&c(ir), "while (e != 0) { if (e & 1) { result *= b; } e >>= 1; }");
+}
+
+#[test]
 fn tests_join_and_return_early() {
     let ir = "function @f(%a: s32, %b: s32) -> s32
         b0:\n %0: i32 = and %a, 0x80000000\n %1: i1 = eq %0, 0\n branch %1, b1, b3

@@ -60,7 +60,7 @@ fn expected(function: &Function, a: u64, b: u64) -> Option<u64> {
 }
 
 fn check(bits: u8, is_reducible: bool) {
-    let seeds = std::env::var("UNVIRT_SEEDS").unwrap_or("0..60".into());
+    let seeds = std::env::var("UNVIRT_SEEDS").unwrap_or("0..100".into());
     let (first, end) = seeds.split_once("..").expect("UNVIRT_SEEDS is FIRST..END");
     let seeds: Vec<u64> = (first.parse().unwrap()..end.parse().unwrap()).collect();
     for batch in seeds.chunks(100) {
