@@ -173,6 +173,9 @@ impl<'a> Code<'a> {
         self.values.iter().filter(|value| value.definition.is_computed()).for_each(|value| sizes[value.block] += 1);
         for block in (1..self.exits.len()).rev() {
             let Exit::Return(Some(result)) = self.exits[block] else { continue };
+            if sizes[block] == 2 && self.widen_flag(result) {
+                sizes[block] = 1;
+            }
             let Value { definition: Definition::Phi(inputs), block: home, .. } = self.values[result].clone() else {
                 continue;
             };
@@ -195,6 +198,19 @@ impl<'a> Code<'a> {
             self.exits[block] = Exit::Trap;
             self.values[result].definition = Definition::Phi(Vec::new());
         }
+    }
+
+    /// Makes a phi of the extension of a phi of constants in the same block. Gives whether it was one.
+    fn widen_flag(&mut self, id: Id) -> bool {
+        let Some((Op::ZExt, &[flag])) = self.as_pure(id) else { return false };
+        let Definition::Phi(inputs) = &self[flag] else { return false };
+        let constants: Option<Vec<_>> =
+            inputs.iter().map(|&(from, input)| Some((from, self.as_constant(input)?))).collect();
+        let Value { width, block, .. } = self.values[id];
+        let Some(constants) = constants.filter(|_| self.values[flag].block == block) else { return false };
+        self.values[id].definition =
+            Definition::Phi(constants.into_iter().map(|(from, bits)| (from, self.constant(bits, width))).collect());
+        true
     }
 
     pub fn parameter(&self, index: usize) -> Id {

@@ -2,16 +2,18 @@
 
 use super::code::{Code, Definition, Id, Value};
 use crate::ir::{Exit, Op, mask, signed};
+use rustc_hash::FxHashMap;
 
 pub fn respell(code: &mut Code) {
     join_latches(code);
-    let live = code.live();
-    for &id in &live {
+    for id in code.live() {
         if let Some(better) = bit_test(code, id).or_else(|| round_limit(code, id)) {
             code.values[id].definition = better;
         }
     }
-    step_before_test(code, &live);
+    reuse_steps(code);
+    choose_fields(code);
+    step_before_test(code);
 }
 
 /// Gives a loop one way back if all its ways back make some same update, which is then written once.
@@ -90,20 +92,62 @@ fn round_limit(code: &mut Code, id: Id) -> Option<Definition> {
     };
     let width = code.values[a].width;
     let limit = code.as_constant(if is_upper { b } else { a })?.wrapping_add(1) & mask(width);
-    let is_round = signed(limit, width) > 0 && (limit.is_multiple_of(4) || (limit.is_multiple_of(10) && width > 8));
+    let lowest = if matches!(op, Op::Slt | Op::Sle) { 0 } else { 1 };
+    let is_round =
+        signed(limit, width) >= lowest && (limit.is_multiple_of(4) || (limit.is_multiple_of(10) && width > 8));
     let limit = is_round.then(|| code.constant(limit, width))?;
     Some(Definition::Pure(op, if is_upper { vec![a, limit] } else { vec![limit, b] }))
 }
 
+/// `sum + x + c` is `next + x` once `next = sum + c` is at hand. The old value then dies, and both share a variable.
+fn reuse_steps(code: &mut Code) {
+    let live = code.live();
+    let mut uses = vec![0; code.values.len()];
+    live.iter().flat_map(|&id| code[id].operands()).for_each(|used| uses[used] += 1);
+    let mut steps = FxHashMap::default();
+    for id in live {
+        let Some((inner, by)) = code.as_increment(id) else { continue };
+        let block = code.values[id].block;
+        match code.as_pure(inner) {
+            Some((Op::Add, &[a, b])) if uses[inner] == 1 => {
+                let reuse = |old: Id, other: Id| Some(vec![*steps.get(&(old, by, block))?, other]);
+                if let Some(operands) = reuse(a, b).or_else(|| reuse(b, a)) {
+                    code.values[id].definition = Definition::Pure(Op::Add, operands);
+                }
+            }
+            _ if matches!(code[inner], Definition::Phi(_)) => _ = steps.insert((inner, by, block), id),
+            _ => {}
+        }
+    }
+}
+
+/// An address `p + (c ? 8 : 16)` is a choice between two fields.
+fn choose_fields(code: &mut Code) {
+    for id in code.live() {
+        let Some(address) = code[id].address().map(|address| address.terms[0].0) else { continue };
+        let Some((Op::Add, &[a, b])) = code.as_pure(address) else { continue };
+        let offsets = |base: Id, offset: Id| {
+            let (Op::Select, &[condition, x, y]) = code.as_pure(offset)? else { return None };
+            let is_aligned = |arm: Id| code.as_constant(arm).is_some_and(|bits| bits.is_multiple_of(4));
+            (is_aligned(x) && is_aligned(y)).then_some((base, condition, [x, y]))
+        };
+        let Some((base, condition, arms)) = offsets(a, b).or_else(|| offsets(b, a)) else { continue };
+        let width = code.pointer_width();
+        let [x, y] = arms.map(|offset| code.insert(address, Op::Add, width, vec![base, offset]));
+        code.values[address].definition = Definition::Pure(Op::Select, vec![condition, x, y]);
+        [x, y].into_iter().for_each(|arm| code.values[arm].position -= 1);
+    }
+}
+
 /// Moves steps that follow a loop's only test to before it, so that the loop is a `do ... while`.
-fn step_before_test(code: &mut Code, live: &[Id]) {
-    let count = code.exits.len();
+fn step_before_test(code: &mut Code) {
+    let (live, count) = (code.live(), code.exits.len());
     let (mut contents, mut exits) = (vec![Vec::new(); count], vec![0; count]);
     let mut is_used_after = vec![false; code.values.len()];
     let outline = &code.outline;
     let mut note_use =
         |used: Id, block: usize| is_used_after[used] |= !outline.is_in_loop(block, code.values[used].block);
-    for &id in live {
+    for id in live {
         contents[code.values[id].block].push(id);
         code[id].operands().into_iter().for_each(|used| note_use(used, code.values[id].block));
     }

@@ -144,6 +144,11 @@ impl Expression {
         test(self) || self.operands.iter().any(|operand| operand.any(test))
     }
 
+    pub fn for_each_variable(&self, visit: &mut impl FnMut(usize)) {
+        self.as_variable().into_iter().for_each(&mut *visit);
+        self.operands.iter().for_each(|operand| operand.for_each_variable(visit));
+    }
+
     pub fn reads(&self, variable: usize) -> bool {
         self.any(&mut |part| part.head == Head::Variable(variable))
     }

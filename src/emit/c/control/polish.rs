@@ -3,6 +3,8 @@
 use crate::emit::c::syntax::{
     Assignment, Expression, Form, Head, Loop, Role, Statement, Variable, count, falls_through, has_jump,
 };
+use crate::ir::Scalar;
+use crate::types::Type;
 use std::collections::BTreeSet;
 
 /// Nodes in both arms of a `?:` that replaces an `if`.
@@ -16,6 +18,41 @@ pub fn function(body: &mut Vec<Statement>, variables: &[Variable]) {
     drop_labels(body, &labels);
     Polisher { variables, has_gotos: !labels.is_empty() }.list(body);
     drop_last(body, &Form::Return(None));
+    let mut mentions = vec![0; variables.len()];
+    count_mentions(body, &mut mentions);
+    inline_conditions(body, variables, &mentions);
+}
+
+fn count_mentions(body: &[Statement], mentions: &mut [usize]) {
+    for statement in body {
+        for expression in statement.expressions() {
+            expression.for_each_variable(&mut |variable| mentions[variable] += 1);
+        }
+        statement.bodies().into_iter().for_each(|inner| count_mentions(inner, mentions));
+    }
+}
+
+/// A condition that had several uses may have only one left, in the `if` right after it.
+fn inline_conditions(body: &mut Vec<Statement>, variables: &[Variable], mentions: &[usize]) {
+    for mut statement in std::mem::take(body) {
+        statement.bodies_mut().into_iter().for_each(|inner| inline_conditions(inner, variables, mentions));
+        if let Form::If(condition, ..) = &mut statement.form
+            && let Some((variable, value)) = body.last().and_then(Statement::as_update)
+            && mentions[variable] == 2
+            && variables[variable].of == Type::BOOL
+            && matches!(value.head, Head::Infix("==" | "!=" | "<" | "<=" | ">" | ">=" | "&&" | "||"))
+        {
+            let spellings = [
+                (Expression::variable(variable), value.clone()),
+                (Expression::variable(variable).negated(), value.clone().negated()),
+            ];
+            if let Some((_, inlined)) = spellings.into_iter().find(|(own, _)| own == condition) {
+                *condition = inlined;
+                body.pop();
+            }
+        }
+        body.push(statement);
+    }
 }
 
 fn find_gotos(body: &[Statement], labels: &mut BTreeSet<usize>) {
@@ -99,7 +136,7 @@ impl Polisher<'_> {
         }
         let form = match (&mut then[..], &mut otherwise[..]) {
             ([], []) if condition.any(&mut |part| part.head == Head::Call) => {
-                Form::Evaluate(condition.cast(crate::types::Type::Void))
+                Form::Evaluate(condition.cast(Type::Void))
             }
             ([], []) => return body.extend(common_end),
             ([Statement { form: Form::If(inner, deeper, none), .. }], [])
@@ -125,9 +162,9 @@ impl Polisher<'_> {
         };
         let is_small = |value: &Expression| matches!(&value.head, Head::Atom(text) if text.parse::<i32>().is_ok());
         let is_safe = match of.scalar()? {
-            crate::ir::Scalar::Integer { width: ..=32, .. } => true,
-            crate::ir::Scalar::Integer { .. } => [x, y].iter().any(|value| is_wide(value) || is_small(value)),
-            crate::ir::Scalar::Pointer => is_wide(x) && is_wide(y),
+            Scalar::Integer { width: ..=32, .. } => true,
+            Scalar::Integer { .. } => [x, y].iter().any(|value| is_wide(value) || is_small(value)),
+            Scalar::Pointer => is_wide(x) && is_wide(y),
         };
         let is_plain = |value: &Expression| !value.any(&mut |part| matches!(part.head, Head::Choice | Head::Call));
         if variable != other || !is_safe || x.size() + y.size() > MAX_CHOICE || !is_plain(x) || !is_plain(y) {
@@ -147,6 +184,10 @@ impl Polisher<'_> {
 
     fn repetition(&self, mut repeated: Loop, block: usize, body: &mut Vec<Statement>) {
         drop_last(&mut repeated.body, &Form::Continue);
+        if let Some(condition) = reading_condition(&repeated.body) {
+            repeated.body.drain(..2);
+            repeated.condition = Some(condition);
+        }
         while let Some(stay) = repeated
             .body
             .first()
@@ -310,6 +351,24 @@ fn stay_condition(statement: &Statement) -> Option<Expression> {
         }
         _ => None,
     }
+}
+
+/// For `c = *p; if (c == 0) break;`, the condition `(c = *p) != 0`.
+fn reading_condition(body: &[Statement]) -> Option<Expression> {
+    let [Statement { form: Form::Assign(Assignment { target, value, .. }), .. }, test, _, ..] = body else {
+        return None;
+    };
+    let (variable, mut stay) = (target.as_variable()?, stay_condition(test)?);
+    let is_read = matches!(value.head, Head::Prefix("*") | Head::Index | Head::Member(_) | Head::Call)
+        && value.size() <= MAX_CHOICE;
+    let is_tested = matches!(stay.head, Head::Infix("==" | "!=" | "<" | "<=" | ">" | ">="))
+        && stay.operands[0] == *target
+        && stay.operands[1].size() == 1;
+    if !is_read || !is_tested || value.reads(variable) || stay.operands[1].reads(variable) {
+        return None;
+    }
+    stay.operands[0] = target.clone().infix("=", value.clone());
+    Some(stay)
 }
 
 /// Whether a test of a variable against a number is sure to pass after `before`.

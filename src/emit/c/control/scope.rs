@@ -41,12 +41,8 @@ impl Scopes<'_> {
             self.ends.push(0);
             self.has_labels |= matches!(statement.form, Form::Label(_));
             for expression in statement.expressions() {
-                expression.any(&mut |part| {
-                    if let Some(variable) = part.as_variable() {
-                        self.spans[variable].get_or_insert(number..0).end = number + 1;
-                    }
-                    false
-                });
+                expression
+                    .for_each_variable(&mut |variable| self.spans[variable].get_or_insert(number..0).end = number + 1);
             }
             statement.bodies().into_iter().for_each(|inner| self.measure(inner));
             self.ends[number] = self.ends.len();

@@ -207,10 +207,7 @@ impl<'a> Lowering<'a> {
         });
         let others_read = |variable: usize, value: &Expression| {
             let mut read = Vec::new();
-            value.any(&mut |part| {
-                read.extend(part.as_variable().filter(|&other| other != variable));
-                false
-            });
+            value.for_each_variable(&mut |other| read.extend((other != variable).then_some(other)));
             read
         };
         let mut readers: FxHashMap<usize, usize> = FxHashMap::default();

@@ -72,7 +72,7 @@ impl<'a> Typing<'a> {
         typing.spread(code, &ranges, &order);
         typing.guess_bases(code, &order);
         typing.spread(code, &ranges, &order);
-        typing.learn_from_uses(code, &ranges, &order, &signature.result_type);
+        typing.learn_from_uses(code, &ranges, &order, signature);
         typing.spread(code, &ranges, &order);
         infer::layouts(&mut typing, code, &ranges, votes);
         typing.spread(code, &ranges, &order);
@@ -261,7 +261,7 @@ impl<'a> Typing<'a> {
     }
 
     /// Memory of no known type takes the type that it is stored, passed or returned as.
-    fn learn_from_uses(&mut self, code: &Code, ranges: &Ranges, order: &[Id], result: &Type) {
+    fn learn_from_uses(&mut self, code: &Code, ranges: &Ranges, order: &[Id], signature: &Signature) {
         let mut uses: Vec<(Id, Type)> = Vec::new();
         for &id in order {
             match &code[id] {
@@ -288,7 +288,7 @@ impl<'a> Typing<'a> {
             }
         }
         let returned = code.exits.iter().filter_map(|exit| if let Exit::Return(value) = exit { *value } else { None });
-        uses.extend(returned.map(|id| (id, result.clone())));
+        uses.extend(returned.map(|id| (id, signature.result_type.clone())));
         let mut is_accessed = vec![false; code.values.len()];
         order.iter().filter_map(|&id| code[id].address()?.base).for_each(|base| is_accessed[base] = true);
         for (id, of) in uses {
@@ -306,6 +306,11 @@ impl<'a> Typing<'a> {
                     {
                         self.objects[index] = Some(if length == 1 { target } else { target.array(length) });
                     }
+                }
+                (Definition::Parameter(_), Some(_))
+                    if !signature.is_declared && self.is_pointer(code, id) && (is_record || !is_accessed[id]) =>
+                {
+                    self.types[id] = Some(of.unqualified())
                 }
                 (Definition::Call(..), Some(_)) if is_record && self.is_pointer(code, id) => {
                     self.types[id] = Some(target.pointer())

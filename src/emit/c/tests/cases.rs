@@ -60,6 +60,35 @@ fn an_update_on_every_way_back_is_written_once() {
 }
 
 #[test]
+fn a_loop_reads_in_its_condition() {
+    let ir = "function @f(%s: ptr) -> u8
+        b0:\n jump b1
+        b1:\n %0: i64 = phi [b0: %s], [b2: %5]\n %1: i8 = phi [b0: 0], [b2: %4]\n %2: i8 = load %0\n %3: i1 = ne %2, 0\n branch %3, b2, b3
+        b2:\n %4: i8 = xor %1, %2\n %5: i64 = add %0, 1\n jump b1
+        b3:\n return %1";
+    assert_says(&c(ir), "while ((v1 = *s) != 0) { result ^= v1; s++; }");
+}
+
+#[test]
+fn a_stepped_value_is_reused() {
+    let ir = "function @f(%x: u32, %end: u32) -> u32
+        b0:\n jump b1
+        b1:\n %0: i32 = phi [b0: 0], [b2: %3]\n %1: i32 = phi [b0: %x], [b2: %7]\n %2: i1 = ne %0, %end\n branch %2, b2, b3
+        b2:\n %3: i32 = add %0, 1000\n %4: i32 = mul %1, %3\n %5: i32 = add %0, %4\n %7: i32 = add %5, 1000\n jump b1
+        b3:\n return %1";
+    assert_says(&c(ir), "{ v1 += 1000; x = v1 + x * v1; }");
+}
+
+#[test]
+fn a_chosen_offset_is_a_chosen_field() {
+    let ir = "function @f(%t: ptr, %k: s32) -> ptr
+        b0:\n %0: i32 = load %t\n %1: i1 = slt %0, %k\n %2: i64 = select %1, 16, 8\n %3: i64 = add %t, %2\n %4: i64 = load %3\n return %4";
+    let header = "struct tree { int key; struct tree *left, *right; };";
+    let text = emit(&parse(ir).unwrap(), System::Linux, header, Some("struct tree *f(struct tree *t, int k)"));
+    assert_says(&text, "return *(t->key < k ? &t->right : &t->left);");
+}
+
+#[test]
 fn tests_join_and_return_early() {
     let ir = "function @f(%a: s32, %b: s32) -> s32
         b0:\n %0: i32 = and %a, 0x80000000\n %1: i1 = eq %0, 0\n branch %1, b1, b3

@@ -28,6 +28,7 @@ pub struct Printer<'p, 'a> {
 
 fn precedence(head: &Head) -> u8 {
     match head {
+        Head::Infix("=") => 1,
         Head::Choice => CHOICE,
         Head::Infix("||") => 3,
         Head::Infix("&&") => 4,
@@ -306,7 +307,8 @@ impl<'p, 'a> Printer<'p, 'a> {
             {
                 let start = self.out.text.len();
                 self.write(if *operator == "==" { "!" } else { "" });
-                self.expression(tested, if *operator == "==" || tightest > 0 { PREFIX } else { 0 });
+                let is_enclosed = *operator == "==" || tightest > 0 || tested.head == Head::Infix("=");
+                self.expression(tested, if is_enclosed { PREFIX } else { 0 });
                 self.mark(start, &condition.values);
             }
             _ => self.expression(condition, tightest),
