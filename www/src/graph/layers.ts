@@ -111,7 +111,8 @@ export function arrange(request: LayoutRequest): Layers {
   graph.setGraph({ nodesep: 0, edgesep: 0, ranker });
   layout(graph, { disableOptimalOrderHeuristic: rowOf.size > MOST_UNTANGLED });
 
-  const centreOf = (name: string) => Math.round(graph.node(name).x);
+  // Dagre puts a block's first edge on the right. Mirrored, cases read from the left.
+  const centreOf = (name: string) => Math.round((graph.graph().width ?? 0) - graph.node(name).x);
   for (const { id, crossings } of byId.values()) {
     for (const row of crossings.keys()) crossings.set(row, centreOf(`${id} ${row}`));
   }

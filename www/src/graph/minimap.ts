@@ -1,6 +1,8 @@
 import { svg } from "./draw";
 import type { Box, Layout, Point } from "./geometry";
 
+const THINNEST = 5;
+
 /** The whole graph in miniature, with the part in view. Pressing or dragging on it moves the view. */
 export class Minimap {
   #edges = svg("path", { class: "edges" });
@@ -21,6 +23,9 @@ export class Minimap {
 
   show({ width, height, boxes, routes }: Layout) {
     this.element.setAttribute("viewBox", `0 0 ${width} ${height}`);
+    // A long, thin graph is stretched, since it would otherwise be a line.
+    const isThin = Math.max(width / height, height / width) > THINNEST;
+    this.element.setAttribute("preserveAspectRatio", isThin ? "none" : "xMidYMid");
     this.#edges.setAttribute("d", routes.map(({ points }) => `M${points.join(" ")}`).join(""));
     this.#blocks.setAttribute("d", boxes.map((b) => `M${b.x} ${b.y}h${b.width}v${b.height}h${-b.width}z`).join(""));
   }

@@ -78,10 +78,9 @@ function verticals(request: LayoutRequest, layers: Layers) {
   const entries = arriving.map((headings, block) => {
     const [centre, { width }] = [item(centres, block), item(sizes, block)];
     // An edge that points at the block goes straight in, and any other at the nearest corner.
-    const reach = Math.floor(width / 2 - 2 * LANE);
-    const nearest = new Map(
-      Array.from(headings, ([trunk, x]) => [trunk, Math.min(Math.max(x, centre - reach), centre + reach)]),
-    );
+    const corner = (x: number) => centre + Math.sign(x - centre) * (width / 2 - 3 * LANE);
+    const port = (x: number) => (Math.abs(x - centre) <= width / 2 - LANE ? x : corner(x));
+    const nearest = new Map(Array.from(headings, ([trunk, x]) => [trunk, port(x)]));
     const xs = [...nearest.values()].sort((a, b) => a - b);
     const apart = xs.every((x, index) => x - (xs[index - 1] ?? -Infinity) >= item(spacings, block));
     return apart ? nearest : spread(headings, centre, width, item(spacings, block));

@@ -8,8 +8,10 @@ import { type Box, item, type Layout, LINE, overlap, type Point } from "./geomet
 import { Minimap } from "./minimap";
 import type { Graph } from "./model";
 
-/** Text is drawn from this scale up, and a new graph opens no smaller than `READABLE_SCALE` unless it is an overview. */
-const [TEXT_SCALE, READABLE_SCALE] = [0.3, 0.6];
+/** Text is drawn from this scale up. */
+const TEXT_SCALE = 0.3;
+/** A new graph opens no smaller than one of these. */
+const [READABLE_SCALE, OVERVIEW_SCALE] = [0.6, 0.04];
 /** Pixels left free around a fitted graph. */
 const INSET = 8;
 /** A graph with no more lines than this always has all its text. */
@@ -141,7 +143,7 @@ export class GraphView {
     if (this.host.clientWidth === 0 || this.host.clientHeight === 0) return;
     this.#size = { width: this.host.clientWidth, height: this.host.clientHeight };
     if (this.#untouched) {
-      this.fit(this.isOverview ? 0 : READABLE_SCALE);
+      this.fit(this.isOverview ? OVERVIEW_SCALE : READABLE_SCALE);
       this.#untouched = true;
     }
     this.#requestFrame();

@@ -5,7 +5,6 @@ import { plural } from "../format";
 export function Machine({ vm: { programCounters, bytecode } }: { vm: Report["vm"] }) {
   if (programCounters.length + bytecode.length === 0) return <p class="machine muted">No VM was identified.</p>;
   return (
-    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
     <dl class="machine" tabIndex={0}>
       <div class="fact">
         <dt>{bytecode.length > 0 ? "VM counter" : "Dispatch state"}</dt>
