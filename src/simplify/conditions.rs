@@ -72,6 +72,9 @@ fn pairs(graph: &mut Graph, condition: Id) -> Vec<[Id; 2]> {
                 near.push(operand);
             }
         }
+        if node.width > 1 && graph.as_constant(id).is_none() {
+            pairs.push([id, graph.constant(0, node.width)]);
+        }
         if !matches!(node.op(), Some(Op::Add | Op::Sub | Op::Xor | Op::Eq | Op::Ult | Op::Slt))
             || graph.width(node[0]) == 1
         {

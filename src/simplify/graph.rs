@@ -7,6 +7,7 @@ use super::cost::Goal;
 use crate::ir::{Facts, Op, mask};
 pub use egg::Id;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 pub const TRUNC: Op = Op::Extract(0);
@@ -19,11 +20,21 @@ pub enum Kind {
     Op(Op),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Node {
     pub kind: Kind,
     pub width: u8,
     operands: [Id; 3],
+}
+
+/// Nodes are hashed all the time, and two words are quicker than a slice.
+impl Hash for Node {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let [a, b, c] = self.operands.map(|id| usize::from(id) as u64);
+        self.kind.hash(state);
+        state.write_u64(a ^ b << 20 ^ c << 40 ^ u64::from(self.width) << 57);
+    }
 }
 
 impl Node {

@@ -61,6 +61,11 @@ pub fn terms(terms: &mut Terms, roots: &[Value], effort: Effort) -> Vec<Value> {
 fn improve(graph: Graph, effort: Effort) -> Graph {
     let (rounds, iterations) = if effort == Effort::Quick { (2, 2) } else { (8, 4) };
     let mut best = graph.compacted();
+    if best.goal == cost::Goal::Text
+        && let Some(collapsed) = mba::collapsed(&best)
+    {
+        best = cheaper(collapsed, best);
+    }
     for round in 0..rounds {
         let before = best.cost();
         best = cheaper(demand::narrowed(&best), best);

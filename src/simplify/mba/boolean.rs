@@ -79,6 +79,11 @@ fn support(truth: Truth) -> u64 {
 pub struct Formulas(FxHashMap<Truth, Formula>);
 
 impl Formulas {
+    /// Roughly the work done so far, in the units of a ring's.
+    pub fn work(&self) -> usize {
+        16 * self.0.len()
+    }
+
     /// The cost of `truth` or of its complement, since a sum can use either.
     pub fn cost(&mut self, truth: Truth) -> u32 {
         self.formula(truth).cost.min(self.formula(!truth).cost)
@@ -133,13 +138,16 @@ impl Formulas {
             let ([a, b], [c, d], [e, f]) = (halves(|[x, y]| x | y), halves(|[x, y]| x & y), halves(|[x, _]| x));
             let splits = [(Op::And, a, b), (Op::Or, c, d), (Op::Xor, e, f), (Op::Xor, !e, f), (Op::Xor, e, !f)];
             steps.extend(splits.into_iter().filter(|&(op, a, b)| op.fold(64, 64, [a, b, 0]) == truth));
+            if !steps.is_empty() {
+                break;
+            }
         }
         let tried = if !steps.is_empty() {
             0
         } else if support.count_ones() == 4 {
             4
         } else {
-            2
+            1
         };
         for at in positions(support).take(tried) {
             let ([clear, set], x) = (cofactors(truth, at), VARIABLES[at]);

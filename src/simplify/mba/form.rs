@@ -39,7 +39,11 @@ impl Atoms {
     }
 
     pub fn union(self, other: &[Id]) -> Option<Atoms> {
-        other.iter().try_fold(self, |all, &atom| Some(all.with(atom)).filter(|all| all.len() <= MOST_ATOMS))
+        let mut all = self;
+        for &atom in other.iter().filter(|atom| !self.contains(atom)) {
+            all = (all.len() < MOST_ATOMS).then(|| all.with(atom))?;
+        }
+        Some(all)
     }
 
     /// The atoms whose positions are the bits of `corner`.
@@ -86,6 +90,8 @@ pub struct Ring {
     factors: Vec<Option<Factor>>,
     linear: FxHashMap<Factor, Monomial>,
     products: FxHashMap<Vec<Monomial>, Monomial>,
+    /// Roughly how many terms have been handled.
+    pub work: usize,
 }
 
 impl Default for Ring {
@@ -94,6 +100,7 @@ impl Default for Ring {
             parts: vec![Vec::new()],
             factors: vec![None],
             linear: FxHashMap::default(),
+            work: 0,
             products: FxHashMap::default(),
         }
     }
@@ -171,6 +178,7 @@ impl Ring {
 
     /// The form of a sum of `terms` in any order.
     pub fn normal(&mut self, mut terms: Form, width: u8) -> Form {
+        self.work += terms.len();
         let mut masked: Vec<(Factor, u64)> = Vec::new();
         terms.retain(|&(monomial, coefficient)| {
             let factor = self.factor(monomial).filter(|factor| factor.mask != WHOLE);

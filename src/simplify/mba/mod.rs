@@ -16,12 +16,29 @@ use crate::ir::Op;
 use algebra::Algebra;
 use rustc_hash::FxHashMap;
 
+/// The work that spelling may take: a fixed amount, and more for each node passed.
+const FIRST_WORK: usize = 20_000;
+const WORK_A_NODE: usize = 100;
+/// A spelling this many times smaller than the input owes nothing to the input's structure.
+const COLLAPSE: f64 = 3.0;
+
+/// The spelling of a lone root, if that is linear and far smaller. It spares such inputs the work on each node.
+pub fn collapsed(graph: &Graph) -> Option<Graph> {
+    let &[root] = &graph.roots[..] else { return None };
+    let mut algebra = Algebra::default();
+    let form = Some(algebra.analyse(graph, root)).filter(|&form| algebra.is_plain(form))?;
+    let (mut graph, size) = (graph.clone(), graph.sizes[root] / COLLAPSE);
+    graph.roots[0] = spell::shortest(&mut graph, &mut algebra, &mut boolean::Formulas::default(), form, size)?;
+    Some(graph)
+}
+
 /// Adds equalities for the nodes of `graph`, and lowers their sizes to match.
 pub fn solve(graph: &mut Graph, effort: Effort, equalities: &mut Equalities) {
     let (count, is_inner) = (graph.len(), inner_summands(graph));
     let (mut algebra, mut formulas) = (Algebra::default(), boolean::Formulas::default());
     let mut search = (effort == Effort::Full).then(|| nearby::Search::new(graph));
     let (mut firsts, mut same) = (FxHashMap::default(), Table(Vec::with_capacity(count)));
+    let last_root = graph.roots.iter().copied().max().unwrap_or_default();
     for id in ids(count) {
         let form = algebra.analyse(graph, id);
         let first = *firsts.entry(form).or_insert(id);
@@ -37,7 +54,10 @@ pub fn solve(graph: &mut Graph, effort: Effort, equalities: &mut Equalities) {
         if graph[id].iter().all(|&operand| graph[operand].is_empty()) {
             continue;
         }
+        let can_afford =
+            id == last_root || algebra.ring.work + formulas.work() < FIRST_WORK + WORK_A_NODE * usize::from(id);
         if !is_inner[id]
+            && can_afford
             && let Some(spelled) = spell::shortest(graph, &mut algebra, &mut formulas, form, graph.sizes[id])
         {
             propose(graph, spelled);

@@ -5,7 +5,7 @@ use crate::ir::{mask, signed};
 use std::collections::BTreeMap;
 
 /// The most terms that dropping null polynomials may make.
-const NULL_TERMS: usize = 1 << 20;
+const NULL_TERMS: usize = 1 << 18;
 
 /// `form == scale * factors[0] * factors[1] + rest`.
 pub struct Split {
@@ -16,10 +16,11 @@ pub struct Split {
 
 impl Ring {
     /// `x * (x - 1) * ... * (x - k + 1)` is a multiple of `k!`, so a coefficient with enough twos makes it zero.
-    pub fn without_nulls(&mut self, form: &Form, width: u8) -> Form {
+    /// `None` if more than `most` products stay.
+    pub fn without_nulls(&mut self, form: &Form, width: u8, most: usize) -> Option<Form> {
         let mut pending: BTreeMap<_, u64> =
             form.iter().map(|term| ((self.parts(term.0).len(), term.0), term.1)).collect();
-        let (mut kept, mut work) = (Vec::new(), 0);
+        let (mut kept, mut work, mut products) = (Vec::new(), 0, 0);
         while let Some(((_, monomial), coefficient)) = pending.pop_last() {
             let parts = self.parts(monomial).to_vec();
             let powers = || parts.chunk_by(|a, b| a == b);
@@ -27,6 +28,10 @@ impl Ring {
             if coefficient & mask(width) == 0 || coefficient.trailing_zeros() + twos < width.into() || work > NULL_TERMS
             {
                 kept.push((monomial, coefficient));
+                products += usize::from(parts.len() > 1 && coefficient & mask(width) != 0);
+                if products > most {
+                    return None;
+                }
                 continue;
             }
             let mut null = vec![(ONE, coefficient)];
@@ -40,7 +45,7 @@ impl Ring {
                 *entry = entry.wrapping_add(amount);
             }
         }
-        collected(kept, width)
+        Some(collected(kept, width))
     }
 
     /// Takes a product out of `form`, unless it is linear. No factor has a mask.

@@ -2,10 +2,11 @@
 
 use super::algebra::{Algebra, FormId};
 use super::boolean::Formulas;
-use super::form::{Atoms, Form, Monomial, ONE, WHOLE, coefficient, collected, exact_quotient};
+use super::form::{Atoms, Form, MOST_ATOMS, Monomial, ONE, WHOLE, coefficient, collected, exact_quotient};
 use super::linear;
 use super::sum::{Sum, Summand};
 use crate::ir::{Op, mask};
+use crate::simplify::cost::OPERATION;
 use crate::simplify::graph::{Graph, Id};
 use std::rc::Rc;
 
@@ -31,12 +32,21 @@ pub fn shortest(
 ) -> Option<Id> {
     let (mut form, width) = algebra.form(id);
     if algebra.ring.degree(&form) > 1 {
-        form = algebra.ring.without_nulls(&form, width).into();
+        form = algebra.ring.without_nulls(&form, width, MOST_PRODUCTS)?.into();
     }
     let ring = &algebra.ring;
     let atoms = || form.iter().flat_map(|term| ring.factors(term.0)).flat_map(|factor| factor.atoms.iter());
-    let products = form.iter().filter(|term| ring.parts(term.0).len() > 1).count();
-    if products > MOST_PRODUCTS || atoms().any(|&atom| graph.sizes[atom] >= size) {
+    let mut distinct: Vec<Id> = atoms().copied().collect();
+    distinct.sort_unstable();
+    distinct.dedup();
+    // With no definition to fold back, every atom is written, and an operation joins each to the next.
+    let sizes = distinct.iter().map(|&atom| graph.sizes[atom]);
+    let least = if distinct.iter().any(|&atom| algebra.definition(atom).is_some()) {
+        sizes.fold(0.0, f64::max)
+    } else {
+        sizes.reduce(|a, b| a + b + f64::from(OPERATION)).unwrap_or(0.0)
+    };
+    if least >= size {
         return None;
     }
     let mut speller = Speller { graph, algebra, formulas, width };
@@ -126,10 +136,17 @@ impl Speller<'_> {
                 form = traded;
             }
         }
-        let mut best = self.polynomial(&form);
+        let mut best = self.polynomial(&form, true);
+        let mut factors_linear = true;
+        if retried > 0 && self.algebra.ring.degree(&form) > 1 {
+            let apart = self.polynomial(&form, false);
+            if self.graph.sizes[apart] < self.graph.sizes[best] {
+                (best, factors_linear) = (apart, false);
+            }
+        }
         for atom in self.tradable(&form).into_iter().take(retried) {
             for traded in self.trades(&form, atom) {
-                let spelled = self.polynomial(&traded);
+                let spelled = self.polynomial(&traded, factors_linear);
                 if self.graph.sizes[spelled] < self.graph.sizes[best] {
                     (best, form) = (spelled, traded);
                 }
@@ -138,17 +155,21 @@ impl Speller<'_> {
         best
     }
 
-    /// Recurses only on factors, which have a lower degree.
-    fn polynomial(&mut self, form: &Form) -> Id {
-        let (mut rest, mut summands) = (form.clone(), Vec::new());
+    /// With `factors_linear`, linear terms may join a product. Recurses only on factors, which have a lower degree.
+    fn polynomial(&mut self, form: &Form, factors_linear: bool) -> Id {
+        let (mut rest, apart): (Form, Form) =
+            form.iter().partition(|term| factors_linear || self.algebra.ring.parts(term.0).len() > 1);
+        let mut summands = Vec::new();
         while let Some(split) = self.algebra.ring.split(&rest, self.width) {
             let [a, b] = split.factors.map(|factor| self.refolded(&factor, 0));
             let value = self.graph.binary(Op::Mul, a, b);
             summands.push(Summand { coefficient: split.scale, value, complement: self.graph.unary(Op::Not, value) });
             rest = split.rest;
         }
+        let rest = self.algebra.ring.sum(&rest, &apart, 1, self.width);
         for (atoms, terms) in self.components(&rest) {
-            if atoms.len() > super::form::MOST_ATOMS || terms.len() == 1 && atoms.len() == 1 {
+            self.algebra.ring.work += terms.len() << atoms.len();
+            if atoms.len() > MOST_ATOMS || terms.len() == 1 && atoms.len() == 1 {
                 let value = atoms[1..].iter().fold(atoms[0], |all, &atom| self.graph.binary(Op::And, all, atom));
                 summands.push(Summand { coefficient: terms[0].1, value, complement: self.graph.unary(Op::Not, value) });
                 continue;

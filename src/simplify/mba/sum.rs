@@ -1,7 +1,8 @@
 //! Adds up multiples of nodes in few operations.
 
+use super::form::positions;
 use crate::ir::{Op, mask, signed};
-use crate::simplify::cost::OPERATION;
+use crate::simplify::cost::{OPERATION, looks_negative};
 use crate::simplify::graph::{Graph, Id};
 
 /// In a longer sum, no summand is swapped for its complement to cancel the constant.
@@ -56,9 +57,13 @@ impl Sum {
             total = Some(match total {
                 None if lead.coefficient == mask(width) => graph.unary(Op::Neg, inner),
                 None => graph.with_constant(Op::Mul, inner, lead.coefficient),
+                Some(total) if !lead.is_negative(width) => {
+                    let product = graph.with_constant(Op::Mul, inner, lead.coefficient);
+                    graph.binary(Op::Add, total, product)
+                }
                 Some(total) => {
                     let product = graph.with_constant(Op::Mul, inner, lead.size(width));
-                    graph.binary(if lead.is_negative(width) { Op::Sub } else { Op::Add }, total, product)
+                    graph.binary(Op::Sub, total, product)
                 }
             });
         }
@@ -68,7 +73,7 @@ impl Sum {
 
     /// Swaps the summands in the set `which`, counted from `first`, for their complements.
     fn swap(&mut self, which: u32, first: usize) {
-        for at in super::form::positions(which.into()) {
+        for at in positions(which.into()) {
             let Summand { coefficient, value, complement } = self.summands[first + at];
             self.constant = self.constant.wrapping_sub(coefficient) & mask(self.width);
             self.summands[first + at] = Summand {
@@ -99,6 +104,6 @@ impl Summand {
     }
 
     fn is_negative(&self, width: u8) -> bool {
-        signed(self.coefficient, width) < 0
+        looks_negative(self.coefficient, width)
     }
 }

@@ -75,7 +75,7 @@ fn check(rule: &Rule, choices: &[u8]) -> Result<usize, String> {
         let Some(typed) = typed.filter(|typed| !seen.contains(&typed.shape())) else { continue };
         seen.push(typed.shape());
         let total: u32 = widths.iter().map(|&width| u32::from(width)).sum();
-        let is_exhaustive = total <= 16;
+        let is_exhaustive = total <= 20;
         for mut case in 0..if is_exhaustive { 1u64 << total } else { 3000 } {
             let values = widths.map(|width| match width {
                 0 => 0,

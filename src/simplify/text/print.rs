@@ -1,7 +1,8 @@
 //! Writes a graph as a C-style expression. Operators of different kinds get parentheses, needed or not.
 
 use super::syntax::SPELLINGS;
-use crate::ir::{Op, mask, signed};
+use crate::ir::{Op, mask};
+use crate::simplify::cost::looks_negative;
 use crate::simplify::graph::{Graph, Id, Kind, TRUNC};
 
 /// Numbers from here up are written in hexadecimal.
@@ -61,8 +62,7 @@ pub fn expression(graph: &Graph, names: &[&str]) -> String {
 /// The size of a constant that reads better as a negative number.
 fn negative(graph: &Graph, id: Id) -> Option<u64> {
     let (bits, width) = (graph.as_constant(id)?, graph.width(id));
-    let size = bits.wrapping_neg() & mask(width);
-    (signed(bits, width) < 0 && size < 1 << (width * 3 / 4) && width > 1).then_some(size)
+    looks_negative(bits, width).then_some(bits.wrapping_neg() & mask(width))
 }
 
 fn spell(graph: &Graph, id: Id) -> (Shape, Vec<Part>) {

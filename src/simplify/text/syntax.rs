@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Result<(), Fault> {
         loop {
             let (rest, start) = (self.rest(), self.at);
-            let word = &rest[..rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())];
+            let word = &rest[..rest.find(|character| !is_in_word(character)).unwrap_or(rest.len())];
             self.at += word.len();
             let open = match rest.chars().next() {
                 Some('(') => Open::Parenthesis,
@@ -105,7 +105,9 @@ impl<'a> Parser<'a> {
                 }
                 _ if self.rest().starts_with('(') => Open::Call { name: word, operands: 1 },
                 _ => {
-                    self.items.push((Item::Name(word), start));
+                    // A decompiler's `a[3]` or `s.field` is one variable.
+                    self.at = start + word.len() + selectors(&rest[word.len()..]);
+                    self.items.push((Item::Name(&self.text[start..self.at]), start));
                     return Ok(());
                 }
             };
@@ -161,6 +163,23 @@ impl<'a> Parser<'a> {
             }
         }
     }
+}
+
+/// The length of the subscripts and member names that `text` starts with.
+fn selectors(text: &str) -> usize {
+    let mut rest = text;
+    while let Some(inside) = ["[", ".", "->"].into_iter().find_map(|opening| rest.strip_prefix(opening)) {
+        let after = inside.trim_start_matches(is_in_word);
+        match if rest.starts_with('[') { after.strip_prefix(']') } else { Some(after) } {
+            Some(next) if after.len() < inside.len() => rest = next,
+            _ => break,
+        }
+    }
+    text.len() - rest.len()
+}
+
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
 }
 
 fn number(word: &str, at: usize) -> Result<u64, Fault> {
