@@ -165,7 +165,9 @@ pub fn lift_with_progress(
 
     image.check_omitted()?;
 
-    let (native, pinned, check_steps) = (explored.native, explored.pinned, options.limits.check_steps);
+    // One call of a slow VM takes about as long as lifting it did.
+    let check_steps = options.limits.check_steps.saturating_add(2 * explored.steps);
+    let (native, pinned) = (explored.native, explored.pinned);
     let mut lifted = Lifted {
         function,
         signature,

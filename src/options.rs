@@ -49,7 +49,7 @@ pub struct Limits {
     pub blocks: usize,
     /// x86 instructions run by start-up.
     pub startup_steps: u64,
-    /// x86 instructions run by the self-check.
+    /// x86 instructions run by the self-check, beyond twice those run while lifting.
     pub check_steps: u64,
     /// Nesting in a header or signature. Raising it far needs a larger stack.
     pub nesting: usize,
@@ -62,7 +62,7 @@ impl Default for Limits {
             terms: 4_000_000,
             blocks: 20_000,
             startup_steps: 50_000_000,
-            check_steps: 100_000_000,
+            check_steps: 50_000_000,
             nesting: 64,
         }
     }

@@ -3,8 +3,8 @@
 //! Some values may rightly hold junk: a guessed argument, a struct's padding, a register that a VM saves in a global.
 //! A difference in one of those is not reported, but has the input run again with less junk.
 
-use super::input::Input;
 use super::recovered::{self, Plan};
+use super::search::Rehearsal;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
 use crate::ir::{Callee, Intrinsic, Stop, Target};
@@ -19,6 +19,8 @@ pub enum Divergence {
     Differs(String),
     /// The input shows nothing, for this reason.
     Unknown(String),
+    /// They agree as far as the recovered function could be run.
+    CutShort,
 }
 
 /// Where the original has come to.
@@ -48,12 +50,12 @@ pub struct Original<'a> {
 
 pub fn compare(
     plan: &Plan,
-    input: &Input,
+    rehearsal: &Rehearsal,
     original: &mut Process,
     stand_in: &mut Process,
     budget: u64,
 ) -> Result<(), Divergence> {
-    let mut attempt = |junk| attempt(plan, input, junk, original, stand_in, budget);
+    let mut attempt = |junk| attempt(plan, rehearsal, junk, original, stand_in, budget);
     let mut next = Some(Junk::All);
     while let Some(junk) = next {
         next = match attempt(junk) {
@@ -69,7 +71,7 @@ pub fn compare(
 
 fn attempt(
     plan: &Plan,
-    input: &Input,
+    Rehearsal { input, fuel, .. }: &Rehearsal,
     junk: Junk,
     process: &mut Process,
     stand_in: &mut Process,
@@ -96,7 +98,7 @@ fn attempt(
         has_passed_junk: false,
         retry: None,
     };
-    let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), budget);
+    let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), *fuel);
     match ending.and_then(|ending| original.follow_ending(stand_in, ending)) {
         Err(Divergence::Differs(_)) if seen.is_doubtful || original.is_doubtful => {
             Err(Divergence::Unknown("every input led a pointer into the program's own memory".to_owned()))
@@ -252,9 +254,8 @@ impl Original<'_> {
         let subject = self.plan.subject;
         match ending {
             Err(Stop::Trap(_)) if self.has_ended => return Ok(()),
-            Err(stop @ (Stop::OutOfFuel | Stop::Unresolved(_))) => {
-                return Err(Divergence::Unknown(format!("the result {stop}")));
-            }
+            Err(Stop::OutOfFuel | Stop::Unresolved(_)) if self.retry.is_some() => return Ok(()),
+            Err(Stop::OutOfFuel | Stop::Unresolved(_)) => return Err(Divergence::CutShort),
             _ => {}
         }
         match (self.advance(None)?, ending) {

@@ -80,7 +80,7 @@ pub fn check(subject: &Subject, budget: u64) -> Check {
     let found = search::search(&plan, &mut stand_in, budget);
     let (mut covered, mut inputs, mut cause, mut mismatch) = (Coverage::default(), 0, found.obstacle, None);
     let mut work = 0;
-    for rehearsal in &found.rehearsals {
+    for rehearsal in found.rehearsals.iter().chain(&found.beginnings) {
         let spent = original.emulator.steps;
         let expected = spent.saturating_add(spent.saturating_mul(rehearsal.seen.work) / work.max(1));
         let is_cheap = EFFORTS.iter().any(|&(most_inputs, most_steps)| inputs < most_inputs && expected <= most_steps);
@@ -88,7 +88,8 @@ pub fn check(subject: &Subject, budget: u64) -> Check {
             continue;
         }
         work += rehearsal.seen.work;
-        match compare::compare(&plan, &rehearsal.input, &mut original, &mut stand_in, budget) {
+        match compare::compare(&plan, rehearsal, &mut original, &mut stand_in, budget) {
+            Err(Divergence::CutShort) => {}
             Err(Divergence::Unknown(why)) => cause = why,
             Err(Divergence::Differs(difference)) => {
                 mismatch = Some(Mismatch { input: trace::describe(&plan, rehearsal), difference });

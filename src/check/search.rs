@@ -5,7 +5,7 @@ use super::coverage::Coverage;
 use super::input::Input;
 use super::recovered::{self, Plan, Seen};
 use super::stage::{self, Junk, Undefined};
-use super::trace::{Question, Replay};
+use super::trace::{Event, Question, Replay};
 use crate::emulate::Process;
 use crate::ir::{Node, Op, Stop, Terms, Value, mask};
 use crate::simplify::{Answer, solve};
@@ -39,11 +39,14 @@ const SMALLEST_QUESTION: u64 = 4;
 pub struct Rehearsal {
     pub input: Input,
     pub seen: Seen,
+    pub fuel: u64,
 }
 
 pub struct Found {
     /// Those that add coverage come first.
     pub rehearsals: Vec<Rehearsal>,
+    /// Runs that were cut short after a call.
+    pub beginnings: Vec<Rehearsal>,
     /// Why an input was of no use.
     pub obstacle: String,
 }
@@ -90,12 +93,14 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
     }
     for _ in 0..FUEL_RAISES {
         if search.useful.is_empty() && search.ran_out_of_fuel {
-            search.fuel = (search.fuel * FUEL_GROWTH).min(budget);
+            search.fuel = (search.fuel * FUEL_GROWTH).min(budget.max(search.fuel));
             search.rehearse(Input::random(plan, 1));
         }
     }
     search.ask_prover();
-    Found { rehearsals: search.useful.into_iter().chain(search.spare).collect(), obstacle: search.obstacle }
+    search.leads.retain(|lead| lead.seen.trace.iter().any(|event| matches!(event, Event::Results(_))));
+    let rehearsals = search.useful.into_iter().chain(search.spare).collect();
+    Found { rehearsals, beginnings: search.leads, obstacle: search.obstacle }
 }
 
 impl Search<'_> {
@@ -116,11 +121,11 @@ impl Search<'_> {
         };
         let (is_new, is_lead) = (!self.covered.includes(&seen.coverage), !self.reached.includes(&seen.coverage));
         self.reached.add(&seen.coverage);
-        let rehearsal = Rehearsal { input, seen };
+        let rehearsal = Rehearsal { input, seen, fuel: self.fuel };
         match obstacle {
             Some(why) => {
                 self.obstacle = why;
-                self.leads.extend(is_lead.then_some(rehearsal));
+                self.leads.extend((is_lead || self.leads.is_empty()).then_some(rehearsal));
             }
             None if is_new || self.useful.is_empty() => {
                 self.covered.add(&rehearsal.seen.coverage);
@@ -132,12 +137,16 @@ impl Search<'_> {
 
     /// Replays each run that went somewhere new, and turns it aside wherever it passed a goal by.
     fn ask_prover(&mut self) {
-        let mut next = 0;
+        let (mut next_useful, mut next_lead) = (0, 0);
         while self.for_edges.left > 0 {
-            let lead = if next < self.useful.len() { None } else { self.leads.pop() };
-            let Some(rehearsal) = lead.as_ref().or(self.useful.get(next)) else { return };
+            let (list, next) = if next_useful < self.useful.len() {
+                (&self.useful, &mut next_useful)
+            } else {
+                (&self.leads, &mut next_lead)
+            };
+            let Some(rehearsal) = list.get(*next) else { return };
+            *next += 1;
             let replay = Replay::of(self.plan, rehearsal, &self.covered);
-            next += usize::from(lead.is_none());
             self.for_edges.spend(SMALLEST_QUESTION + replay.terms.count() as u64 / 64);
             replay.questions.iter().for_each(|question| self.pursue(&replay, question));
         }

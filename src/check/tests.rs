@@ -241,9 +241,18 @@ fn windows_thread_blocks_are_where_the_original_finds_them() {
 fn a_check_that_compares_nothing_says_so() {
     let endless = lifted("void f(int *p)", &[|code| code.inc(dword_ptr(rdi)).and(code.jmp(CODE))]);
     assert_eq!(endless.report.check.unwrap().to_string(), "inconclusive: the result ran too long on every input");
-    let starved = lifted_with(Format::Elf, 64, &[PRINT_LOCAL], |options| options.limits.check_steps = 0);
-    assert_eq!(starved.report.check.unwrap().verdict, Verdict::Inconclusive);
+    let starved = check(&lifted("void f(void)", &[PRINT_LOCAL]).subject(), 0);
+    assert!(starved.cause.is_some_and(|cause| cause.contains("--max-check-steps")));
     assert_eq!(lifted_with(Format::Elf, 64, &[SUM], |options| options.no_check = true).report.check, None);
+}
+
+#[test]
+fn a_function_that_never_returns_has_its_calls_compared() {
+    let mut endless =
+        lifted("void f(void)", &[|code| code.mov(edi, 99).and(code.call(import("malloc"))).and(code.jmp(CODE))]);
+    assert_eq!(check(&endless.subject(), 100_000).verdict, Verdict::Inconclusive);
+    endless.function.instructions.iter_mut().for_each(|instruction| replace_constant(99, 1)(&mut instruction.kind));
+    assert_eq!(check(&endless.subject(), 100_000).verdict, Verdict::Failed);
 }
 
 #[test]
