@@ -3,6 +3,7 @@
 //! Some values may rightly hold junk: a guessed argument, a struct's padding, a register that a VM saves in a global.
 //! A difference in one of those is not reported, but has the input run again with less junk.
 
+use super::Subject;
 use super::recovered::{self, Plan};
 use super::search::Rehearsal;
 use super::stage::{self, Junk, Undefined};
@@ -152,7 +153,7 @@ impl Original<'_> {
                 }
                 Halt::Outside => {
                     let Some(import) = subject.image.import_at(at) else { return Ok(Arrival::Nowhere) };
-                    if sends_signal_itself(process, &import.name, expected) {
+                    if carries_out(subject, process, &import.name, expected) {
                         continue;
                     }
                     Arrival::Call { name: import.name.clone(), target: Target::Import }
@@ -308,12 +309,18 @@ impl Original<'_> {
     }
 }
 
-/// Carries out `signal` or `raise`, unless the recovered function makes that call too.
-fn sends_signal_itself(process: &mut Process, name: &str, expected: Option<(&Callee, &[u64])>) -> bool {
-    let Some(model) = model(name).filter(|_| name == "raise" || name.ends_with("signal")) else { return false };
-    let number = process.argument(Convention::default_for(process.abi).place(0), 32);
+/// Carries out a call that lifting may have, unless the recovered function makes that call too.
+fn carries_out(subject: &Subject, process: &mut Process, name: &str, expected: Option<(&Callee, &[u64])>) -> bool {
+    // The argument that tells such calls apart: a signal's number, or a length.
+    let index = match name {
+        _ if name == "raise" || name.ends_with("signal") => 0,
+        _ if crate::explore::FILLS.contains(&name) && subject.assumes("fills") => 2,
+        _ => return false,
+    };
+    let Some(model) = model(name) else { return false };
+    let number = process.argument(Convention::default_for(process.abi).place(index), 32);
     let is_kept =
-        expected.is_some_and(|(callee, arguments)| callee.name == name && arguments.first().copied() == number);
+        expected.is_some_and(|(callee, arguments)| callee.name == name && arguments.get(index).copied() == number);
     process.emulator.steps += 1;
     !is_kept && process.call_model(&model).is_some()
 }

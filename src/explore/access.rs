@@ -220,7 +220,7 @@ impl Explorer<'_> {
             let stored = self.path.memory.fixed.clone();
             let is_new = self.cached(normal, width).is_none();
             let result = self.load_real(address, normal, width, Source::Table { address, stored });
-            if let Some(entries) = entries.filter(|_| is_new) {
+            if let Some(entries) = entries.filter(|entries| is_new && !entries.is_empty()) {
                 self.terms.restrict(result, entries);
             }
             self.expose_if_used(result);
@@ -230,6 +230,7 @@ impl Explorer<'_> {
             let stored = self.path.memory.fixed.clone();
             return Ok(self.load_real(address, normal, width, Source::Table { address, stored }));
         }
+        self.findings.follows_null |= matches!(self.symbols.source(normal), Some(Source::Global { bits: 0, .. }));
         let result = self.load_real(address, normal, width, Source::Memory { address });
         self.expose_if_used(result);
         Ok(result)

@@ -53,7 +53,8 @@ impl Explorer<'_> {
         if self.lessons.code.end_of(destination).is_none()
             && let Some(import) = self.image.import_at(destination)
         {
-            return match self.call_signal_function(cpu, &import.name)? {
+            let carried_out = self.call_signal_function(cpu, &import.name)?;
+            return match carried_out.or(self.call_fill(cpu, &import.name)?) {
                 Some(control) => Ok(Position::Transfer { control, address, next }),
                 None => self.call_named(cpu, &import.name, Target::Import).map(resume),
             };

@@ -51,6 +51,11 @@ impl Code {
         }
     }
 
+    /// Notes one of the ways of a jump that forked.
+    pub fn note_arm(&mut self, jump: u64, to: u64) {
+        self.jumps.insert((jump, to));
+    }
+
     /// Where the run that starts at `address` ends.
     pub fn end_of(&self, address: u64) -> Option<u64> {
         self.runs.get(&address).map(|run| run.bytes.end)

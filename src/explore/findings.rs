@@ -25,6 +25,9 @@ pub struct Findings {
     pub stores_outside: bool,
     pub calls_out: bool,
     pub fixes_cpu: bool,
+    pub fills: bool,
+    /// A load went through a global pointer that is null in the file.
+    pub follows_null: bool,
     pub guessed_calls: BTreeSet<String>,
     pub guessed_extents: Extents,
     /// What calls leave in the second result register.
@@ -126,6 +129,7 @@ impl Explorer<'_> {
             "thread",
             "the thread's own blocks are stand-ins, with system fields at zero".to_owned(),
         );
+        assume(findings.fills, "fills", "`memset`, `memcpy` and `memmove` do what the C standard says".to_owned());
         assume(findings.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
         all
     }
@@ -149,9 +153,14 @@ impl Explorer<'_> {
         }
         let busy = self.findings.stores.iter().filter(|(_, count)| **count >= SCRATCH_STORES);
         scratch.extend(busy.filter_map(|(&address, _)| name(address)));
-        (
-            may_need_startup.then_some(Advice::Startup).into_iter().collect(),
-            scratch.into_iter().map(|memory| Advice::Private { memory }).collect(),
-        )
+        let (startup, private) =
+            (may_need_startup.then_some(Advice::Startup), scratch.into_iter().map(|memory| Advice::Private { memory }));
+        // An interpreter with no byte code to run comes out complete, but still an interpreter.
+        let is_left = !self.lessons.control.program_counters.is_empty() && self.findings.follows_null;
+        if is_left {
+            (Vec::new(), startup.into_iter().chain(private).collect())
+        } else {
+            (startup.into_iter().collect(), private.collect())
+        }
     }
 }

@@ -7,11 +7,11 @@ use super::Explorer;
 use super::liveness::Live;
 use super::ranges::Ranges;
 use super::run::Stop;
-use super::state::{ENTRY_SP, Guards, frame_position};
+use super::state::{ENTRY_SP, Guards, Location, frame_position};
 use super::steer::{MOST_WAYS, Outcomes};
 use super::symbols::{Leaves, Phi, Source};
 use crate::ir::{Op, Value, signed};
-use crate::memory::{Cells, Linear};
+use crate::memory::{Cells, Linear, Space};
 use std::ops::Range;
 
 /// An index with a wider range than this tells nothing about its array's size.
@@ -146,9 +146,10 @@ impl Explorer<'_> {
                 && !self.is_control_like(index)
                 && self.terms.as_op(index, Op::SExt).or(self.terms.as_op(index, Op::ZExt)).is_none()
         };
-        let typical = self.typical(address, 0, 0);
-        let is_based_here = typical >= LARGEST_OFFSET || !form.parts.iter().any(is_pointer);
-        (is_based_here && self.image.segment_at(typical).is_some()).then_some(typical)
+        let has_no_pointer = !form.parts.iter().any(is_pointer);
+        let is_based_here = |&at: &u64| (at >= LARGEST_OFFSET || has_no_pointer) && self.image.segment_at(at).is_some();
+        // An index may be out of range for the least inputs, which a guard has then ruled out.
+        Some(self.typical(address, 0, 0)).filter(is_based_here).or(Some(form.constant).filter(is_based_here))
     }
 
     /// Deals with a computed address in the image, near `typical`.
@@ -172,7 +173,7 @@ impl Explorer<'_> {
 
     /// Whether a cell is plainly not part of the program's own data. With `is_guess`, the size of the array is
     /// unknown, so that what looks like an interpreter's state ends it too.
-    fn is_boundary(&self, cell: Value, exposure: &Exposure, is_guess: bool) -> bool {
+    fn is_boundary(&self, offset: u64, cell: Value, exposure: &Exposure, is_guess: bool) -> bool {
         let is_kept = |value: Value| match self.symbols.source(value) {
             Some(Source::Token { .. }) => true,
             Some(Source::Undefined { name }) => value.width() == self.bits && !name.starts_with(['[', 'u']),
@@ -181,8 +182,9 @@ impl Explorer<'_> {
         let is_cookie =
             self.terms.as_op(cell, Op::Xor).is_some_and(|node| node.iter().any(|part| part.base() == self.inputs.sp));
         let near_fetch = |bits: u64| exposure.last_fetch.is_some_and(|fetch| fetch.abs_diff(bits) <= NEAR_FETCH);
-        let is_vm_state =
-            self.is_interpreted() && (cell.base() == self.inputs.sp || cell.as_constant().is_some_and(near_fetch));
+        let space = if exposure.is_frame { Space::Frame } else { Space::Fixed };
+        let is_vm_state = self.is_program_counter(Location::Memory { space, offset, width: self.bits })
+            || (self.is_interpreted() && (cell.base() == self.inputs.sp || cell.as_constant().is_some_and(near_fetch)));
         cell.width() == self.bits && (is_kept(cell) || is_cookie || (is_guess && is_vm_state))
     }
 
@@ -210,7 +212,7 @@ impl Explorer<'_> {
 
         let cells = exposure.cells.all();
         let anchor = bounded.as_ref().map_or(first, |range| first.clamp(range.start, range.end - 1));
-        let boundaries = cells.iter().filter(|&&(_, cell)| self.is_boundary(cell, exposure, exact.is_none()));
+        let boundaries = cells.iter().filter(|&&(at, cell)| self.is_boundary(at, cell, exposure, exact.is_none()));
         let (below, above): (Vec<_>, Vec<_>) = boundaries
             .map(|&(at, _)| at)
             .partition(|&at| at < anchor + size.min(1) && (at < anchor || exposure.width == 0));

@@ -8,11 +8,13 @@
 
 mod access;
 mod blame;
+mod bounds;
 mod bytecode;
 mod calls;
 mod code;
 mod cut;
 mod entry;
+mod fills;
 mod findings;
 mod graph;
 mod joins;
@@ -33,6 +35,7 @@ mod thread;
 mod verdict;
 
 pub use entry::Interface;
+pub use fills::FILLS;
 
 use crate::ir::{BlockId, Callee, Flow, Terms, Value};
 use crate::memory::Extents;
@@ -91,6 +94,7 @@ struct Lessons {
     exposed: Extents,
     frame_escapes: bool,
     kept_calls: BTreeSet<u64>,
+    keeps_fills: bool,
     /// Signals whose handler is installed for the outside world, not for `raise`.
     real_signals: BTreeSet<u64>,
     passes: u32,
@@ -185,6 +189,7 @@ impl<'a> Explorer<'a> {
         if !self.wants_new_pass {
             self.review_bytecode();
             self.review_signals();
+            self.review_fills();
         }
         while !self.wants_new_pass && self.exhausted().is_none() && self.join_tails() {
             self.run_waiting();

@@ -145,8 +145,10 @@ impl Explorer<'_> {
                 Err(stop) => return Err(stop),
             }
         }
-        if let (Some(run), Position::Instruction { address }) = (run, *position) {
-            self.lessons.code.note_jump(&run, address);
+        match (run, *position) {
+            (Some(run), Position::Instruction { address }) => self.lessons.code.note_jump(&run, address),
+            (None, Position::Instruction { address }) => self.lessons.code.note_arm(self.terms.origin, address),
+            _ => {}
         }
         Ok(())
     }

@@ -26,9 +26,12 @@ pub struct Sightings {
     total: u32,
 }
 
+fn distinct(seen: &BTreeSet<(u64, u64)>) -> usize {
+    seen.iter().map(|(held, _)| held).collect::<BTreeSet<_>>().len()
+}
+
 impl Sightings {
     fn program_counter(&self) -> Option<(&Location, &BTreeSet<(u64, u64)>)> {
-        let distinct = |seen: &BTreeSet<(u64, u64)>| seen.iter().map(|(held, _)| held).collect::<BTreeSet<_>>().len();
         self.seen.iter().max_by_key(|(_, seen)| distinct(seen)).filter(|(_, seen)| distinct(seen) >= FEWEST_SIGHTINGS)
     }
 }
@@ -58,6 +61,11 @@ impl Explorer<'_> {
                 sightings.seen.entry(location).or_default().insert((held, site));
             }
         }
+    }
+
+    pub(super) fn is_program_counter(&self, location: Location) -> bool {
+        self.lessons.control.program_counters.contains(&location)
+            || self.lessons.sightings.seen.get(&location).is_some_and(|seen| distinct(seen) >= FEWEST_SIGHTINGS)
     }
 
     pub(super) fn is_interpreted(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Branches, jumps and fetches that are not constant: decide them, or fork on their cut.
 
 use super::Explorer;
+use super::bounds::LARGEST_TABLE;
 use super::bytecode::Use;
 use super::cut::{Cut, Search};
 use super::graph::{EdgeId, Position, Start};
@@ -15,7 +16,6 @@ use crate::simplify::{self, Answer, Effort};
 /// How many assignments of a cut's inputs are tried.
 const BRANCH_ASSIGNMENTS: u64 = 256;
 const FETCH_ASSIGNMENTS: u64 = 32;
-const JUMP_ASSIGNMENTS: u64 = 4096;
 /// The most ways that anything but a jump forks.
 pub const MOST_WAYS: usize = 64;
 /// The prover's budget for one branch. The finished function gets a larger one.
@@ -108,7 +108,7 @@ impl Explorer<'_> {
     /// [`Explorer::outcomes`] through constant tables, and writable ones that are then on trial.
     pub(super) fn outcomes_through_tables(&mut self, root: Value, is_jump: bool) -> Option<Outcomes> {
         let mut entries = Vec::new();
-        let most = if is_jump { JUMP_ASSIGNMENTS } else { BRANCH_ASSIGNMENTS };
+        let most = if is_jump { LARGEST_TABLE } else { BRANCH_ASSIGNMENTS };
         let cut = self.find_cut(root, most, !is_jump, Some(&mut entries))?;
         if !is_jump
             && cut.unanimous().is_none_or(|_| !entries.is_empty())
@@ -181,7 +181,8 @@ impl Explorer<'_> {
         self.presume(target, &leaves, Use::Jump)?;
         self.presume_undefined(&leaves)?;
         self.blame_jump(target)?;
-        match self.outcomes_through_tables(target, true) {
+        let outcomes = self.outcomes_through_tables(target, true);
+        match outcomes.or_else(|| self.bound_index(target).then(|| self.outcomes_through_tables(target, true))?) {
             Some(Outcomes::One(bits)) => Ok(Some(bits)),
             Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| self.is_code(arm.root.1)) => {
                 Err(Stop::Fork(fork))

@@ -3,7 +3,7 @@
 //! They exist so that lifting sees through what interpreters do all the time: splitting values into
 //! bytes and joining them, NOR logic, and arithmetic on stack addresses.
 
-use super::{Node, Op, Terms, Value, View, mask};
+use super::{Node, Op, TermId, Terms, Value, View, mask};
 
 impl Terms {
     /// The value of `node`, which has an operand that is not constant.
@@ -13,27 +13,28 @@ impl Terms {
             node = Node::new(node.op, node.width, &[node[1], node[0]]);
         }
         let results = if self.few.is_empty() { None } else { self.each_result(&node) };
-        if let Some(&[only]) = results.as_deref() {
-            return Value::constant(only, node.width);
+        if let Some((_, results)) = results.as_ref().filter(|(_, all)| all.iter().all(|&bits| bits == all[0])) {
+            return Value::constant(results[0], node.width);
         }
         let value = self.peephole(node).unwrap_or_else(|| self.verbatim(node));
-        if let Some(results) = results {
+        if let Some(((symbol, results), term)) = results.zip(value.term()) {
             let bases = results.into_iter().map(|bits| value.like(bits.wrapping_sub(value.offset())).offset());
-            self.restrict(value.base(), bases.collect());
+            self.few.insert(term, (symbol, bases.collect()));
         }
         self.facts(value.base()).as_constant().map_or(value, |bits| value.like(bits).plus(value.offset()))
     }
 
-    /// What `node` can be, if its one unknown has few values.
+    /// The one symbol with few values that `node` depends on, if that is all, and the result for each value.
     #[cold]
-    fn each_result(&self, node: &Node) -> Option<Vec<u64>> {
-        let term = node.iter().find_map(|operand| operand.term())?;
-        let values = self.few.get(&term).filter(|_| node.iter().all(|operand| operand.term().is_none_or(|other| other == term)))?;
-        let result = |&bits| node.fold(|operand| operand.like(operand.term().map_or(0, |_| bits)).plus(operand.offset()).offset());
-        let mut results: Vec<u64> = values.iter().map(result).collect();
-        results.sort_unstable();
-        results.dedup();
-        Some(results)
+    fn each_result(&self, node: &Node) -> Option<(TermId, Vec<u64>)> {
+        let mut terms = node.iter().filter_map(|operand| operand.term());
+        let (symbol, values) = self.few.get(&terms.next()?)?;
+        let result = |index: usize| {
+            let base = |operand: Value| operand.term().map_or(0, |term| self.few[&term].1[index]);
+            node.fold(|operand| operand.like(base(operand)).plus(operand.offset()).offset())
+        };
+        let is_alone = terms.all(|term| self.few.get(&term).is_some_and(|(other, _)| other == symbol));
+        is_alone.then(|| (*symbol, (0..values.len()).map(result).collect()))
     }
 
     fn peephole(&mut self, node: Node) -> Option<Value> {

@@ -75,8 +75,8 @@ pub struct Terms {
     /// The x86 address that terms made from now on remember.
     pub origin: u64,
     requests: u64,
-    /// Terms that take one of a few listed values.
-    pub(super) few: FxHashMap<TermId, Vec<u64>>,
+    /// Terms that depend only on one symbol with few values: that symbol, and the term's value for each of them.
+    pub(super) few: FxHashMap<TermId, (TermId, Vec<u64>)>,
 }
 
 impl Default for Terms {
@@ -105,7 +105,7 @@ impl Terms {
 
     /// Lists all that `symbol` can be, so that an operation with the same result for each of them folds.
     pub fn restrict(&mut self, symbol: Value, values: Vec<u64>) {
-        self.few.extend(symbol.term().map(|term| (term, values)));
+        self.few.extend(symbol.term().map(|term| (term, (term, values))));
     }
 
     /// The term for exactly this node. [`Terms::apply`] is the one that folds and rewrites.

@@ -6,6 +6,7 @@ mod command;
 mod fields;
 mod formats;
 mod install;
+mod lifts;
 mod limits;
 mod random_programs;
 mod scan;
