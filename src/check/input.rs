@@ -100,7 +100,7 @@ impl Numbers {
         let bits = match (self, random.u8(..5)) {
             (Numbers::Uniform, _) | (Numbers::Mixed, 0) => random.u64(..),
             (Numbers::Small, _) | (Numbers::Mixed, 1) => random.u64(..=SMALL),
-            (_, 2) => [0, u64::MAX, sign, sign - 1][random.usize(..4)],
+            (_, 2) => [0, u64::MAX, sign, sign - 1][random.u64(..4) as usize],
             (_, 3) => random.u64(..=SMALL).wrapping_neg(),
             _ => (random.u64(..) & mask(width)) >> random.u8(..width),
         };

@@ -27,7 +27,7 @@ __attribute__((noinline)) uint32_t packed(uint32_t x) { return run(unpacked, 0, 
 static const uint8_t *volatile counter;
 
 uint32_t scratchy(uint32_t x) {
-    static const uint8_t code[] = {1, 2, 1, 1, 2, 0};
+    static const uint8_t code[] = {1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 0};
     for (counter = code;;) {
         uint8_t operation = *counter++;
         if (operation == 0) return x;

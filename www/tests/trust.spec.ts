@@ -30,7 +30,7 @@ test("advice is a button", async ({ app, page }) => {
     page.getByRole("region", { name: "Tools" }).getByRole("listitem").filter({ hasText: "private" }),
   ).toBeVisible();
 
-  await app.pick({ ...programs("-DOTHER", "-Wl,--build-id=0x01"), name: "other.bin" });
+  await app.pick({ ...programs("-Wl,--build-id=0x01"), name: "other.bin" });
   await expect(page.getByRole("heading", { name: "other.bin" })).toBeVisible();
   await app.liftAt("packed");
   await app.shows("packed");
