@@ -27,11 +27,15 @@ __attribute__((noinline)) uint32_t packed(uint32_t x) { return run(unpacked, 0, 
 static const uint8_t *volatile counter;
 
 uint32_t scratchy(uint32_t x) {
-    static const uint8_t code[] = {1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 1, 2, 1, 1, 2, 0};
+    static const uint8_t code[] = {1, 2, 3, 4, 2, 1, 4, 3, 3, 1, 2, 4, 1, 3, 2, 2, 4, 1, 0};
     for (counter = code;;) {
-        uint8_t operation = *counter++;
-        if (operation == 0) return x;
-        x = operation == 1 ? x * 3 : x ^ 5;
+        switch (*counter++) {
+        case 0: return x;
+        case 1: x *= 3; break;
+        case 2: x ^= 5; break;
+        case 3: x += x >> 7; break;
+        case 4: x = -x; break;
+        }
     }
 }
 

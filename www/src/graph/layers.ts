@@ -56,9 +56,9 @@ function assignRows({ sizes, edges, wrapsFans }: LayoutRequest) {
   for (const block of reversePostOrder(successors)) {
     placed.add(block);
     const below = item(successors, block).filter((next) => !placed.has(next));
-    const abreast = wrapsFans ? Math.max(Math.floor(Math.sqrt(below.length)), 3) : Infinity;
+    const depth = wrapsFans && below.length > 3 ? Math.ceil(Math.sqrt(below.length)) : 1;
     below.forEach((next, index) => {
-      rows[next] = Math.max(item(rows, next), item(rows, block) + 1 + Math.floor(index / abreast));
+      rows[next] = Math.max(item(rows, next), item(rows, block) + 1 + (index % depth));
     });
   }
   return rows;
@@ -109,7 +109,8 @@ export function arrange(request: LayoutRequest): Layers {
     for (const name of ranked.nodes()) ranked.node(name).rank = 2 * (rowOf.get(name) ?? -1);
   };
   graph.setGraph({ nodesep: 0, edgesep: 0, ranker });
-  layout(graph, { disableOptimalOrderHeuristic: rowOf.size > MOST_UNTANGLED });
+  // Untangling a wrapped fan would spread it into a staircase.
+  layout(graph, { disableOptimalOrderHeuristic: request.wrapsFans || rowOf.size > MOST_UNTANGLED });
 
   // Dagre puts a block's first edge on the right. Mirrored, cases read from the left.
   const centreOf = (name: string) => Math.round((graph.graph().width ?? 0) - graph.node(name).x);

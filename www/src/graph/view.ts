@@ -10,7 +10,7 @@ import type { Graph } from "./model";
 
 /** Text is drawn from this scale up. */
 const TEXT_SCALE = 0.3;
-/** A new graph opens no smaller than one of these. */
+/** A new graph opens whole if it then has at least this scale. */
 const [READABLE_SCALE, OVERVIEW_SCALE] = [0.6, 0.04];
 /** Pixels left free around a fitted graph. */
 const INSET = 8;
@@ -124,7 +124,8 @@ export class GraphView {
     const [{ layout }, { width, height }] = [this.#scene, this.#size];
     const fitting = Math.min((width - 2 * INSET) / layout.width, (height - 2 * INSET) / layout.height, 1);
     // Too large to read whole: start at the entry, as wide as fits.
-    const scale = fitting >= smallestScale ? fitting : Math.max(Math.min(width / layout.width, 0.9), smallestScale);
+    const across = Math.min(width / layout.width, 0.9);
+    const scale = fitting >= smallestScale ? fitting : Math.max(across, this.isOverview ? 0 : smallestScale);
     const [entry, half] = [item(layout.boxes, 0), Math.min(width / scale, layout.width) / 2];
     const centre = Math.min(Math.max(entry.x + entry.width / 2, half), layout.width - half);
     const origin: Point = [width / 2 - centre * scale, Math.max((height - layout.height * scale) / 2, 0)];
