@@ -215,7 +215,7 @@ impl Explorer<'_> {
         } else if let Some(only) = self.fork_on_fetch(address)? {
             return self.load_anywhere(self.pointer(only), width);
         } else if let Some(table) = self.table_under(address, &form) {
-            let entries = self.few_entries(address, width, table)?;
+            let entries = self.few_entries(address, &form, width, table)?;
             self.index_private(address, width, table, &leaves, false)?;
             let stored = self.path.memory.fixed.clone();
             let is_new = self.cached(normal, width).is_none();
@@ -237,7 +237,7 @@ impl Explorer<'_> {
     }
 
     /// All that a load from a small constant table can give. An opaque constant is what they have in common.
-    fn few_entries(&mut self, address: Value, width: u8, table: u64) -> Result<Option<Vec<u64>>, Stop> {
+    fn few_entries(&mut self, address: Value, form: &Linear, width: u8, table: u64) -> Result<Option<Vec<u64>>, Stop> {
         if !self.is_tracked(table) {
             return Ok(None);
         }
@@ -245,7 +245,10 @@ impl Explorer<'_> {
             // A remainder by a constant bounds an index, but compilers spell it as a multiplication.
             let facts = self.terms.facts(address);
             let is_unbounded = self.image.segment_at(facts.min).is_none() || self.image.segment_at(facts.max).is_none();
-            return if is_unbounded { self.simplify_in_place(address).map(|()| None) } else { Ok(None) };
+            for &(index, _) in form.parts.iter().filter(|_| is_unbounded) {
+                self.simplify_in_place(index)?;
+            }
+            return Ok(None);
         };
         let places: Option<Vec<u64>> = cut.cases.iter().map(|case| case.root).collect();
         let is_constant =

@@ -72,6 +72,8 @@ pub struct Marks {
     ids: FxHashMap<(u64, Option<u64>), MarkId>,
     /// The marks in one round of each loop.
     rounds: FxHashMap<MarkId, Vec<MarkId>>,
+    /// The positions in the trace of the rare marks that last showed a round to be no loop's.
+    refuters: Vec<usize>,
     run: u32,
 }
 
@@ -154,23 +156,40 @@ impl Marks {
     /// fetches byte code that has been passed far less often.
     #[cold]
     fn heads_loop(&mut self, id: MarkId, trace: &[MarkId]) -> bool {
-        let head = &self[id];
-        let round = &trace[trace.len() - 1 - head.distance as usize..];
-        let is_rare = |mark: &&Mark| mark.count < FEWEST_ROUNDS - 1 || mark.count * 3 <= head.count;
-        let rare: Vec<&Mark> =
-            round.iter().map(|&other| &self[other]).filter(is_rare).take(round.len() / 32 + 3).collect();
-        let reads_tables = head.steady >= STEADY_ROUNDS
-            && rare.len() <= (round.len() / 32).max(2)
-            && rare.iter().all(|mark| mark.count == 1 && mark.fetched.is_some());
+        let head = self[id].clone();
+        let start = trace.len() - 1 - head.distance as usize;
+        let round = &trace[start..];
+        let is_rare = |other: &MarkId| self[*other].count < FEWEST_ROUNDS - 1 || self[*other].count * 3 <= head.count;
+        let may_read_tables = head.steady >= STEADY_ROUNDS;
+        let tables = if may_read_tables { (round.len() / 32).max(2) } else { 0 };
+        let is_table = |other: &MarkId| self[*other].count == 1 && self[*other].fetched.is_some();
+        // Every mark of a long round comes here, and the same few rare ones refute them all.
+        let known = self.refuters.iter().filter_map(|&position| trace.get(position).filter(|_| position >= start));
+        let refutes = |rare: &[&MarkId]| rare.len() > tables || !rare.iter().all(|other| is_table(other));
+        if refutes(&known.filter(|other| is_rare(other)).collect::<Vec<_>>()) {
+            return false;
+        }
         // Under an interpreter only a fetch names a position, so wait for one if the round has any.
         let recurs_once =
             |&other: &MarkId| self[other].fetched.is_some() && self[other].count.abs_diff(head.count) <= 1;
-        let found = (rare.is_empty() || reads_tables) && (head.fetched.is_some() || !round.iter().any(recurs_once));
-        if found {
-            self.set_role(id, if head.role == Role::Banned { Role::LongLoop } else { Role::Loop });
-            self.rounds.insert(id, round.to_vec());
+        if head.fetched.is_none() && round.iter().rev().any(recurs_once) {
+            return false;
         }
-        found
+        let mut refuters = Vec::new();
+        for position in (start..trace.len()).rev().filter(|&position| is_rare(&trace[position])) {
+            let is_enough = !is_table(&trace[position]);
+            if is_enough {
+                refuters.clear();
+            }
+            refuters.push(position);
+            if is_enough || refuters.len() > tables {
+                self.refuters = refuters;
+                return false;
+            }
+        }
+        self.set_role(id, if head.role == Role::Banned { Role::LongLoop } else { Role::Loop });
+        self.rounds.insert(id, round.to_vec());
+        true
     }
 
     /// Stops trying the loop that `id` heads, at any of its marks.

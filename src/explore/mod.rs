@@ -123,6 +123,8 @@ struct Explorer<'a> {
     presumed: FxHashMap<Value, Value>,
     /// Conditions that the prover was already asked about.
     verdicts: FxHashMap<Value, Option<bool>>,
+    /// What the e-graph made of each term that it was given.
+    simplified: FxHashMap<Value, Value>,
     /// Every constant address stored to outside private memory, on any path.
     written: Extents,
     tried_joins: FxHashSet<marks::MarkId>,
@@ -171,6 +173,7 @@ impl<'a> Explorer<'a> {
             findings: findings::Findings::default(),
             presumed: FxHashMap::default(),
             verdicts: FxHashMap::default(),
+            simplified: FxHashMap::default(),
             written: Extents::default(),
             tried_joins: FxHashSet::default(),
             wants_new_pass: false,

@@ -10,6 +10,7 @@ use super::steer::Fork;
 use crate::ir::{Action, BlockId, Effect, Exit, Substitution, Value};
 use crate::memory::Extents;
 use crate::x86::{Control, Cpu, LONGEST_INSTRUCTION, decode, step};
+use rustc_hash::FxHashSet;
 use std::rc::Rc;
 
 /// Instructions run between two looks at the limits, and between two reports of progress.
@@ -48,6 +49,8 @@ pub struct Cursor {
     /// Executable bytes that some path stored to, and whether the current instruction did.
     pub written_code: Extents,
     pub wrote_code: bool,
+    /// What the e-graph has replaced in this block.
+    pub substituted: FxHashSet<Value>,
     next_look: u64,
     next_report: u64,
 }
@@ -61,6 +64,7 @@ impl Explorer<'_> {
         let State { mut cpu, path } = self.graph[id].entry.clone();
         (self.block, self.path, self.body) = (id, path, Body::default());
         (self.cursor.fetch, self.cursor.is_quiet, self.cursor.next_look) = (None, false, 0);
+        self.cursor.substituted.clear();
         self.lessons.marks.begin_run();
         let mut pending = Vec::new();
         let (position, stop) = match self.graph[id].start.clone() {

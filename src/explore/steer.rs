@@ -196,16 +196,15 @@ impl Explorer<'_> {
 
     /// Hands `value` to the e-graph, and asks for a substitution if it comes back changed.
     pub(super) fn simplify_in_place(&mut self, value: Value) -> Result<(), Stop> {
-        if self.verdicts.insert(value.base(), None).is_some() {
+        let base = value.base();
+        let simplified = || simplify::terms(&mut self.terms, &[base], Effort::Quick)[0];
+        let simpler = *self.simplified.entry(base).or_insert_with(simplified);
+        self.simplified.entry(simpler.base()).or_insert(simpler.base());
+        // The value may be one that the instruction makes itself, which no substitution reaches.
+        if simpler == base || !self.cursor.substituted.insert(base) {
             return Ok(());
         }
-        let simpler = simplify::terms(&mut self.terms, &[value], Effort::Quick)[0];
-        if simpler.base() == value.base() {
-            return Ok(());
-        }
-        self.verdicts.remove(&value.base());
-        self.verdicts.insert(simpler.base(), None);
-        Err(Stop::Substitute(vec![(value, simpler)]))
+        Err(Stop::Substitute(vec![(base, simpler)]))
     }
 
     pub(super) fn is_code(&self, address: u64) -> bool {
