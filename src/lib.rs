@@ -1,4 +1,26 @@
 //! A devirtualizer for x86 binaries.
+//!
+//! Load a file as an [`Image`], find a function with [`scan`], and recover it with [`lift`]. The result prints as C,
+//! LLVM IR, unvirt's own IR, DOT or JSON, and its [`Report`] says how far to trust it. The library does no I/O, and
+//! never runs the file's code on the host.
+//!
+//! ```
+//! use unvirt::{Argument, Image, Ir, Options};
+//!
+//! // mov eax, edi; xor eax, esi; and edi, esi; lea eax, [rax + rdi * 2]; ret
+//! let image = Image::raw([0x89, 0xf8, 0x31, 0xf0, 0x21, 0xf7, 0x8d, 0x04, 0x78, 0xc3], 0x1000, 64)?;
+//! let mut options = Options::at("0x1000");
+//! options.signature = Some("uint32_t add(uint32_t a, uint32_t b)".into());
+//!
+//! let lifted = unvirt::lift(&image, &options)?;
+//! assert!(lifted.is_complete() && !lifted.failed_check());
+//! assert!(lifted.to_c().contains("return a + b;"));
+//!
+//! let mut function: Ir = lifted.to_ir().parse()?;
+//! assert_eq!(function.run(&mut [Argument::Integer(2), Argument::Integer(3)], 100), Ok(Some(5)));
+//! # Ok::<(), unvirt::Error>(())
+//! ```
+#![warn(missing_docs)]
 
 mod check;
 mod emit;

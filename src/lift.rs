@@ -112,7 +112,7 @@ pub fn lift_with_progress(
 ) -> Result<Lifted, Error> {
     let address = image.resolve(&options.at)?;
     let abi = Abi::of(image);
-    let types = Types::parse(options.types.as_deref(), abi)?;
+    let types = Types::parse_within(options.types.as_deref(), abi, options.limits.nesting)?;
     let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address);
     let declared = match &options.signature {
         Some(text) => Some(types.signature(text)?),

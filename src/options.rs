@@ -63,7 +63,7 @@ impl Default for Limits {
             blocks: 20_000,
             startup_steps: 50_000_000,
             check_steps: 50_000_000,
-            nesting: 64,
+            nesting: 16,
         }
     }
 }

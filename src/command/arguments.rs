@@ -47,6 +47,9 @@ pub enum Command {
         input: Input,
     },
     /// Simplify C-style expressions, such as mixed Boolean-arithmetic
+    #[command(
+        after_help = "Examples:\n  unvirt simplify '(x ^ y) + 2 * (x & y)'\n  unvirt simplify --width 32 < expressions.txt"
+    )]
     Simplify {
         /// The expression [default: one a line from standard input]
         #[arg(allow_hyphen_values = true)]

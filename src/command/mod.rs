@@ -51,8 +51,9 @@ pub fn main() -> ExitCode {
 /// Only the parser of C declarations recurses, so the stack grows with the limit on their nesting.
 fn thread_for(options: &unvirt::Options) -> std::thread::Builder {
     const STACK_A_LEVEL: usize = 128 << 10;
-    let levels = options.limits.nesting.max(unvirt::Limits::default().nesting);
-    std::thread::Builder::new().stack_size(levels.saturating_mul(STACK_A_LEVEL).min(isize::MAX as usize))
+    const SMALLEST_STACK: usize = 8 << 20;
+    let size = options.limits.nesting.saturating_mul(STACK_A_LEVEL);
+    std::thread::Builder::new().stack_size(size.clamp(SMALLEST_STACK, isize::MAX as usize))
 }
 
 fn run(command: Command) -> Result<Status, Failure> {

@@ -35,6 +35,7 @@ fn marks(count: usize) -> Marks {
     (0..count).map(|_| AtomicBool::new(false)).collect()
 }
 
+#[cfg(any(target_arch = "wasm32", test))]
 fn marked<T: Clone>(entries: &[T], marks: &Marks) -> Vec<T> {
     entries.iter().zip(marks).filter(|(_, mark)| mark.load(Relaxed)).map(|(entry, _)| entry.clone()).collect()
 }
@@ -85,6 +86,7 @@ impl Image {
     }
 
     /// What was read since [`Image::recording`].
+    #[cfg(any(target_arch = "wasm32", test))]
     pub(crate) fn excerpt(&self) -> Option<Excerpt> {
         let Recorder { original, bytes, tables: [symbols, imports, pointers], .. } = self.recorder.as_deref()?;
         let mut runs = Vec::new();

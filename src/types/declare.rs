@@ -13,8 +13,8 @@ use lang_c::ast::{
 use lang_c::span::{Node, Span};
 use std::sync::Arc;
 
-/// Types are walked recursively, and typedefs can stack them without any brackets.
-const MAX_TYPE_DEPTH: usize = 48;
+/// Types are walked recursively, and typedefs can stack them without any brackets. This many count as one level.
+const TYPES_A_LEVEL: usize = 3;
 
 /// What `tokens` declares, given what `outer` does.
 pub fn read(outer: &Types, tokens: Vec<Token>) -> Result<Scope, Problem> {
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read(&mut self, tokens: &[Token]) -> Result<(), Problem> {
-        self.source = Source::new(tokens, |name| self.named_type(name).is_some())?;
+        self.source = Source::new(tokens, self.outer.nesting, |name| self.named_type(name).is_some())?;
         for declaration in self.source.parse()?.0 {
             match &declaration.node {
                 ExternalDeclaration::Declaration(declaration) => self.declaration(declaration)?,
@@ -108,10 +108,14 @@ impl<'a> Reader<'a> {
         declared.cloned().or_else(|| builtin::lookup(name, self.outer.abi))
     }
 
+    fn deepest_type(&self) -> usize {
+        self.outer.nesting.saturating_mul(TYPES_A_LEVEL)
+    }
+
     pub fn shape(&self, of: &Type, line: usize) -> Result<Shape, Problem> {
         match (layout::measure(of, self.outer.abi, &|tag| self.find(|scope| scope.records.get(tag))), of.plain()) {
             (Some(shape), _) if shape.size > MAX_SIZE => Problem::at(line, "this type is larger than 1 TiB"),
-            (Some(shape), _) if shape.depth > MAX_TYPE_DEPTH => too_deep(line),
+            (Some(shape), _) if shape.depth > self.deepest_type() => too_deep(line, self.deepest_type()),
             (Some(shape), _) => Ok(shape),
             (None, Type::Record { tag, .. }) => Problem::at(line, format!("`{tag}` is used before it is defined")),
             (None, _) => Problem::at(line, "this type has no size"),
@@ -222,8 +226,8 @@ impl<'a> Reader<'a> {
             for part in derived[..stars].iter().chain(derived[stars..].iter().rev()) {
                 of = self.derive(of, &part.node, line)?;
             }
-            if of.depth() > MAX_TYPE_DEPTH {
-                return too_deep(line);
+            if of.depth() > self.deepest_type() {
+                return too_deep(line, self.deepest_type());
             }
             next = match &declarator.node.kind.node {
                 DeclaratorKind::Abstract => None,
@@ -413,8 +417,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn too_deep<T>(line: usize) -> Result<T, Problem> {
-    Problem::at(line, format!("types nest more than {MAX_TYPE_DEPTH} deep"))
+fn too_deep<T>(line: usize, limit: usize) -> Result<T, Problem> {
+    Problem::past_nesting(line, format!("types nest more than {limit} deep"))
 }
 
 /// Gives a function, or a pointer to one, its convention and its promise not to return.

@@ -10,10 +10,8 @@ use lang_c::driver::{Config, Flavor, parse_preprocessed};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-/// `lang_c` recurses on brackets, and backtracks over each level.
-const MAX_NESTING: usize = 16;
-/// It also recurses along a chain of operators.
-const MAX_PHRASE_TOKENS: usize = 256;
+/// `lang_c` recurses on brackets, and also along a chain of operators. This many tokens count as one level.
+const PHRASE_TOKENS_A_LEVEL: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Mark {
@@ -37,13 +35,13 @@ pub struct Source {
 
 impl Source {
     /// `is_type` tells the names of types that `tokens` does not declare.
-    pub fn new(tokens: &[Token], is_type: impl Fn(&str) -> bool) -> Result<Source, Problem> {
+    pub fn new(tokens: &[Token], nesting: usize, is_type: impl Fn(&str) -> bool) -> Result<Source, Problem> {
         // Decompilers write `node` for `struct node`, as C++ does.
         let is_tag = |pair: &&[Token]| matches!(&*pair[0].text, "struct" | "union" | "enum") && pair[1].is_word();
         let mut reducer = Reducer::default();
         reducer.run(tokens)?;
         let Reducer { output, marks, packing, .. } = reducer;
-        check_limits(&output)?;
+        check_limits(&output, nesting)?;
         let words: BTreeSet<&str> = output.iter().filter(|token| token.is_word()).map(|token| &*token.text).collect();
         let mut names: BTreeSet<&str> = words.into_iter().filter(|word| is_type(word)).collect();
         let tags = output.windows(2).filter(is_tag).map(|pair| &*pair[1].text);
@@ -135,7 +133,8 @@ pub fn is_keyword(word: &str) -> bool {
     KEYWORDS.split(' ').any(|keyword| keyword == word)
 }
 
-fn check_limits(tokens: &[Token]) -> Result<(), Problem> {
+fn check_limits(tokens: &[Token], nesting: usize) -> Result<(), Problem> {
+    let longest = nesting.saturating_mul(PHRASE_TOKENS_A_LEVEL);
     let mut open: Vec<(&Token, usize)> = Vec::new();
     let mut phrase = 0;
     for token in tokens {
@@ -161,13 +160,13 @@ fn check_limits(tokens: &[Token]) -> Result<(), Problem> {
         if let Some((_, before)) = open.last_mut().filter(|_| token.is("?")) {
             *before += 1;
         }
-        if open.len() > MAX_NESTING {
-            return Problem::at(token.line, format!("brackets nest more than {MAX_NESTING} deep"));
+        if open.len() > nesting {
+            return Problem::past_nesting(token.line, format!("brackets nest more than {nesting} deep"));
         }
-        if phrase > MAX_PHRASE_TOKENS {
-            return Problem::at(
+        if phrase > longest {
+            return Problem::past_nesting(
                 token.line,
-                format!("a declarator or expression has more than {MAX_PHRASE_TOKENS} tokens"),
+                format!("a declarator or expression has more than {longest} tokens"),
             );
         }
     }

@@ -19,7 +19,7 @@ pub use abi::{Abi, Convention, Place, System};
 pub use model::{Alias, Enumeration, Field, Prototype, Record, Type};
 pub use signature::Signature;
 
-use crate::Error;
+use crate::{Error, Limits};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -33,6 +33,10 @@ struct Problem {
 impl Problem {
     fn at<T>(line: usize, cause: impl Into<String>) -> Result<T, Problem> {
         Err(Problem { line, cause: cause.into() })
+    }
+
+    fn past_nesting<T>(line: usize, cause: String) -> Result<T, Problem> {
+        Problem::at(line, cause + " (raise the limit with --max-nesting)")
     }
 }
 
@@ -51,13 +55,20 @@ struct Scope {
 #[derive(Clone, Debug)]
 pub struct Types {
     abi: Abi,
+    /// [`Limits::nesting`], for the header and for signatures.
+    nesting: usize,
     macros: preprocess::Macros,
     scope: Scope,
 }
 
 impl Types {
+    #[cfg(test)]
     pub fn parse(header: Option<&str>, abi: Abi) -> Result<Types, Error> {
-        let mut types = Types::empty(abi);
+        Types::parse_within(header, abi, Limits::default().nesting)
+    }
+
+    pub fn parse_within(header: Option<&str>, abi: Abi, nesting: usize) -> Result<Types, Error> {
+        let mut types = Types { nesting, ..Types::empty(abi) };
         if let Some(header) = header {
             let to_error = |Problem { line, cause }| Error::Header { line, cause };
             let tokens = preprocess::run(header, abi, &mut types.macros).map_err(to_error)?;
@@ -67,7 +78,12 @@ impl Types {
     }
 
     fn empty(abi: Abi) -> Types {
-        Types { abi, macros: preprocess::Macros::default(), scope: Scope::default() }
+        Types {
+            abi,
+            nesting: Limits::default().nesting,
+            macros: preprocess::Macros::default(),
+            scope: Scope::default(),
+        }
     }
 
     pub fn abi(&self) -> Abi {

@@ -6,7 +6,9 @@ mod program;
 mod transform;
 
 pub use generate::{BUFFER_SIZE, random_program};
-pub use program::{Op, Program};
+#[allow(unused_imports, reason = "the benchmark writes its own programs")]
+pub use program::Op;
+pub use program::Program;
 
 // One source serves both word sizes, with the registers renamed.
 #[path = "."]

@@ -124,7 +124,7 @@ impl Program {
         let (cut, signed) = (|x: u64| x << unused >> unused, |x: u64| (x << unused) as i64 >> unused);
         // The top bits of an address choose among these.
         let (mut data, mut scratch) = (self.data.clone(), vec![0; 1024]);
-        let mut memory = [&mut [][..], &mut data, buffer, &mut scratch];
+        let memory = [&mut [][..], &mut data, buffer, &mut scratch];
         let mut registers = [0; REGISTERS as usize];
         registers[..4].copy_from_slice(&[cut(first), cut(second), 2 * DATA, 3 * DATA]);
         let label = |id| self.steps.iter().position(|step| step.op == Op::Label && step.constant == id).unwrap();
