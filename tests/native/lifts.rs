@@ -29,7 +29,7 @@ fn holds(directive: &str, rest: &str, ran: &Ran) -> bool {
         "has" => text.contains(rest),
         "lacks" => !text.contains(rest),
         "once" => ran.stdout.matches(rest).count() == 1,
-        "loops" => loops(&ran.stdout) == rest.parse().unwrap(),
+        "loops" => loops(&ran.stdout) == rest.parse::<usize>().unwrap(),
         "at-most" => operations() <= rest.parse().unwrap(),
         _ => panic!("unknown directive {directive}"),
     }
