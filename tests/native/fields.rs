@@ -44,7 +44,7 @@ fn check(level: &str, bits: &str) {
     let (name, original) = (format!("fields{level}{bits}"), format!("{FOLDER}/functions.c"));
     let library = saved(&format!("{name}.so"), "");
     run(Command::new("cc").args([level, bits, "-shared", "-fPIC", &original, "-o", &library]), &[]).expect(0, "");
-    let image = Image::parse(&std::fs::read(library).unwrap()).unwrap();
+    let image = Image::parse(std::fs::read(library).unwrap()).unwrap();
     let header = std::fs::read_to_string(format!("{FOLDER}/types.h")).unwrap();
     let (mut typed, mut inferred) = (Vec::new(), Vec::new());
     for (function, accesses) in ACCESSES {

@@ -36,7 +36,7 @@ pub struct Value {
     pub definition: Definition,
     pub width: u8,
     pub block: usize,
-    /// Orders the values of a block, with ties going by id.
+    /// Orders the values of a block, with ties going by id. Instructions take the even ones, leaving room before each.
     pub position: usize,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Code<'a> {
             for (position, id) in contents.instructions.iter().enumerate() {
                 let instruction = &function.instructions[id.0];
                 let definition = code.definition(&instruction.kind);
-                code.values[id.0] = Value { definition, width: instruction.width, block, position: position + 1 };
+                code.values[id.0] = Value { definition, width: instruction.width, block, position: 2 * (position + 1) };
             }
             let exit = contents.exit.clone().map(|value| code.id_of(value), |target| target.0);
             code.exits.push(exit);

@@ -12,7 +12,7 @@ use super::control::{End, Node};
 use super::memory::Typing;
 use super::ranges::Ranges;
 use super::schedule::Schedule;
-use super::syntax::{Expression, Form, Role, Statement};
+use super::syntax::{Expression, Form, Role, Statement, Variable};
 use super::text::{Helper, Names, string_literal};
 use super::variables::Variables;
 use crate::ir::Exit;
@@ -201,10 +201,9 @@ impl<'a> Lowering<'a> {
             let value = self.converted(input, &self.variables.list[variable].of.clone(), from);
             waiting.extend((value.as_variable() != Some(variable)).then_some(Some((variable, phi, value))));
         }
-        // Counters go last, where a `for` can take them.
-        waiting.sort_by_key(|copy| {
-            copy.as_ref().map(|(variable, ..)| self.variables.list[*variable].role == Role::Counter)
-        });
+        // Pointers and then counters go last, where a `for` can take them.
+        let order = |variable: &Variable| (variable.role == Role::Counter, variable.of.pointee().is_some());
+        waiting.sort_by_key(|copy| copy.as_ref().map(|(variable, ..)| order(&self.variables.list[*variable])));
         let others_read = |variable: usize, value: &Expression| {
             let mut read = Vec::new();
             value.for_each_variable(&mut |other| read.extend((other != variable).then_some(other)));
