@@ -4,7 +4,7 @@
 //! was right in the original.
 
 use crate::Image;
-use crate::ir::{Function, Kind, ObjectId, Op, Operand};
+use crate::ir::{Function, Kind, ObjectId, Op, Operand, Storage};
 
 /// What a value is, as an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,8 @@ pub enum Base {
     /// An address in the file plus a number, which means nothing once the output stands alone.
     Absolute,
     Object(ObjectId),
+    /// Computed from constants and read-only objects alone, in some other way.
+    FromFile,
     /// Possibly a pointer from outside.
     Other,
 }
@@ -51,11 +53,44 @@ pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
             changed |= std::mem::replace(&mut bases[id.0], lowered) != lowered;
         }
     }
+    let outside = may_hold_outside_pointers(function, |address| base(&bases, address));
     let reached = function.instructions.iter().map(|instruction| match instruction.kind {
-        Kind::Load { address } | Kind::Store { address, .. } => base(&bases, address),
+        Kind::Load { address } | Kind::Store { address, .. } => match (base(&bases, address), address) {
+            (Base::Other, Operand::Result(id)) if !outside[id.0] => Base::FromFile,
+            (known, _) => known,
+        },
         _ => Base::Other,
     });
     reached.collect()
+}
+
+/// By instruction. A value narrower than a pointer holds none.
+fn may_hold_outside_pointers(function: &Function, base: impl Fn(Operand) -> Base) -> Vec<bool> {
+    let (declared, mut outside) = (&function.declarations, vec![false; function.instructions.len()]);
+    let is_read_only = |address| match base(address) {
+        Base::Object(id) => matches!(declared.objects[id.0].storage, Storage::Global { writable: false, .. }),
+        _ => false,
+    };
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for id in function.blocks.iter().flat_map(|block| &block.instructions) {
+            let holds = |&operand: &Operand| match operand {
+                Operand::Parameter(_) => function.width(operand) >= declared.pointer_width,
+                Operand::Result(source) => outside[source.0],
+                _ => false,
+            };
+            let instruction = &function.instructions[id.0];
+            let found = match &instruction.kind {
+                _ if instruction.width < declared.pointer_width => false,
+                Kind::Pure(_, operands) => operands.iter().any(holds),
+                Kind::Phi(inputs) => inputs.iter().any(|(_, input)| holds(input)),
+                Kind::Load { address } => !is_read_only(*address),
+                _ => true,
+            };
+            changed |= std::mem::replace(&mut outside[id.0], found) != found;
+        }
+    }
+    outside
 }
 
 fn meet(a: Base, b: Base) -> Base {

@@ -26,6 +26,8 @@ pub struct Plan<'a> {
     pub goals: Goals,
     /// The globals that the result must be right for, whatever they hold.
     pub variables: Vec<Range<u64>>,
+    /// The result relies on indexes staying in bounds, so an input that leaves them shows nothing.
+    assumes_bounds: bool,
     /// By callee.
     prototypes: Vec<Option<Signature>>,
     /// By instruction.
@@ -46,6 +48,7 @@ impl<'a> Plan<'a> {
             places: places.clone(),
             goals: Goals::of(function),
             variables: globals.filter(|at| !subject.pinned.overlaps(at) && !subject.private.overlaps(at)).collect(),
+            assumes_bounds: subject.assumes("extent") || subject.assumes("object-bounds"),
             prototypes: declared.callees.iter().map(|callee| subject.prototype(callee)).collect(),
             bases: bounds::of_accesses(function, subject.image),
         }
@@ -137,19 +140,23 @@ impl Recovered<'_, '_> {
         let reaches = |what| {
             Divergence::Differs(format!("at {:#x} the result reaches {what}", function.instructions[id.0].origin))
         };
+        let by_address = || reaches(format!("{:#x} by its address in the file", access.start));
         self.divergence = Some(match plan.bases[id.0] {
             Base::Object(object) if holds(&self.objects[object.0]) => return,
             Base::Object(_) if !is_inside() => {
                 return self.seen.is_doubtful |= !plan.places.buffers.contains(&access.start);
             }
-            Base::Object(object) if !plan.subject.assumes("extent") && !plan.subject.assumes("object-bounds") => {
+            Base::Object(object) if !plan.assumes_bounds => {
                 let offset = access.start.wrapping_sub(self.objects[object.0].start) as i64;
                 let Object { name, size, .. } = &function.declarations.objects[object.0];
                 reaches(format!("offset {offset} of {name}, which has {size} bytes"))
             }
-            Base::Absolute if is_in_image() => reaches(format!("{:#x} by its address in the file", access.start)),
+            Base::Absolute if is_in_image() => by_address(),
             _ if !is_inside() => return,
-            Base::Other if self.objects.iter().any(holds) => return self.seen.is_doubtful |= is_store && is_in_image(),
+            Base::Other | Base::FromFile if self.objects.iter().any(holds) => {
+                return self.seen.is_doubtful |= is_store && is_in_image();
+            }
+            Base::FromFile if is_in_image() && !plan.assumes_bounds => by_address(),
             _ => Divergence::Unknown("every input led an access out of bounds".to_owned()),
         });
     }

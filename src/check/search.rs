@@ -29,9 +29,8 @@ struct Allowance {
     left: u64,
 }
 
-const FOR_EDGES: Allowance = Allowance { largest_question: 1000, effort: 30_000, left: 3000 };
-/// Obfuscated arithmetic is full of comparisons that go one way only.
-const FOR_COMPARISONS: Allowance = Allowance { largest_question: 100, effort: 3000, left: 400 };
+/// The original's budget buys the prover one unit of effort for this many instructions.
+const STEPS_PER_EFFORT: u64 = 10_000;
 const TRIES_PER_GOAL: u32 = 3;
 /// Putting a question costs as much as this, however small it is.
 const SMALLEST_QUESTION: u64 = 4;
@@ -82,8 +81,9 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
         reached: Coverage::default(),
         obstacle: String::new(),
         ran_out_of_fuel: false,
-        for_edges: FOR_EDGES,
-        for_comparisons: FOR_COMPARISONS,
+        for_edges: Allowance { largest_question: 1000, effort: budget / STEPS_PER_EFFORT, left: 3000 },
+        // Obfuscated arithmetic is full of comparisons that go one way only.
+        for_comparisons: Allowance { largest_question: 100, effort: budget / STEPS_PER_EFFORT / 2, left: 400 },
         tries: FxHashMap::default(),
     };
     for seed in 0..RANDOM_INPUTS {

@@ -1,7 +1,7 @@
 use super::check;
 use crate::emulate::tests::{CODE, DATA, Writer, function, import, program};
 use crate::ir::{Kind, Op, Operand};
-use crate::{Argument, Check, Format, Lifted, Options, Verdict, lift};
+use crate::{Argument, Check, Format, Lifted, Limits, Options, Verdict, lift};
 use iced_x86::code_asm::*;
 
 fn lifted_with(format: Format, bits: u8, functions: &[Writer], change: impl FnOnce(&mut Options)) -> Lifted {
@@ -28,7 +28,7 @@ fn check_planted(mut lifted: Lifted, plant: impl Fn(&mut Kind)) -> Check {
     let before = lifted.function.clone();
     lifted.function.instructions.iter_mut().for_each(|instruction| plant(&mut instruction.kind));
     assert_ne!(lifted.function, before, "nothing was planted");
-    let check = check(&lifted.subject(), 1_000_000);
+    let check = check(&lifted.subject(), Limits::default().check_steps);
     assert_eq!(check.verdict, Verdict::Failed, "{check}\n{}", lifted.to_ir());
     check
 }
@@ -101,6 +101,25 @@ fn a_rare_case_is_reached_even_without_a_branch() {
         code.ret()
     };
     check_planted(lifted("int f(int x, int y)", &[select]), replace_constant(77, 78));
+}
+
+#[test]
+fn an_address_that_only_the_file_explains_is_a_mismatch() {
+    let follow: Writer = |code| {
+        code.and(edi, 1)?;
+        code.movzx(eax, byte_ptr(rdi + CODE))?;
+        code.ret()
+    };
+    // Both read the same byte here, but the emitted code would find nothing at that address.
+    for disguise in [Op::Add, Op::Xor] {
+        let check = check_planted(lifted("int f(unsigned i)", &[follow]), |kind| match kind {
+            Kind::Pure(op, operands) if matches!(operands[..], [_, Operand::Object(_)]) => {
+                (*op, operands[1]) = (disguise, Operand::Constant { bits: CODE + 0x10, width: 64 });
+            }
+            _ => {}
+        });
+        assert!(check.to_string().ends_with("by its address in the file"), "{check}");
+    }
 }
 
 #[test]
