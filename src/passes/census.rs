@@ -1,6 +1,6 @@
 //! Which terms a function uses, how often, and where each can first be computed.
 
-use super::cfg::Link;
+use super::cfg::{Cfg, Link};
 use crate::ir::{Exit, Facts, Flow, FlowBlock, Node, Op, Substitution, TermId, Terms, Value, mask};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -111,6 +111,12 @@ impl Census {
             }
         }
         found
+    }
+
+    /// Whether the value can be computed before `block`, on any path to it.
+    pub fn is_available(&self, cfg: &Cfg, value: Value, block: usize) -> bool {
+        let entry = self.get(value);
+        entry.home != block && cfg.dominates(entry.home, block) && !entry.is_guarded
     }
 
     /// Only for a constant, or a value that the function used when the snapshot was taken.

@@ -65,11 +65,7 @@ fn candidates(flow: &Flow, cfg: &Cfg, census: &Census) -> FxHashMap<(usize, usiz
     for (block, links) in cfg.predecessors.iter().enumerate() {
         for position in 0..flow.blocks[block].phis.len() {
             let inputs = || links.iter().map(|link| link.edge(&flow.blocks).inputs[position]);
-            let is_available = |&input: &Value| {
-                let entry = census.get(input);
-                entry.home != block && cfg.dominates(entry.home, block) && !entry.is_guarded
-            };
-            let mut values: Vec<Value> = inputs().filter(is_available).collect();
+            let mut values: Vec<Value> = inputs().filter(|&input| census.is_available(cfg, input, block)).collect();
             values.sort_unstable();
             values.dedup();
             values.truncate(CANDIDATES);

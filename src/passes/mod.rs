@@ -36,7 +36,7 @@ mod variables;
 mod widths;
 
 use crate::image::Image;
-use crate::ir::{Flow, Function, Value};
+use crate::ir::{Flow, Function, TermId, Value};
 use crate::report::Assumption;
 use crate::simplify::{self, Effort};
 use trial::Trials;
@@ -48,7 +48,12 @@ const SIMPLIFICATIONS: usize = 4;
 
 /// The finished function, and what was taken on trust to make it stand alone.
 pub fn finish(mut flow: Flow, image: &Image) -> (Function, Vec<Assumption>) {
+    let t0 = std::time::Instant::now(); // DEBUG
+    if std::env::var("RAW").is_ok() { cfg::order(&mut flow); clean(&mut flow); } else // DEBUG
+    { // DEBUG
     optimise(&mut flow);
+    } // DEBUG
+    if std::env::var("TIME").is_ok() { eprintln!("TIME optimise {:?} size {}", t0.elapsed(), census::size(&flow)); } // DEBUG
     let assumptions = globals::run(&mut flow, image);
     dead::run(&mut flow);
     addends::share_bases(&mut flow);
@@ -63,10 +68,11 @@ fn optimise(flow: &mut Flow) {
     addends::share_bases(flow);
     repeat(flow, &mut [&mut widths::join, &mut locals::run, &mut accesses::run, &mut widths::narrow]);
     // These match terms as they are spelt, so they come before the simplifier respells any.
-    repeat(flow, &mut [&mut divisions::run, &mut arms::run, &mut siblings::run]);
+    repeat(flow, &mut [&mut divisions::run, &mut arms::run, &mut siblings::run, &mut sinking::run]);
     let (mut trials, mut unproved) = (Trials::new(flow), opaque::Unproved::default());
+    let mut simplified = Vec::new();
     for _ in 0..SIMPLIFICATIONS {
-        simplify_terms(flow);
+        simplify_terms(flow, &mut simplified);
         let is_cleaner = clean(flow);
         let are_values_better = repeat(
             flow,
@@ -96,7 +102,7 @@ fn optimise(flow: &mut Flow) {
             return;
         }
     }
-    simplify_terms(flow);
+    simplify_terms(flow, &mut simplified);
     clean(flow);
 }
 
@@ -112,6 +118,7 @@ fn repeat_at_most(rounds: usize, flow: &mut Flow, passes: &mut [Pass]) -> bool {
     let (mut changed, mut idle) = (false, 0);
     for turn in 0..rounds * passes.len() {
         idle += 1;
+        let _t = Timer(format!("{}/{}", turn % passes.len(), passes.len()), cpu()); // DEBUG
         if passes[turn % passes.len()](flow) {
             cfg::order(flow);
             clean(flow);
@@ -130,8 +137,18 @@ fn clean(flow: &mut Flow) -> bool {
     changes.count() > 0
 }
 
-fn simplify_terms(flow: &mut Flow) {
+/// `simplified` holds the terms that the last call left. With no others, there is nothing to do.
+fn simplify_terms(flow: &mut Flow, simplified: &mut Vec<TermId>) {
+    if census::live_terms(flow).iter().all(|term| simplified.binary_search(term).is_ok()) {
+        return;
+    }
+    let _t = Timer("simplify".into(), cpu()); // DEBUG
     let roots: Vec<Value> = flow.blocks.iter().flat_map(census::uses).collect();
     let mut simpler = simplify::terms(&mut flow.terms, &roots, Effort::Full).into_iter();
     flow.replace_uses(|_, value| simpler.next().unwrap_or(value));
+    *simplified = census::live_terms(flow);
 }
+fn cpu() -> u64 { if std::env::var("TIME").is_err() { return 0 } std::thread::sleep(std::time::Duration::from_nanos(1)); std::fs::read_to_string("/proc/thread-self/schedstat").unwrap().split(' ').next().unwrap().parse::<u64>().unwrap() / 1000 } // DEBUG
+struct Timer(String, u64); // DEBUG
+impl Drop for Timer { fn drop(&mut self) { if std::env::var("TIME").is_ok() { eprintln!("PASS {} {}", self.0, cpu() - self.1); } } } // DEBUG
+#[test] fn debug_file() { if let Ok(f) = std::env::var("FILE") { let flow = tests::flow_of(&crate::ir::parse(&std::fs::read_to_string(f).unwrap()).unwrap()); let t = Timer("all".into(), cpu()); let r = finish(flow, &tests::no_image()).0; drop(t); println!("{r}"); } } // DEBUG

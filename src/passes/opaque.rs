@@ -2,7 +2,7 @@
 
 use super::cfg::Cfg;
 use super::known::{Known, Place};
-use crate::ir::{Exit, Flow, TermId, Terms, Value};
+use crate::ir::{Exit, Facts, Flow, Node, Op, TermId, Terms, Value};
 use crate::simplify::{Answer, solve};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -12,6 +12,10 @@ const TERMS: usize = 40;
 /// How many of the nearest branches above may take part.
 const GUARDS: usize = 4;
 const CONFLICTS: u64 = 200;
+/// How many low bits of a product are kept. Opaque predicates rest on these, and the rest only slow the prover.
+const PRODUCT_BITS: u8 = 8;
+/// A product by a constant with no more set bits than this is a few additions.
+const SPARSE: u32 = 3;
 
 /// The questions that were asked already, and had no proof.
 #[derive(Default)]
@@ -62,6 +66,7 @@ fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
 fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
     let mut opened: Vec<TermId> = equations.iter().flat_map(|&(value, _)| top(terms, value).0).collect();
     opened.sort_unstable();
+    opened.dedup();
     let (mut copy, mut copies) = (Terms::default(), FxHashMap::<TermId, Value>::default());
     let copy_of = |copy: &mut Terms, copies: &mut FxHashMap<TermId, Value>, value: Value| match value.term() {
         Some(term) => copies.entry(term).or_insert_with(|| copy.symbol(terms.facts(value.base()))).plus(value.offset()),
@@ -69,7 +74,7 @@ fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
     };
     for (term, node) in opened.into_iter().filter_map(|term| Some((term, terms.node(term)?))) {
         let node = node.map(|operand| copy_of(&mut copy, &mut copies, operand));
-        copies.insert(term, copy.verbatim(node));
+        copies.insert(term, loosened(&mut copy, node, terms.facts(terms.value(term))));
     }
     let conditions = equations.iter().map(|&(value, bits)| {
         let value = copy_of(&mut copy, &mut copies, value);
@@ -77,4 +82,20 @@ fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
     });
     let conditions: Vec<Value> = conditions.collect();
     matches!(solve(&copy, &conditions, CONFLICTS), Answer::Never)
+}
+
+/// A value that can be whatever the node can, without the circuits that no small budget gets through.
+fn loosened(copy: &mut Terms, node: Node, facts: Facts) -> Value {
+    let set_bits = node[node.len() - 1].as_constant().map_or(u32::MAX, u64::count_ones);
+    match node.op {
+        _ if node.width <= PRODUCT_BITS => copy.verbatim(node),
+        Op::Mul if set_bits > SPARSE => {
+            let [a, b] = [node[0], node[1]].map(|factor| copy.extract(factor, 0, PRODUCT_BITS));
+            let high = Facts::of(Op::Extract(PRODUCT_BITS), node.width - PRODUCT_BITS, &[facts]);
+            let (high, low) = (copy.symbol(high), copy.mul(a, b));
+            copy.concat(high, low)
+        }
+        op if matches!(op, Op::UMulHigh | Op::SMulHigh) || (op.may_fault() && set_bits > 1) => copy.symbol(facts),
+        _ => copy.verbatim(node),
+    }
 }

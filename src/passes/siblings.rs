@@ -76,10 +76,7 @@ pub fn run(flow: &mut Flow) -> bool {
         let phis = &flow.blocks[block].phis;
         let edges: Vec<&[Value]> = links.iter().map(|link| &link.edge(&flow.blocks).inputs[..]).collect();
         let (mut is_replaced, mut is_read) = (vec![false; phis.len()], vec![false; phis.len()]);
-        let is_invariant = |value| {
-            let entry = census.get(value);
-            entry.home != block && cfg.dominates(entry.home, block) && !entry.is_guarded
-        };
+        let is_invariant = |value| census.is_available(&cfg, value, block);
         for model in edges.iter().rev().take(EDGES) {
             let variable = model.iter().enumerate().filter(|(_, input)| !input.is_constant());
             let inputs = variable.map(|(position, input)| (input.base(), (position, input.offset()))).collect();

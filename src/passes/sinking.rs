@@ -1,28 +1,49 @@
-//! Moves an operation that ends every path into a join to after it.
+//! Moves a computation that ends every path into a join to after it: `phi(f(a), f(b))` becomes `f(phi(a, b))`.
+//!
+//! The inputs are taken apart in step to guess `a` and `b`, the *hole*. A guess counts only if `f`, read off the first
+//! input, gives back all the others.
 
 use super::census::{Census, is_cast, substitute, successor};
-use super::cfg::{Cfg, Link};
-use crate::ir::{Facts, Flow, Node, Substitution, Terms, Value, View};
-use rustc_hash::FxHashMap;
+use super::cfg::Cfg;
+use crate::ir::{Facts, Flow, Node, Substitution, TermId, Terms, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Replaces a phi of one operation on each edge by that operation on a phi. Whether there was one.
+/// A longer computation is moved a part at a time.
+const MOST_TERMS: usize = 32;
+const MOST_GUESSES: usize = 16;
+
+/// `root` as a function of `hole`.
+struct Context {
+    root: Value,
+    hole: Value,
+    /// The terms between the two, operands first.
+    between: Vec<TermId>,
+}
+
+/// Whether there was such a phi.
 pub fn run(flow: &mut Flow) -> bool {
     let (cfg, census) = (Cfg::of(flow), Census::of(flow));
     let (mut substitution, mut changed) = (Substitution::default(), false);
-    for (block, links) in cfg.predecessors.iter().enumerate().filter(|&(block, _)| !cfg.is_header(block)) {
+    for (block, links) in cfg.predecessors.iter().enumerate() {
+        let is_invariant = |value| census.is_available(&cfg, value, block);
         for position in 0..flow.blocks[block].phis.len() {
-            let phi = flow.blocks[block].phis[position];
+            let (terms, phi) = (&mut flow.terms, flow.blocks[block].phis[position]);
             let inputs: Vec<Value> = links.iter().map(|link| link.edge(&flow.blocks).inputs[position]).collect();
-            let Some((node, varying, operands)) = common_operation(&flow.terms, &census, &inputs) else { continue };
-            let narrow = successor(&mut flow.terms, phi, Facts::unknown(operands[0].width()));
-            let mut all: Vec<Value> =
-                node.iter().map(|&operand| substitution.apply(&mut flow.terms, operand)).collect();
-            all[varying] = narrow;
-            flow.terms.origin = flow.terms.origin_of(inputs[0]);
-            substitution.replace(phi, flow.terms.apply(node.op, node.width, &all));
+            // A term that something else needs would stay where it is, and be computed again.
+            let own: FxHashSet<TermId> =
+                census.exclusive(terms, inputs.iter().copied(), MOST_TERMS * inputs.len()).into_iter().collect();
+            let found = guesses(terms, &own, &inputs).into_iter().filter_map(|holes| {
+                let context = Context::of(terms, &own, inputs[0], holes[0], is_invariant)?;
+                let fits = holes.iter().zip(&inputs).all(|(&hole, &input)| context.fill(terms, hole) == input);
+                fits.then_some((context, holes))
+            });
+            let Some((context, holes)) = found.max_by_key(|(context, _)| context.between.len()) else { continue };
+            let narrow = successor(terms, phi, Facts::unknown(holes[0].width()));
+            let value = context.fill(terms, narrow);
+            let value = substitution.apply(terms, value);
+            substitution.replace(phi, value);
             flow.blocks[block].phis[position] = narrow;
-            let set = |(link, operand): (&Link, Value)| link.edge_mut(&mut flow.blocks).inputs[position] = operand;
-            links.iter().zip(operands).for_each(set);
+            links.iter().zip(holes).for_each(|(link, hole)| link.edge_mut(&mut flow.blocks).inputs[position] = hole);
             changed = true;
         }
     }
@@ -32,23 +53,78 @@ pub fn run(flow: &mut Flow) -> bool {
     changed
 }
 
-/// The first input's node, the one operand in which the others differ from it, and that operand of each.
-fn common_operation(terms: &Terms, census: &Census, inputs: &[Value]) -> Option<(Node, usize, Vec<Value>)> {
-    let mut counts: FxHashMap<Value, usize> = FxHashMap::default();
-    inputs.iter().for_each(|&input| *counts.entry(input).or_default() += 1);
-    let node = |&input: &Value| match terms.view(input) {
-        View::Node(node) if input.offset() != 0 || census.get(input).uses == counts[&input] => Some(node),
-        _ => None,
-    };
-    let nodes: Vec<Node> = inputs.iter().map(node).collect::<Option<_>>()?;
-    let first = *nodes.first().filter(|first| counts.len() > 1 && !first.op.may_fault() && !is_cast(first))?;
-    (0..first.len()).find_map(|varying| {
-        let operand = |node: &Node| {
-            let rest_is_same = (0..first.len()).all(|index| index == varying || node.get(index) == first.get(index));
-            let is_crossed = first.op.is_commutative() && node.get(varying) == first.get(1 - varying);
-            let index = if rest_is_same { varying } else { is_crossed.then(|| 1 - varying)? };
-            node.get(index).copied().filter(|operand| node.op == first.op && operand.width() == first[varying].width())
+/// The values that stand at one place under every input, and are not all the same.
+fn guesses(terms: &Terms, own: &FxHashSet<TermId>, inputs: &[Value]) -> Vec<Vec<Value>> {
+    let node = |value: &Value| terms.node(value.term().filter(|term| own.contains(term))?).copied();
+    let (mut found, mut next) = (vec![inputs.to_vec()], 0);
+    while next < found.len() && found.len() <= MOST_GUESSES {
+        if let Some(nodes) = found[next].iter().map(node).collect::<Option<Vec<Node>>>()
+            && let Some(nodes) = nodes.iter().map(|&node| lined_up(terms, &nodes[0], node)).collect::<Option<Vec<_>>>()
+        {
+            for index in 0..nodes[0].len() {
+                let operands: Vec<Value> = nodes.iter().map(|node| node[index]).collect();
+                if operands.iter().any(|&operand| operand != operands[0]) && !found.contains(&operands) {
+                    found.push(operands);
+                }
+            }
+        }
+        next += 1;
+    }
+    found.split_off(1)
+}
+
+/// `node` with each operand where its like is in `model`, if it is the same operation.
+fn lined_up(terms: &Terms, model: &Node, mut node: Node) -> Option<Node> {
+    let op = |value: Value| value.term().map(|term| terms.node(term).map(|node| (node.op, node[node.len() - 1].as_constant())));
+    let likeness = |a: Value, b: Value| 4 * usize::from(a == b) + usize::from(op(a) == op(b));
+    (model.op == node.op && !node.op.may_fault()).then_some(())?;
+    if node.op.is_commutative()
+        && likeness(model[0], node[1]) + likeness(model[1], node[0])
+            > likeness(model[0], node[0]) + likeness(model[1], node[1])
+    {
+        node = Node::new(node.op, node.width, &[node[1], node[0]]);
+    }
+    model.iter().zip(node.iter()).all(|(a, b)| a.width() == b.width()).then_some(node)
+}
+
+impl Context {
+    /// `None` unless all that `root` reads, besides the hole, is at hand after the join.
+    fn of(
+        terms: &Terms,
+        own: &FxHashSet<TermId>,
+        root: Value,
+        hole: Value,
+        is_invariant: impl Fn(Value) -> bool,
+    ) -> Option<Context> {
+        let (mut pending, mut between) = (vec![root], Vec::new());
+        while let Some(value) = pending.pop() {
+            let Some(term) = value.term().filter(|&term| Some(term) != hole.term() && !between.contains(&term)) else {
+                continue;
+            };
+            match terms.node(term).filter(|node| own.contains(&term) && !node.op.may_fault()) {
+                Some(node) => pending.extend(node.iter()),
+                None if is_invariant(value) => continue,
+                None => return None,
+            }
+            (between.len() < MOST_TERMS).then(|| between.push(term))?;
+        }
+        between.sort_unstable();
+        let computes = between.iter().filter_map(|&term| terms.node(term)).any(|node| !is_cast(node));
+        computes.then_some(Context { root, hole, between })
+    }
+
+    fn fill(&self, terms: &mut Terms, filling: Value) -> Value {
+        let mut built: FxHashMap<TermId, Value> = FxHashMap::default();
+        built.extend(self.hole.term().map(|term| (term, filling.plus(self.hole.offset().wrapping_neg()))));
+        let new = |built: &FxHashMap<TermId, Value>, value: Value| match value.term() {
+            None if value == self.hole => filling,
+            term => term.and_then(|term| built.get(&term)).map_or(value, |base| base.plus(value.offset())),
         };
-        Some((first, varying, nodes.iter().map(operand).collect::<Option<_>>()?))
-    })
+        for &term in &self.between {
+            let Some(node) = terms.node(term).map(|node| node.map(|operand| new(&built, operand))) else { continue };
+            terms.origin = terms.origin_of(terms.value(term));
+            built.insert(term, terms.apply(node.op, node.width, &node));
+        }
+        new(&built, self.root)
+    }
 }

@@ -64,8 +64,8 @@ fn candidates(flow: &mut Flow) -> Vec<Candidate> {
                 let shapes = |block: usize| flow.blocks[block].effects.iter().rev().map(shape);
                 let most = shapes(first).zip(shapes(second)).take_while(|(a, b)| a == b).count();
                 let least = usize::from(last.is_some());
-                found.extend((most > least).then_some(([first, second], most)));
                 found.push(([first, second], least));
+                found.extend((most > least).then_some(([first, second], most)));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::known::{Known, Place};
 use super::tidy::edge_for;
 use super::trial::Trials;
 use super::variables;
-use crate::ir::{Edge, Exit, Facts, Flow, Op, Substitution, Value};
+use crate::ir::{Exit, Facts, Flow, Op, Substitution, Value};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -90,20 +90,20 @@ fn retarget_edges(flow: &mut Flow) -> bool {
 fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
     let (cfg, original) = (Cfg::of(flow), flow.blocks[*block].clone());
     let mut assigned = vec![(*block, original.phis.clone())];
-    for &(link, bits) in links {
+    // The block may be its own predecessor, so every edge turns to its copy before any exit is copied.
+    let first = flow.blocks.len();
+    links.iter().zip(first..).for_each(|((link, _), copy)| link.edge_mut(&mut flow.blocks).target.0 = copy);
+    for &(_, bits) in links {
         let mut substitution = Substitution::default();
         let phis: Vec<Value> =
             original.phis.iter().map(|&phi| successor(&mut flow.terms, phi, Facts::unknown(phi.width()))).collect();
         original.phis.iter().zip(&phis).for_each(|(&old, &new)| substitution.replace(old, new));
-        // The block may be its own predecessor, so its exit is read afresh.
         let exit = match bits {
             Some(bits) => edge_for(&flow.blocks[*block].exit, bits).cloned().map_or(Exit::Trap, Exit::Jump),
             None => flow.blocks[*block].exit.clone(),
         };
         let target = cfg::add_block(flow, phis.clone(), exit, original.origin);
         replace_uses(&mut flow.blocks[target.0], |value| substitution.apply(&mut flow.terms, value));
-        let Edge { target: old, .. } = link.edge_mut(&mut flow.blocks);
-        *old = target;
         assigned.push((target.0, phis));
     }
     let (count, numbers) = (cfg.predecessors.len(), cfg::order(flow));

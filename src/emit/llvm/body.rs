@@ -35,7 +35,7 @@ pub fn write(function: &Function, names: &Names, opaque_projections: bool) -> (S
     let (pointers, (text, externals, subject)) = (Pointers::of(function), Default::default());
     let mut writer =
         Writer { function, names, pointers, opaque_projections, facts, predecessors, text, externals, subject };
-    let absorbed = writer.pointers.absorbed();
+    let absorbed = super::absorbed::of(function, &writer.pointers);
     for (index, block) in function.blocks.iter().enumerate() {
         writer.text += &format!("{}b{index}:\n", if index == 0 { "" } else { "\n" });
         if index == 0 {

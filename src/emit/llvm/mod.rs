@@ -2,6 +2,7 @@
 //!
 //! No operation in it can give poison: there is no `nsw`, `nuw`, `exact` or `inbounds`, and shift counts are bounded.
 
+mod absorbed;
 mod body;
 mod names;
 mod pointers;

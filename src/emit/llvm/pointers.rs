@@ -137,27 +137,4 @@ impl<'a> Pointers<'a> {
             _ => None,
         }
     }
-
-    /// For each instruction, whether it is a product that only `getelementptr` reads, and so needs no line.
-    pub fn absorbed(&self) -> Vec<bool> {
-        let function = self.function;
-        let (mut uses, mut strides) = (vec![0usize; self.chosen.len()], vec![0; self.chosen.len()]);
-        let count = |counts: &mut Vec<usize>, operand| {
-            if let Operand::Result(id) = operand {
-                counts[id.0] += 1;
-            }
-        };
-        for block in &function.blocks {
-            block.exit.value().into_iter().for_each(|&value| count(&mut uses, value));
-            for id in &block.instructions {
-                let kind = &function.instructions[id.0].kind;
-                kind.operands().into_iter().for_each(|operand| count(&mut uses, operand));
-                if let (Kind::Pure(Op::Add, operands), true) = (kind, self.chosen[id.0]) {
-                    let offset = self.base_and_offset(Op::Add, operands).1;
-                    self.stride(offset).into_iter().for_each(|_| count(&mut strides, offset));
-                }
-            }
-        }
-        uses.into_iter().zip(strides).map(|(uses, strides)| uses > 0 && uses == strides).collect()
-    }
 }

@@ -123,6 +123,22 @@ fn globals_keep_their_values_and_pointers_under_any_name() {
 }
 
 #[test]
+fn a_local_is_cleared_once() {
+    let text = "function @f() -> u32 bits 64
+        local @v[8] at -8
+        b0:
+          %second: i64 = add @v, 4
+          store %second, i32 0
+          store @v, i32 0x1ff
+          store @v, i8 0
+          %r: i32 = load @v
+          return %r";
+    let llvm = module(&parse(text).unwrap(), false);
+    assert_eq!(["store ", "getelementptr"].map(|word| llvm.matches(word).count()), [2, 0], "{llvm}");
+    assert_eq!(run(&llvm, &print("r", "call i32 @f()")), [0x100]);
+}
+
+#[test]
 fn an_address_that_is_spelt_as_arithmetic_needs_no_inttoptr() {
     let text = "function @f(%p: ptr, %i: u64) -> u8 bits 64
         b0:

@@ -1,12 +1,22 @@
 //! Each case is a function as text, and the text that the passes make of it.
 
-mod cases;
+mod addresses;
+mod graphs;
+mod phis;
 pub mod random;
 
 use crate::Image;
 use crate::ir::{
     Action, BlockId, Edge, Effect, Facts, Flow, FlowBlock, Function, Kind, Operand, Terms, Value, parse, verify,
 };
+
+const HEADER: &str = "function @f(%a: u64, %b: u64, %p: ptr) -> u64 bits 64\nimport @g(u64) -> u64\n";
+
+#[track_caller]
+fn check(before: &str, after: &str) {
+    let actual = lines(&finished(&format!("{HEADER}{before}"), &no_image()).to_string());
+    assert!(actual == lines(after), "the passes gave:\n{actual}");
+}
 
 /// The function with its terms set floating again.
 pub fn flow_of(function: &Function) -> Flow {
