@@ -86,6 +86,9 @@ impl Explorer<'_> {
         if read.sites.len() < FEWEST_SITES && !read.sites.contains(&self.terms.origin) {
             read.sites.push(self.terms.origin);
         }
+        if self.lessons.operands.covers(&span(address, width)) {
+            (read.is_presumed, read.width) = (true, read.width.max(width));
+        }
         // A chain of tests may read its opcode anew for each, and each must be seen.
         let awaits_tests = !read.tested_at.is_empty() && !read.is_opcode() && !self.cursor.has_fixed_address;
         if read.is_presumed && width <= read.width && !awaits_tests {
@@ -125,7 +128,7 @@ impl Explorer<'_> {
         }
     }
 
-    fn global(&self, symbol: Value) -> Option<(u64, Value)> {
+    pub(super) fn global(&self, symbol: Value) -> Option<(u64, Value)> {
         match self.symbols.source(symbol)? {
             &Source::Global { address, bits } => Some((address, symbol.like(bits))),
             _ => None,

@@ -89,6 +89,8 @@ struct Lessons {
     banned: Extents,
     /// Byte code, and the interpreter's own data. It is still read as symbols, unless it is pinned too.
     confirmed: Extents,
+    /// The part of it that is read as constants, since it is no evidence and did harm as symbols.
+    operands: Extents,
     /// Frame positions and private addresses that are real memory, and whether any is reachable from outside.
     locals: Extents,
     exposed: Extents,
@@ -202,7 +204,10 @@ impl<'a> Explorer<'a> {
         }
         self.review_bytecode();
         let live = self.liveness();
-        self.review_locals(&live);
+        self.review_operands(&live);
+        if !self.wants_new_pass {
+            self.review_locals(&live);
+        }
         (!self.wants_new_pass).then(|| self.resolve(live))
     }
 

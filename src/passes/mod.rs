@@ -48,12 +48,7 @@ const SIMPLIFICATIONS: usize = 4;
 
 /// The finished function, and what was taken on trust to make it stand alone.
 pub fn finish(mut flow: Flow, image: &Image) -> (Function, Vec<Assumption>) {
-    let t0 = std::time::Instant::now(); // DEBUG
-    if std::env::var("RAW").is_ok() { cfg::order(&mut flow); clean(&mut flow); } else // DEBUG
-    { // DEBUG
     optimise(&mut flow);
-    } // DEBUG
-    if std::env::var("TIME").is_ok() { eprintln!("TIME optimise {:?} size {}", t0.elapsed(), census::size(&flow)); } // DEBUG
     let assumptions = globals::run(&mut flow, image);
     dead::run(&mut flow);
     addends::share_bases(&mut flow);
@@ -118,7 +113,6 @@ fn repeat_at_most(rounds: usize, flow: &mut Flow, passes: &mut [Pass]) -> bool {
     let (mut changed, mut idle) = (false, 0);
     for turn in 0..rounds * passes.len() {
         idle += 1;
-        let _t = Timer(format!("{}/{}", turn % passes.len(), passes.len()), cpu()); // DEBUG
         if passes[turn % passes.len()](flow) {
             cfg::order(flow);
             clean(flow);
@@ -142,13 +136,8 @@ fn simplify_terms(flow: &mut Flow, simplified: &mut Vec<TermId>) {
     if census::live_terms(flow).iter().all(|term| simplified.binary_search(term).is_ok()) {
         return;
     }
-    let _t = Timer("simplify".into(), cpu()); // DEBUG
     let roots: Vec<Value> = flow.blocks.iter().flat_map(census::uses).collect();
     let mut simpler = simplify::terms(&mut flow.terms, &roots, Effort::Full).into_iter();
     flow.replace_uses(|_, value| simpler.next().unwrap_or(value));
     *simplified = census::live_terms(flow);
 }
-fn cpu() -> u64 { if std::env::var("TIME").is_err() { return 0 } std::thread::sleep(std::time::Duration::from_nanos(1)); std::fs::read_to_string("/proc/thread-self/schedstat").unwrap().split(' ').next().unwrap().parse::<u64>().unwrap() / 1000 } // DEBUG
-struct Timer(String, u64); // DEBUG
-impl Drop for Timer { fn drop(&mut self) { if std::env::var("TIME").is_ok() { eprintln!("PASS {} {}", self.0, cpu() - self.1); } } } // DEBUG
-#[test] fn debug_file() { if let Ok(f) = std::env::var("FILE") { let flow = tests::flow_of(&crate::ir::parse(&std::fs::read_to_string(f).unwrap()).unwrap()); let t = Timer("all".into(), cpu()); let r = finish(flow, &tests::no_image()).0; drop(t); println!("{r}"); } } // DEBUG

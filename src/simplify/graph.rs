@@ -314,20 +314,6 @@ impl Graph {
         self.cast(Op::ZExt, a, width)
     }
 
-    /// The nodes from `cut` up to `roots`, both included, operands first.
-    pub fn cone(&self, roots: &[Id], cut: &[Id]) -> Vec<Id> {
-        let mut seen = FxHashSet::default();
-        let mut found: Vec<Id> = roots.iter().copied().filter(|&id| seen.insert(id)).collect();
-        let mut next = 0;
-        while let Some(&id) = found.get(next) {
-            if !cut.contains(&id) {
-                found.extend(self[id].iter().filter(|&&operand| seen.insert(operand)));
-            }
-            next += 1;
-        }
-        found.sort_unstable();
-        found
-    }
 
     /// How many nodes and roots use each node, counting only what the roots need.
     pub fn uses(&self) -> Table<u32> {

@@ -383,13 +383,10 @@ pub fn arguments(random: &mut Rng) -> [u64; 3] {
 fn passes_keep_behaviour() {
     use crate::passes::cfg::{Cfg, order};
     let image = super::no_image();
-    let count: u64 = std::env::var("SEEDS").map_or(300, |s| s.parse().unwrap());
-    let from: u64 = std::env::var("FROM").map_or(0, |s| s.parse().unwrap());
-    for seed in from..from + count {
+    let seeds = std::env::var("UNVIRT_SEEDS").unwrap_or("0..300".into());
+    let (first, end) = seeds.split_once("..").expect("UNVIRT_SEEDS is FIRST..END");
+    for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         let (mut flow, mut random) = (function(seed), Rng::with_seed(seed));
-        if std::env::var("FROM").is_ok() {
-            eprintln!("seed {seed}");
-        }
         let finished = crate::passes::finish(flow.clone(), &image).0;
         verify(&finished).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{finished}"));
         order(&mut flow);
