@@ -12,7 +12,7 @@ import { fileKey, storedSource, type Work, workOn } from "./recent";
 import { analysis, annotations, awaited, busy, dialog, notice, program, requested, select, trail } from "./store";
 
 /** Refused before it is read, since the browser would hold several copies. */
-const LARGEST_FILE = 512 * 2 ** 20;
+const LARGEST_FILE = 256 * 2 ** 20;
 
 /** Waits, and then throws `Cancelled` if the task is no longer wanted. */
 type Wait = <T>(promise: Promise<T>) => Promise<T>;
