@@ -4,7 +4,7 @@ mod infer;
 mod interface;
 
 use crate::check::{self, Runs, Subject};
-use crate::explore::{Request, explore};
+use crate::explore::{Request, Trail, explore};
 use crate::ir::{Argument, Exit, Function};
 use crate::memory::Extents;
 use crate::types::{Abi, Signature, Types};
@@ -27,7 +27,7 @@ pub struct Lifted {
     pub(crate) private: Vec<std::ops::Range<u64>>,
     /// For each parameter, the value that `--arg` gave it.
     pub(crate) fixed_arguments: Vec<Option<u64>>,
-    native: Vec<NativeBlock>,
+    native: Trail,
     pinned: Extents,
     check_steps: u64,
 }
@@ -67,7 +67,7 @@ impl Lifted {
 
     /// The x86 code that lifting went through, the entry's block first.
     pub fn native_blocks(&self) -> Vec<NativeBlock> {
-        self.native.clone()
+        self.native.blocks()
     }
 
     /// Whether every path was followed to its end.

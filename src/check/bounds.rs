@@ -16,7 +16,9 @@ pub enum Base {
     /// An address in the file plus a number, which means nothing once the output stands alone.
     Absolute,
     Object(ObjectId),
-    /// Computed from constants and read-only objects alone, in some other way.
+    /// Computed from numbers alone, in some other way.
+    Computed,
+    /// Computed from numbers, objects, and what read-only objects hold.
     FromFile,
     /// Possibly a pointer from outside.
     Other,
@@ -53,9 +55,16 @@ pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
             changed |= std::mem::replace(&mut bases[id.0], lowered) != lowered;
         }
     }
-    let outside = may_hold_outside_pointers(function, |address| base(&bases, address));
+    let is_writable = |address| match base(&bases, address) {
+        Base::Object(id) => {
+            !matches!(function.declarations.objects[id.0].storage, Storage::Global { writable: false, .. })
+        }
+        _ => true,
+    };
+    let (outside, any) = (may_hold_pointers(function, false, is_writable), may_hold_pointers(function, true, |_| true));
     let reached = function.instructions.iter().map(|instruction| match instruction.kind {
         Kind::Load { address } | Kind::Store { address, .. } => match (base(&bases, address), address) {
+            (Base::Other | Base::Number, Operand::Result(id)) if !any[id.0] => Base::Computed,
             (Base::Other, Operand::Result(id)) if !outside[id.0] => Base::FromFile,
             (known, _) => known,
         },
@@ -64,27 +73,25 @@ pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
     reached.collect()
 }
 
-/// By instruction. A value narrower than a pointer holds none.
-fn may_hold_outside_pointers(function: &Function, base: impl Fn(Operand) -> Base) -> Vec<bool> {
+/// By instruction: whether it comes from a parameter, a call, a load that `counts`, or else from `objects`.
+/// A value narrower than a pointer holds none.
+fn may_hold_pointers(function: &Function, objects: bool, counts: impl Fn(Operand) -> bool) -> Vec<bool> {
     let (declared, mut outside) = (&function.declarations, vec![false; function.instructions.len()]);
-    let is_read_only = |address| match base(address) {
-        Base::Object(id) => matches!(declared.objects[id.0].storage, Storage::Global { writable: false, .. }),
-        _ => false,
-    };
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for id in function.blocks.iter().flat_map(|block| &block.instructions) {
             let holds = |&operand: &Operand| match operand {
                 Operand::Parameter(_) => function.width(operand) >= declared.pointer_width,
                 Operand::Result(source) => outside[source.0],
-                _ => false,
+                Operand::Object(_) => objects,
+                Operand::Constant { .. } => false,
             };
             let instruction = &function.instructions[id.0];
             let found = match &instruction.kind {
                 _ if instruction.width < declared.pointer_width => false,
                 Kind::Pure(_, operands) => operands.iter().any(holds),
                 Kind::Phi(inputs) => inputs.iter().any(|(_, input)| holds(input)),
-                Kind::Load { address } => !is_read_only(*address),
+                Kind::Load { address } => counts(*address),
                 _ => true,
             };
             changed |= std::mem::replace(&mut outside[id.0], found) != found;

@@ -151,7 +151,7 @@ impl Recovered<'_, '_> {
                 let Object { name, size, .. } = &function.declarations.objects[object.0];
                 reaches(format!("offset {offset} of {name}, which has {size} bytes"))
             }
-            Base::Absolute if is_in_image() => by_address(),
+            Base::Absolute | Base::Computed if is_in_image() => by_address(),
             _ if !is_inside() => return,
             Base::Other | Base::FromFile if self.objects.iter().any(holds) => {
                 return self.seen.is_doubtful |= is_store && is_in_image();

@@ -106,7 +106,7 @@ fn a_rare_case_is_reached_even_without_a_branch() {
 #[test]
 fn an_address_that_only_the_file_explains_is_a_mismatch() {
     let follow: Writer = |code| {
-        code.and(edi, 1)?;
+        code.and(edi, 7)?;
         code.movzx(eax, byte_ptr(rdi + CODE))?;
         code.ret()
     };
@@ -114,7 +114,7 @@ fn an_address_that_only_the_file_explains_is_a_mismatch() {
     for disguise in [Op::Add, Op::Xor] {
         let check = check_planted(lifted("int f(unsigned i)", &[follow]), |kind| match kind {
             Kind::Pure(op, operands) if matches!(operands[..], [_, Operand::Object(_)]) => {
-                (*op, operands[1]) = (disguise, Operand::Constant { bits: CODE + 0x10, width: 64 });
+                (*op, operands[1]) = (disguise, Operand::Constant { bits: CODE, width: 64 });
             }
             _ => {}
         });
@@ -286,4 +286,13 @@ fn both_sides_run_on_chosen_arguments() {
 
     let runs = lifted("void f(void)", &[PRINT_LOCAL]).run(&[]).unwrap();
     assert!(runs.agree && runs.original.calls == ["puts", "malloc"] && runs.recovered.calls == runs.original.calls);
+}
+
+#[test]
+fn a_table_inside_writable_code_is_indexed_plainly_and_not_varied() {
+    // and edi, 7; movzx eax, byte [rdi + 0x401000]; ret
+    let image = crate::Image::raw([0x83, 0xe7, 7, 0x0f, 0xb6, 0x87, 0, 0x10, 0x40, 0, 0xc3], 0x401000, 64).unwrap();
+    let options = Options { signature: Some("int f(unsigned i)".into()), ..Options::at("401000") };
+    let lifted = lift(&image, &options).unwrap();
+    assert!(!lifted.failed_check() && lifted.to_c().contains("data_401000[i & 7]"), "{}", lifted.to_c());
 }

@@ -21,13 +21,15 @@ const RECENT_READS: usize = 64;
 const MOST_TRIALS: u32 = 10;
 
 /// What is known of the reads at one address.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Read {
     pub width: u8,
     /// The first few instructions that read it.
     pub sites: Vec<u64>,
     pub is_computed: bool,
     pub is_presumed: bool,
+    /// An earlier pass confirmed it, and it needs no more evidence.
+    pub is_settled: bool,
     pub bits: u64,
     /// The last opcode on the path before it.
     pub after: u64,
@@ -59,6 +61,12 @@ pub fn is_near(a: u64, b: u64) -> bool {
     a.abs_diff(b) <= LONGEST_INSTRUCTION
 }
 
+impl Bytecode {
+    pub fn knowing(reads: FxHashMap<u64, Read>) -> Bytecode {
+        Bytecode { reads, ..Bytecode::default() }
+    }
+}
+
 impl Read {
     pub fn steers(&self) -> bool {
         self.steers_jump || !self.tested_at.is_empty()
@@ -86,12 +94,9 @@ impl Explorer<'_> {
         if read.sites.len() < FEWEST_SITES && !read.sites.contains(&self.terms.origin) {
             read.sites.push(self.terms.origin);
         }
-        if self.lessons.operands.covers(&span(address, width)) {
-            (read.is_presumed, read.width) = (true, read.width.max(width));
-        }
         // A chain of tests may read its opcode anew for each, and each must be seen.
         let awaits_tests = !read.tested_at.is_empty() && !read.is_opcode() && !self.cursor.has_fixed_address;
-        if read.is_presumed && width <= read.width && !awaits_tests {
+        if width <= read.width && (read.is_settled || (read.is_presumed && !awaits_tests)) {
             if read.steers() {
                 self.note_dispatch(address);
             }

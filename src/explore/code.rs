@@ -75,10 +75,30 @@ impl Code {
         self.runs_through(address).into_iter().filter_map(|(start, _)| Some(self.runs.remove(&start)?.mark)).collect()
     }
 
-    /// The basic blocks of everything that ran, `entry`'s first.
-    pub fn native_blocks(&self, entry: u64) -> Vec<NativeBlock> {
-        let all = self.runs.values().flat_map(|run| &run.instructions);
-        let instructions: BTreeMap<u64, &Instruction> = all.map(|one| (one.address(), one)).collect();
+    /// The bytes of each run.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.runs.values().map(|run| run.bytes.clone())
+    }
+
+    pub fn trail(&self, entry: u64) -> Trail {
+        let instructions = self.runs.values().flat_map(|run| &run.instructions).copied().collect();
+        Trail { entry, instructions, jumps: self.jumps.iter().copied().collect() }
+    }
+}
+
+/// Everything that ran. Few callers want it as text, which takes longer than a small lift.
+pub struct Trail {
+    entry: u64,
+    instructions: Vec<Instruction>,
+    jumps: Vec<(u64, u64)>,
+}
+
+impl Trail {
+    /// Its basic blocks, the entry's first.
+    pub fn blocks(&self) -> Vec<NativeBlock> {
+        let instructions: BTreeMap<u64, &Instruction> =
+            self.instructions.iter().map(|one| (one.address(), one)).collect();
+        let entry = self.entry;
         let mut successors: BTreeMap<u64, BTreeSet<u64>> = BTreeMap::new();
         let is_jump = |from: &u64| instructions.get(from).is_some_and(|last| last.ends_run());
         for &(from, to) in self.jumps.iter().filter(|(from, to)| is_jump(from) && instructions.contains_key(to)) {

@@ -34,13 +34,14 @@ mod symbols;
 mod thread;
 mod verdict;
 
+pub use code::Trail;
 pub use entry::Interface;
 pub use fills::FILLS;
 
 use crate::ir::{BlockId, Callee, Flow, Terms, Value};
 use crate::memory::Extents;
 use crate::types::{Abi, Types};
-use crate::{Advice, Assumption, Image, Limits, NativeBlock, VirtualMachine};
+use crate::{Advice, Assumption, Image, Limits, VirtualMachine};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
@@ -67,13 +68,13 @@ pub struct Explored {
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,
     pub assumptions: Vec<Assumption>,
-    /// Writable memory whose value the result relies on.
+    /// Writable memory whose value the result relies on, as data or as code.
     pub pinned: Extents,
     /// To give if the result stays partial, and in any case.
     pub advice_if_partial: Vec<Advice>,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
-    pub native: Vec<NativeBlock>,
+    pub native: Trail,
     pub steps: u64,
 }
 
@@ -89,8 +90,8 @@ struct Lessons {
     banned: Extents,
     /// Byte code, and the interpreter's own data. It is still read as symbols, unless it is pinned too.
     confirmed: Extents,
-    /// The part of it that is read as constants, since it is no evidence and did harm as symbols.
-    operands: Extents,
+    /// The reads of it that are constants from the start, since they did harm as symbols, with their evidence.
+    settled: FxHashMap<u64, bytecode::Read>,
     /// Frame positions and private addresses that are real memory, and whether any is reachable from outside.
     locals: Extents,
     exposed: Extents,
@@ -156,7 +157,7 @@ pub fn explore(request: &Request, progress: &mut dyn FnMut(u64, usize)) -> Explo
 impl<'a> Explorer<'a> {
     fn new(request: &'a Request, lessons: Lessons, progress: &'a mut dyn FnMut(u64, usize)) -> Explorer<'a> {
         let (mut terms, mut symbols) = (Terms::default(), symbols::Symbols::default());
-        let bits = request.image.bits();
+        let (bits, bytecode) = (request.image.bits(), bytecode::Bytecode::knowing(lessons.settled.clone()));
         Explorer {
             request,
             image: request.image,
@@ -170,7 +171,7 @@ impl<'a> Explorer<'a> {
             symbols,
             graph: graph::Graph::default(),
             callees: Vec::new(),
-            bytecode: bytecode::Bytecode::default(),
+            bytecode,
             signals: signals::Signals::default(),
             findings: findings::Findings::default(),
             presumed: FxHashMap::default(),

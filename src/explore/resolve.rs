@@ -44,10 +44,12 @@ impl Explorer<'_> {
             anchors.into_iter().map(|(address, at)| (substitution.apply(&mut flow.terms, address), at)).collect();
         flow.replace_uses(|terms, value| substitution.apply(terms, value));
         self.place_locals(&mut flow, &anchors);
-        let native = self.lessons.code.native_blocks(interface.address);
+        let native = self.lessons.code.trail(interface.address);
         let (popped_bytes, returns_value, steps) =
             (self.findings.popped_bytes, self.findings.returns_value, self.lessons.steps);
-        let pinned = self.lessons.confirmed.ranges().iter().chain(self.lessons.pinned.ranges()).cloned().collect();
+        let code = self.lessons.code.ranges().filter(|bytes| !bytes.is_empty() && self.image.is_writable(bytes.start));
+        let data = self.lessons.confirmed.ranges().iter().chain(self.lessons.pinned.ranges());
+        let pinned = data.cloned().chain(code).collect();
         Explored {
             flow,
             pinned,

@@ -24,10 +24,6 @@ const MANY_DISTANCES: usize = 8;
 /// What is read in a gap this short between two parts of the byte code belongs to it.
 const SHORT_GAP: u64 = 32;
 
-fn opcode_sites<'a>(reads: impl Iterator<Item = &'a Read>) -> FxHashSet<u64> {
-    reads.filter(|read| read.is_opcode()).filter_map(|read| read.sites.first().copied()).collect()
-}
-
 impl Explorer<'_> {
     /// The sites at which an interpreter chooses among its handlers, however it does that: they walk through
     /// more data than most, and each round between two of their reads takes one of many ways.
@@ -62,7 +58,11 @@ impl Explorer<'_> {
     /// The ranges in which enough opcodes follow each other.
     fn walked_ranges(&self, reads: &[(u64, &Read)]) -> Extents {
         let dispatch_sites = self.dispatch_sites(reads);
-        let opcode_sites = opcode_sites(reads.iter().map(|&(_, read)| read));
+        let opcode_sites: FxHashSet<u64> = reads
+            .iter()
+            .filter(|(_, read)| read.is_opcode())
+            .filter_map(|(_, read)| read.sites.first().copied())
+            .collect();
         let is_opcode = |read: &Read| {
             read.sites.first().is_some_and(|site| {
                 (read.steers() && opcode_sites.contains(site)) || (read.is_presumed && dispatch_sites.contains(site))
@@ -165,23 +165,20 @@ impl Explorer<'_> {
     }
 
     /// An operand that steers nothing is still a symbol when paths meet, and a phi of such symbols hides a program
-    /// counter or a pointer. Then the pass is repeated with the operands known from the start.
+    /// counter or a pointer. Then the pass is repeated with the byte code known from the start.
     pub(super) fn review_operands(&mut self, live: &Live) {
-        let is_new = |bytes: &Range<u64>| self.lessons.confirmed.covers(bytes) && !self.lessons.operands.covers(bytes);
+        let is_new = |at: u64| self.lessons.confirmed.contains(at) && !self.lessons.settled.contains_key(&at);
         let hides_operand = |&input: &Value| {
             let leaves = self.symbols.leaves(&self.terms, input, Conditions::Skip).found;
-            leaves.iter().any(|&(leaf, _)| self.global(leaf).is_some_and(|(at, _)| is_new(&span(at, leaf.width()))))
+            leaves.iter().any(|&(leaf, _)| self.global(leaf).is_some_and(|(at, _)| is_new(at)))
         };
         if self.lessons.confirmed.ranges().is_empty() || !live.phis.values().flatten().any(hides_operand) {
             return;
         }
-        let opcode_sites = opcode_sites(self.bytecode.reads.values());
-        let reads = self.bytecode.reads.iter();
-        let operands = reads.filter(|(_, read)| read.sites.first().is_some_and(|site| !opcode_sites.contains(site)));
-        for bytes in operands.map(|(&at, read)| span(at, read.width)).filter(is_new).collect::<Vec<_>>() {
-            self.lessons.operands.insert(bytes);
-            self.wants_new_pass = true;
-        }
+        let confirmed = self.bytecode.reads.iter().filter(|(at, _)| self.lessons.confirmed.contains(**at));
+        self.lessons.settled = confirmed.map(|(&at, read)| (at, read.clone())).collect();
+        self.lessons.settled.values_mut().for_each(|read| read.is_settled = true);
+        self.wants_new_pass = true;
     }
 
     /// Confirms or bans every presumption, and presumes the operands that never steered anything.

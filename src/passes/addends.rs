@@ -56,6 +56,22 @@ pub fn share_bases(flow: &mut Flow) {
     }
 }
 
+/// `value` extended to `width`, with its constant as an addend even where it was narrowed or set with `or`.
+pub fn as_sum(terms: &mut Terms, value: Value, width: u8) -> Value {
+    let inner = terms.as_op(value.base(), Op::ZExt).filter(|_| value.width() == width).map(|node| node[0]);
+    let (mut rest, mut constant) = inner.map_or((value, 0), |inner| (inner, value.offset()));
+    if rest.width() == width || terms.facts(rest).min >= rest.offset() {
+        (rest, constant) = (rest.base(), constant.wrapping_add(rest.offset()));
+    }
+    if let Some(node) = terms.as_op(rest, Op::Or).or(terms.as_op(rest, Op::Xor))
+        && let Some(bits) = node[1].as_constant()
+        && terms.facts(node[0]).zeros & bits == bits
+    {
+        (rest, constant) = (node[0], constant.wrapping_add(bits));
+    }
+    terms.resize(rest, width).plus(constant)
+}
+
 /// Whether `sum` is `pointer` with things added to it or taken from it.
 fn is_added_to(terms: &Terms, sum: Value, pointer: Value) -> bool {
     let mut pending = vec![sum];

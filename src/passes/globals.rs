@@ -3,12 +3,13 @@
 //! A number is never changed where it is used as a number. Each value used as an address gets a twin, computed from
 //! objects in place of constants, and only the use as an address reads the twin.
 
+use super::addends;
 use super::census::id;
 use super::cfg::{self, Cfg, Link};
 use super::known::{Known, Place};
 use super::regions::{Reach, Regions};
 use crate::image::{Image, Segment};
-use crate::ir::{Action, Exit, Facts, Flow, Op, Scalar, Substitution, Target, TermId, Value};
+use crate::ir::{Action, Exit, Facts, Flow, Op, Scalar, Substitution, Target, TermId, Terms, Value, signed};
 use crate::memory::Linear;
 use crate::report::Assumption;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -238,6 +239,8 @@ impl<'a> Tracer<'a> {
             if op == Some(Op::Add) {
                 parts.remove(usize::from(self.role(parts[0]) >= self.role(parts[1])));
             }
+            // An image below 4 GB has addresses that fit in half a register.
+            parts.extend(self.flow.terms.as_op(value.base(), Op::ZExt).map(|node| node[0]).filter(|a| a.width() == 32));
             let is_exact = value.offset() == 0 && !matches!(op, Some(Op::Add | Op::Sub));
             for part in parts {
                 self.users.entry(part).or_default().push(value);
@@ -314,27 +317,39 @@ impl<'a> Tracer<'a> {
         let (mut twins, mut phi_twins) = (FxHashMap::<Value, Value>::default(), Vec::new());
         let twin_of = |twins: &FxHashMap<Value, Value>, value: Value| twins.get(&value).copied().unwrap_or(value);
         let mut bases: FxHashMap<TermId, Value> = FxHashMap::default();
+        // A twin has a pointer's width, even if its value is narrower. What is added to an address may be negative.
+        let width = self.flow.declarations.pointer_width;
+        let wide_twin = |terms: &mut Terms, twins: &FxHashMap<Value, Value>, value: Value, is_addend: bool| {
+            let twin = twin_of(twins, value);
+            if is_addend { terms.resize_signed(twin, width) } else { terms.resize(twin, width) }
+        };
         for value in moved {
             let terms = &mut self.flow.terms;
             terms.origin = terms.origin_of(value);
             let twin = if let Some(&anchor) = self.anchors.get(&value) {
                 let (object, start) = self.regions.object_at(anchor);
-                terms.add(self.flow.objects[object.0], value).plus(start.wrapping_neg())
+                let address = addends::as_sum(terms, value, width);
+                terms.add(self.flow.objects[object.0], address).plus(start.wrapping_neg())
             } else {
                 let base = bases.entry(id(value)).or_insert_with(|| match terms.node(id(value)).copied() {
+                    Some(node) if node.op == Op::ZExt => twin_of(&twins, node[0]),
+                    Some(node) if node.op == Op::Select => {
+                        let [if_set, if_clear] = [1, 2].map(|arm| wide_twin(terms, &twins, node[arm], false));
+                        terms.select(node[0], if_set, if_clear)
+                    }
                     Some(node) => {
-                        let mut operands = node.map(|operand| twin_of(&twins, operand)).to_vec();
+                        let mut operands = [0, 1].map(|side| wide_twin(terms, &twins, node[side], true));
                         if node.op == Op::Sub {
-                            operands[1] = node[1];
+                            operands[1] = terms.resize_signed(node[1], width);
                         }
-                        terms.apply(node.op, node.width, &operands)
+                        terms.apply(node.op, width, &operands)
                     }
                     None => {
-                        phi_twins.push((id(value), terms.symbol(Facts::unknown(value.width()))));
+                        phi_twins.push((id(value), terms.symbol(Facts::unknown(width))));
                         phi_twins[phi_twins.len() - 1].1
                     }
                 });
-                base.plus(value.offset())
+                base.plus(signed(value.offset(), value.width()) as u64)
             };
             twins.insert(value, twin);
         }
@@ -343,7 +358,7 @@ impl<'a> Tracer<'a> {
             self.flow.blocks[block].phis.push(twin);
             for link in &self.predecessors[block] {
                 let inputs = &mut link.edge_mut(&mut self.flow.blocks).inputs;
-                inputs.push(twin_of(&twins, inputs[position]));
+                inputs.push(wide_twin(&mut self.flow.terms, &twins, inputs[position], false));
             }
         }
         address_uses(self.flow).into_iter().for_each(|(value, _)| *value = twin_of(&twins, *value));

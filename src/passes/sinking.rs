@@ -75,7 +75,9 @@ fn guesses(terms: &Terms, own: &FxHashSet<TermId>, inputs: &[Value]) -> Vec<Vec<
 
 /// `node` with each operand where its like is in `model`, if it is the same operation.
 fn lined_up(terms: &Terms, model: &Node, mut node: Node) -> Option<Node> {
-    let op = |value: Value| value.term().map(|term| terms.node(term).map(|node| (node.op, node[node.len() - 1].as_constant())));
+    let op = |value: Value| {
+        value.term().map(|term| terms.node(term).map(|node| (node.op, node[node.len() - 1].as_constant())))
+    };
     let likeness = |a: Value, b: Value| 4 * usize::from(a == b) + usize::from(op(a) == op(b));
     (model.op == node.op && !node.op.may_fault()).then_some(())?;
     if node.op.is_commutative()

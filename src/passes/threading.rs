@@ -90,10 +90,16 @@ fn retarget_edges(flow: &mut Flow) -> bool {
 fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
     let (cfg, original) = (Cfg::of(flow), flow.blocks[*block].clone());
     let mut assigned = vec![(*block, original.phis.clone())];
+    // A choice that the block makes for itself needs a block of its own, where the copies can meet before it.
+    let (mut links, mut choosers) = (links.clone(), Vec::new());
+    for (link, _) in links.iter_mut().filter(|(link, bits)| link.from == *block && bits.is_none()) {
+        *link = Link { from: cfg::split(flow, *link).0, index: 0 };
+        choosers.push(link.from);
+    }
     // The block may be its own predecessor, so every edge turns to its copy before any exit is copied.
     let first = flow.blocks.len();
     links.iter().zip(first..).for_each(|((link, _), copy)| link.edge_mut(&mut flow.blocks).target.0 = copy);
-    for &(_, bits) in links {
+    for &(_, bits) in &links {
         let mut substitution = Substitution::default();
         let phis: Vec<Value> =
             original.phis.iter().map(|&phi| successor(&mut flow.terms, phi, Facts::unknown(phi.width()))).collect();
@@ -113,7 +119,8 @@ fn copy_block(flow: &mut Flow, (block, links): &Candidate) -> Option<usize> {
     let lengths: Vec<usize> = flow.blocks.iter().map(|block| block.phis.len()).collect();
     let entries = variables::construct(flow, &cfg::predecessors(&flow.blocks), &assigned);
     let mut substitutions: FxHashMap<&[Value], Substitution> = FxHashMap::default();
-    for reader in (0..count).filter(|&old| old != *block && cfg.dominates(*block, old)).filter_map(|old| numbers[old]) {
+    let dominated = (0..count).filter(|&old| old != *block && cfg.dominates(*block, old));
+    for reader in dominated.chain(choosers).filter_map(|old| numbers[old]) {
         let substitution = substitutions.entry(&entries[reader]).or_insert_with(|| {
             let mut substitution = Substitution::default();
             original.phis.iter().zip(&entries[reader]).for_each(|(&old, &new)| substitution.replace(old, new));

@@ -6,7 +6,7 @@
 use super::cost::Goal;
 use crate::ir::{Facts, Op, mask};
 pub use egg::Id;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
@@ -313,7 +313,6 @@ impl Graph {
     pub fn resize(&mut self, a: Id, width: u8) -> Id {
         self.cast(Op::ZExt, a, width)
     }
-
 
     /// How many nodes and roots use each node, counting only what the roots need.
     pub fn uses(&self) -> Table<u32> {

@@ -22,7 +22,7 @@ fn both_arms_share_one_base() {
            store %y, %b
            return 0",
         "b0:
-           %0: i64 = mul %a, 8
+           %0: i64 = shl %a, 3
            %1: i64 = add %p, %0
            %2: i1 = eq %b, 0
            branch %2, b1, b2
@@ -61,7 +61,7 @@ fn a_loop_shares_one_base_computed_before_it() {
          done:
            return %more",
         "b0:
-           %0: i64 = mul %a, 8
+           %0: i64 = shl %a, 3
            %1: i64 = add %p, %0
            %2: i64 = add %1, 8
            %3: i64 = add %1, 16
@@ -96,3 +96,24 @@ fn a_table_becomes_an_object_even_in_an_image_based_at_zero() {
     assert_eq!(table.bytes, bytes[0x20..0x40]);
 }
 
+#[test]
+fn an_address_of_32_bits_in_64_bit_code_still_names_its_object() {
+    let text = "b0:
+           %first: i1 = eq %a, 0
+           branch %first, read, other
+         other:
+           %ignored: i64 = call @g(%a)
+           jump read
+         read:
+           %narrow: i32 = phi [b0: 0x400000], [other: 0x600000], [read: %next]
+           %address: i64 = zext %narrow
+           %r: i64 = load %address
+           %next: i32 = add %narrow, 8
+           %again: i1 = ult %r, %b
+           branch %again, read, done
+         done:
+           return %r";
+    let function = finished(&format!("{HEADER}{text}"), &Image::raw(vec![1; 0x200010], 0x400000, 64).unwrap());
+    let text = function.to_string();
+    assert!(text.contains("i64 = phi [b0: @") && !text.contains("zext"), "{text}");
+}

@@ -95,12 +95,17 @@ fn a_small_diamond_is_a_select_unless_an_arm_may_fault() {
                return %r"
         )
     };
-    check(&diamond("mul"), "b0:
+    check(
+        &diamond("mul"),
+        "b0:
            %0: i1 = eq %b, 0
            %1: i64 = mul %a, %b
            %2: i64 = select %0, 9, %1
-           return %2");
-    check(&diamond("udiv"), "b0:
+           return %2",
+    );
+    check(
+        &diamond("udiv"),
+        "b0:
            %0: i1 = eq %b, 0
            branch %0, b2, b1
          b1:
@@ -108,7 +113,8 @@ fn a_small_diamond_is_a_select_unless_an_arm_may_fault() {
            jump b2
          b2:
            %2: i64 = phi [b0: 9], [b1: %1]
-           return %2");
+           return %2",
+    );
 }
 
 #[test]
@@ -161,7 +167,9 @@ fn a_junk_branch_leaves_nothing_even_around_loops() {
                return %t{n}\n"
         )
     };
-    check(&format!("b0:\n %junk: i1 = ult %b, 99\n branch %junk, arm1, arm2\n{}{}", arm(1), arm(2)), "b0:
+    check(
+        &format!("b0:\n %junk: i1 = ult %b, 99\n branch %junk, arm1, arm2\n{}{}", arm(1), arm(2)),
+        "b0:
            store %p, %a
            jump b1
          b1:
@@ -172,7 +180,8 @@ fn a_junk_branch_leaves_nothing_even_around_loops() {
            %5: i1 = ult %4, %a
            branch %5, b1, b2
          b2:
-           return %3");
+           return %3",
+    );
 }
 
 #[test]
@@ -351,4 +360,3 @@ fn an_opaque_predicate_goes_and_an_unproved_one_stays() {
     check(&squares(7), "b0:\nreturn %a");
     assert_eq!(finished(&format!("{HEADER}{}", squares(5)), &no_image()).blocks.len(), 3);
 }
-

@@ -246,4 +246,3 @@ fn facts_come_through_phis_and_down_from_branches() {
            return 0",
     );
 }
-
