@@ -4,7 +4,7 @@
 //! was right in the original.
 
 use crate::Image;
-use crate::ir::{Function, Kind, ObjectId, Op, Operand, Storage};
+use crate::ir::{Function, Instruction, Kind, ObjectId, Op, Operand, Storage};
 
 /// What a value is, as an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,9 +62,10 @@ pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
         _ => true,
     };
     let (outside, any) = (may_hold_pointers(function, false, is_writable), may_hold_pointers(function, true, |_| true));
+    let is_widened = may_be_widened(function);
     let reached = function.instructions.iter().map(|instruction| match instruction.kind {
         Kind::Load { address } | Kind::Store { address, .. } => match (base(&bases, address), address) {
-            (Base::Other | Base::Number, Operand::Result(id)) if !any[id.0] => Base::Computed,
+            (Base::Other | Base::Number, Operand::Result(id)) if !any[id.0] || is_widened[id.0] => Base::Computed,
             (Base::Other, Operand::Result(id)) if !outside[id.0] => Base::FromFile,
             (known, _) => known,
         },
@@ -76,28 +77,50 @@ pub fn of_accesses(function: &Function, image: &Image) -> Vec<Base> {
 /// By instruction: whether it comes from a parameter, a call, a load that `counts`, or else from `objects`.
 /// A value narrower than a pointer holds none.
 fn may_hold_pointers(function: &Function, objects: bool, counts: impl Fn(Operand) -> bool) -> Vec<bool> {
-    let (declared, mut outside) = (&function.declarations, vec![false; function.instructions.len()]);
-    let mut changed = true;
+    let pointer_width = function.declarations.pointer_width;
+    least_solution(function, |instruction, found| {
+        let holds = |&operand: &Operand| match operand {
+            Operand::Parameter(_) => function.width(operand) >= pointer_width,
+            Operand::Result(source) => found[source.0],
+            Operand::Object(_) => objects,
+            Operand::Constant { .. } => false,
+        };
+        match &instruction.kind {
+            _ if instruction.width < pointer_width => false,
+            Kind::Pure(_, operands) => operands.iter().any(holds),
+            Kind::Phi(inputs) => inputs.iter().any(|(_, input)| holds(input)),
+            Kind::Load { address } => counts(*address),
+            _ => true,
+        }
+    })
+}
+
+/// By instruction: whether on some path it is only a narrower number, which no object's address can be.
+fn may_be_widened(function: &Function) -> Vec<bool> {
+    least_solution(function, |instruction, found| {
+        let is_widened = |operand: &Operand| matches!(operand, Operand::Result(source) if found[source.0]);
+        match &instruction.kind {
+            Kind::Pure(Op::ZExt | Op::SExt, _) => true,
+            Kind::Pure(Op::Add, operands) => {
+                is_widened(&operands[0]) && matches!(operands[1], Operand::Constant { .. })
+            }
+            Kind::Pure(Op::Select, operands) => operands[1..].iter().any(is_widened),
+            Kind::Phi(inputs) => inputs.iter().any(|(_, input)| is_widened(input)),
+            _ => false,
+        }
+    })
+}
+
+/// The fewest instructions that `holds` of, given those found so far.
+fn least_solution(function: &Function, holds: impl Fn(&Instruction, &[bool]) -> bool) -> Vec<bool> {
+    let (mut found, mut changed) = (vec![false; function.instructions.len()], true);
     while std::mem::take(&mut changed) {
         for id in function.blocks.iter().flat_map(|block| &block.instructions) {
-            let holds = |&operand: &Operand| match operand {
-                Operand::Parameter(_) => function.width(operand) >= declared.pointer_width,
-                Operand::Result(source) => outside[source.0],
-                Operand::Object(_) => objects,
-                Operand::Constant { .. } => false,
-            };
-            let instruction = &function.instructions[id.0];
-            let found = match &instruction.kind {
-                _ if instruction.width < declared.pointer_width => false,
-                Kind::Pure(_, operands) => operands.iter().any(holds),
-                Kind::Phi(inputs) => inputs.iter().any(|(_, input)| holds(input)),
-                Kind::Load { address } => counts(*address),
-                _ => true,
-            };
-            changed |= std::mem::replace(&mut outside[id.0], found) != found;
+            let now = holds(&function.instructions[id.0], &found);
+            changed |= std::mem::replace(&mut found[id.0], now) != now;
         }
     }
-    outside
+    found
 }
 
 fn meet(a: Base, b: Base) -> Base {

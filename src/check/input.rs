@@ -125,7 +125,7 @@ impl Filling {
                     let value = match kind % 8 {
                         0 | 1 => 0,
                         2 | 3 => low % SMALL,
-                        4 => low % SMALL | (high % SMALL) << 32,
+                        4 => (low % SMALL) | ((high % SMALL) << 32),
                         _ => buffer(buffers, SPARE_BUFFERS.start + high % 4) + 16 * low,
                     };
                     field.copy_from_slice(&value.to_le_bytes()[..word]);

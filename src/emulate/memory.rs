@@ -30,7 +30,7 @@ struct Page {
 pub struct Memory {
     image: Image,
     surroundings: Surroundings,
-    #[expect(clippy::vec_box, reason = "growing the list must not copy the pages")]
+    /// Boxed, since growing the list must not copy the pages.
     pages: Vec<Box<Page>>,
     indexes: FxHashMap<u64, usize>,
     /// Page numbers with their indexes, each at its number modulo the length.

@@ -58,7 +58,7 @@ impl Places {
 
     /// A stack pointer before a call, of those that lifting allows for. Choice zero is the lowest.
     pub fn call_site(&self, choice: u64) -> u64 {
-        self.stack.start + STACK_SIZE + (choice % CALL_SITES & !0xfff) + CALL_SITE_IN_PAGE
+        self.stack.start + STACK_SIZE + ((choice % CALL_SITES) & !0xfff) + CALL_SITE_IN_PAGE
     }
 
     pub fn thread_pointer(&self) -> u64 {

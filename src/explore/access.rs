@@ -153,7 +153,7 @@ impl Explorer<'_> {
         }
         let known = self.lessons.marks.count();
         let mark = self.lessons.marks.id(self.terms.origin, Some(address));
-        self.cursor.fetch = Some(mark);
+        (self.cursor.fetch, self.cursor.decided) = (Some(mark), None);
         self.cursor.is_fetch_new |= mark.index() == known;
         self.pass_mark(mark)
     }
@@ -196,7 +196,7 @@ impl Explorer<'_> {
 
     fn load_computed(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
         if let Some(bits) = self.path.guards.lookup(address) {
-            return self.load_anywhere(self.pointer(bits), width);
+            return self.load_decided(address, bits, width);
         }
         let form = Linear::of(&self.terms, address);
         let normal = form.build(&mut self.terms);
@@ -213,7 +213,7 @@ impl Explorer<'_> {
                 return Ok(self.terms.select(condition, if_set, if_clear));
             }
         } else if let Some(only) = self.fork_on_fetch(address)? {
-            return self.load_anywhere(self.pointer(only), width);
+            return self.load_decided(address, only, width);
         } else if let Some(table) = self.table_under(address, &form) {
             let entries = self.few_entries(address, &form, width, table)?;
             self.index_private(address, width, table, &leaves, false)?;
@@ -234,6 +234,15 @@ impl Explorer<'_> {
         let result = self.load_real(address, normal, width, Source::Memory { address });
         self.expose_if_used(result);
         Ok(result)
+    }
+
+    /// A load whose address only the guards make constant. A merge drops guards, so the state gets the constant too.
+    fn load_decided(&mut self, address: Value, bits: u64, width: u8) -> Result<Value, Stop> {
+        let base = address.base();
+        if !self.cursor.is_quiet && self.cursor.decided.replace(base) != Some(base) {
+            return Err(Stop::Substitute(vec![(base, base.like(bits.wrapping_sub(address.offset())))]));
+        }
+        self.load_anywhere(self.pointer(bits), width)
     }
 
     /// All that a load from a small constant table can give. An opaque constant is what they have in common.

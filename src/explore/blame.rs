@@ -137,6 +137,32 @@ impl Explorer<'_> {
         self.accuse(phis.into_iter().map(|(phi, _)| phi).collect())
     }
 
+    /// Blames the merge that made a control location one of several places in the image. A virtual jump's
+    /// target may be merged in another location, before anything is fetched through it.
+    pub(super) fn blame_entry(&mut self, point: Point) -> Result<(), Stop> {
+        let is_place = |&sample: &Value| {
+            let at = self.global(sample.base()).map_or_else(|| self.typical(sample, 0, 0), |(_, value)| value.offset());
+            at >= LABEL_DISTANCE && self.image.segment_at(at).is_some()
+        };
+        let values = self.graph[self.block].key.iter().flat_map(|key| &key.values[1..]);
+        let unknown = self.lessons.control.at(point).iter().zip(values).filter(|(_, value)| value.is_none());
+        let mut suspects = Vec::new();
+        for (&location, _) in unknown {
+            let held = match location {
+                Location::Register(slot) => self.graph[self.block].entry.cpu.stored(slot),
+                Location::Memory { space, offset, .. } => {
+                    self.path.memory.cells(space).map_or(Value::ABSENT, |cells| cells.starting_at(offset))
+                }
+            };
+            let leaves = self.symbols.leaves(&self.terms, held, Conditions::Skip).found;
+            let phis = leaves.into_iter().filter(|&(_, fetched)| !fetched).map(|(leaf, _)| leaf);
+            suspects.extend(
+                phis.filter(|&leaf| self.symbols.phi(leaf).is_some_and(|phi| phi.samples.iter().any(is_place))),
+            );
+        }
+        self.accuse(suspects)
+    }
+
     fn note_program_counters(&mut self, phis: impl Iterator<Item = Value>) {
         let locations = phis.filter_map(|phi| self.symbols.phi(phi)).map(|phi| phi.location);
         self.lessons.control.program_counters.extend(locations);

@@ -178,15 +178,18 @@ impl Explorer<'_> {
                 self.note_dispatch(address);
             }
         }
-        let replacements: Vec<_> = all.iter().filter_map(|&symbol| Some((symbol, self.global(symbol)?))).collect();
-        for &(symbol, (address, value)) in &replacements {
-            self.presumed.insert(symbol, value);
-            self.bytecode.reads.entry(address).or_default().is_presumed = true;
-        }
         self.bytecode
             .recent
             .retain(|symbol| !all.contains(symbol) || (used == Use::Branch && symbols.contains(symbol)));
-        replacements.into_iter().map(|(symbol, (_, value))| (symbol, value)).collect()
+        all.into_iter().filter_map(|symbol| Some((symbol, self.put_on_trial(symbol)?))).collect()
+    }
+
+    /// Presumes that writable data has its value from the file, and returns that.
+    pub(super) fn put_on_trial(&mut self, symbol: Value) -> Option<Value> {
+        let (address, value) = self.global(symbol)?;
+        self.presumed.insert(symbol, value);
+        self.bytecode.reads.entry(address).or_default().is_presumed = true;
+        Some(value)
     }
 
     /// Records that these reads, and those that addressed them, steer here. Returns them all.

@@ -119,7 +119,7 @@ impl Explorer<'_> {
                 Some(Source::Phi(_)) => !self.is_control_like(target),
                 _ => true,
             };
-        if !matches!(control, Control::Call(_)) && !(can_return && is_pointer) {
+        if !(matches!(control, Control::Call(_)) || (can_return && is_pointer)) {
             return Err(Stop::Stuck("the jump's target depends on values that could not be bounded".to_owned()));
         }
         self.call_guessing(cpu, "indirect", Target::Indirect, vec![target])

@@ -52,7 +52,7 @@ impl Explorer<'_> {
         let state = self.graph[edge].state.clone();
         let mut values = vec![Some(state.cpu.stored(Slot::SP))];
         for location in self.lessons.control.at(point).to_vec() {
-            let value = self.read(&state, location).map(|value| self.with_presumptions(value));
+            let value = self.read(&state, location).map(|value| self.presume_control(value));
             if let Some(value) = value.filter(|&value| !self.is_settled(value)) {
                 self.path.guards = state.path.guards.clone();
                 let leaves = self.symbols.leaves(&self.terms, value, Conditions::Skip);
@@ -134,6 +134,10 @@ impl Explorer<'_> {
             return None;
         }
         let point = self.graph[block].key.as_ref()?.point;
+        let is_control = self.lessons.control.at(point).contains(&location);
+        if is_control && self.presume_control(held) == self.presume_control(arriving) {
+            return None;
+        }
         let is_distance = is_distance && self.is_in_frame(held);
         self.terms.origin = point.address;
         let source = Source::Phi(Phi { block, point, location, is_distance, samples, tests: Vec::new() });

@@ -31,6 +31,21 @@ impl Explorer<'_> {
         Err(Stop::Substitute(replacements))
     }
 
+    /// The constant that a control location holds, if only writable data decides it. The state keeps the symbols,
+    /// so that what they go on to steer is still seen.
+    pub(super) fn presume_control(&mut self, value: Value) -> Value {
+        if self.is_settled(value) {
+            return value;
+        }
+        let leaves = self.symbols.leaves(&self.terms, value, Conditions::Follow);
+        let is_known = |&(leaf, _): &(Value, bool)| self.presumed.contains_key(&leaf) || self.may_presume(leaf);
+        if leaves.partial || !leaves.found.iter().all(is_known) {
+            return value;
+        }
+        leaves.found.iter().for_each(|&(leaf, _)| _ = self.put_on_trial(leaf));
+        value.like(self.terms.evaluate(value, |symbol| self.presumed[&symbol].offset()))
+    }
+
     pub(super) fn presume_undefined(&mut self, leaves: &Leaves) -> Result<(), Stop> {
         let undefined = leaves.found.iter().filter(|&&(leaf, fetched)| !fetched && self.symbols.is_undefined(leaf));
         let replacements: Vec<_> = undefined.map(|&(leaf, _)| (leaf, leaf.like(0))).collect();

@@ -51,6 +51,8 @@ pub struct Cursor {
     pub wrote_code: bool,
     /// What the e-graph has replaced in this block.
     pub substituted: FxHashSet<Value>,
+    /// The address that the current instruction has asked to have replaced. It may be one that it makes itself.
+    pub decided: Option<Value>,
     next_look: u64,
     next_report: u64,
 }
@@ -76,9 +78,12 @@ impl Explorer<'_> {
                     Err(stop) => (Position::Instruction { address }, stop),
                 }
             }
-            Start::Point(Point { address, mark }) => {
-                self.run_from(&mut cpu, address, mark.filter(|&mark| self.lessons.marks[mark].address == address))
-            }
+            Start::Point(point @ Point { address, mark }) => match self.blame_entry(point) {
+                Ok(()) => {
+                    self.run_from(&mut cpu, address, mark.filter(|&mark| self.lessons.marks[mark].address == address))
+                }
+                Err(stop) => (Position::Arrival(point), stop),
+            },
             Start::Arm { position, replacements } => {
                 pending = replacements;
                 self.run_arm(&mut cpu, position, &pending)

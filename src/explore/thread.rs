@@ -81,7 +81,7 @@ impl Explorer<'_> {
         let template = self.image.thread_template();
         let size = template.map_or(0, |template| template.size);
         let initial = template.map_or(&[][..], |template| self.image.stored(&template.initial));
-        let objects: &[(Value, &str, u64, u64, u64, &[u8])] = match self.abi.system {
+        let objects: &[(_, _, _, _, _, &[u8])] = match self.abi.system {
             System::Windows => &[
                 (pointer, "teb", 0, 0, TEB_SIZE, &[]),
                 (peb, "peb", PEB_OFFSET, 0, PEB_SIZE, &[]),

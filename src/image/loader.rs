@@ -42,7 +42,8 @@ impl FileLimits {
 
 pub fn load(file: &[u8], limits: FileLimits) -> Result<Image, Error> {
     limits.check_file(file.len() as u64)?;
-    let (format, read): (_, fn(&[u8], &mut Loader) -> Result<(), Error>) = match FileKind::parse(file) {
+    type Reader = fn(&[u8], &mut Loader) -> Result<(), Error>;
+    let (format, read): (_, Reader) = match FileKind::parse(file) {
         Ok(FileKind::Elf32) => (Format::Elf, elf::read::<object::elf::FileHeader32<_>>),
         Ok(FileKind::Elf64) => (Format::Elf, elf::read::<object::elf::FileHeader64<_>>),
         Ok(FileKind::Pe32) => (Format::Pe, pe::read::<object::pe::ImageNtHeaders32>),

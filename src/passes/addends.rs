@@ -25,7 +25,7 @@ pub fn share_bases(flow: &mut Flow) {
     let declared = parameters.filter(|(_, parameter)| parameter.scalar == Scalar::Pointer).map(|(&symbol, _)| symbol);
     let pointers: BTreeSet<Value> = declared.chain(flow.objects.iter().copied()).collect();
     let (terms, addresses) = addresses(flow);
-    let mut groups: BTreeMap<Vec<(Value, u64)>, Vec<(&mut Value, Linear)>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<(&mut Value, Linear)>> = BTreeMap::new();
     for address in addresses {
         let form = Linear::of(terms, *address);
         groups.entry(form.parts.clone()).or_default().push((address, form));
