@@ -95,6 +95,22 @@ impl Explorer<'_> {
         Ok(())
     }
 
+    pub(super) fn outermost_call(&self, cpu: &Cpu) -> Option<u64> {
+        let (top, frame) = (frame_position(cpu.stored(Slot::SP).offset(), self.bits), &self.path.memory.frame);
+        let is_active = |call: &&ActiveCall| call.slot >= top && frame.starting_at(call.slot) == call.returns_to;
+        self.path.calls.iter().find(is_active).map(|call| call.target)
+    }
+
+    /// Keeps the callees that got stuck in a pass that has grown large. Following a statically linked library would
+    /// spend the whole budget on a partial result.
+    pub(super) fn review_calls(&mut self) {
+        if self.exhausted().is_none() {
+            for callee in self.graph.blocks().filter_map(|(_, block)| block.body.stuck_in) {
+                self.wants_new_pass |= self.lessons.kept_calls.insert(callee);
+            }
+        }
+    }
+
     fn leave(&mut self, cpu: &Cpu) -> Stop {
         self.findings.popped_bytes = cpu.stored(Slot::SP).offset().saturating_sub(self.word());
         self.findings.returns_value |= !self.symbols.is_undefined(cpu.stored(Slot::AX));
@@ -111,7 +127,7 @@ impl Explorer<'_> {
 
     /// A transfer to a pointer that comes from outside is a call, if there is somewhere to return to.
     fn call_unknown(&mut self, cpu: &mut Cpu, control: Control, target: Value) -> Result<Value, Stop> {
-        let top = self.load_anywhere(cpu.stored(Slot::SP), self.bits)?;
+        let top = self.return_address(cpu)?;
         let can_return = top == self.inputs.return_address || top.as_constant().is_some_and(|to| self.is_code(to));
         let is_pointer = self.terms.view(target) == View::Symbol
             && match self.symbols.source(target) {
@@ -174,11 +190,12 @@ impl Explorer<'_> {
             variadic: signature.variadic,
             results: signature.result().into_iter().collect(),
         };
+        let returns_to = self.return_address(cpu)?;
         let results = self.emit_call(callee, arguments, true);
         if signature.never_returns {
             return Err(Stop::Trap);
         }
-        let returns_to = self.finish_call(cpu, signature.convention, signature.popped_bytes(), name)?;
+        self.finish_call(cpu, signature.convention, signature.popped_bytes(), name);
         match (&results[..], signature.result()) {
             (&[pair], _) if pair.width() > self.bits => {
                 cpu.set(Slot::AX, self.terms.extract(pair, 0, self.bits));
@@ -217,8 +234,9 @@ impl Explorer<'_> {
             earlier.parameters.truncate(arguments.len());
             callee = earlier.clone();
         }
+        let returns_to = self.return_address(cpu)?;
         let results = self.emit_call(callee, arguments, true);
-        let returns_to = self.finish_call(cpu, convention, 0, name)?;
+        self.finish_call(cpu, convention, 0, name);
         cpu.set(Slot::AX, results[0]);
         cpu.set(Slot::DX, results[1]);
         Ok(returns_to)
@@ -303,17 +321,14 @@ impl Explorer<'_> {
         results
     }
 
+    /// To be read before the call: its slot may later be part of a local, which any call is taken to change.
+    pub(super) fn return_address(&mut self, cpu: &Cpu) -> Result<Value, Stop> {
+        self.load_anywhere(cpu.stored(Slot::SP), self.bits)
+    }
+
     /// Does what the callee's `ret` does, and makes undefined what it need not preserve.
-    pub(super) fn finish_call(
-        &mut self,
-        cpu: &mut Cpu,
-        convention: Convention,
-        popped: u64,
-        name: &str,
-    ) -> Result<Value, Stop> {
-        let sp = cpu.stored(Slot::SP);
-        let returns_to = self.load_anywhere(sp, self.bits)?;
-        cpu.set(Slot::SP, sp.plus(self.word() + popped));
+    pub(super) fn finish_call(&mut self, cpu: &mut Cpu, convention: Convention, popped: u64, name: &str) {
+        cpu.set(Slot::SP, cpu.stored(Slot::SP).plus(self.word() + popped));
         let is_vector_kept = |slot| {
             convention == Convention::Windows64 && (6..16).any(|n| [Slot::xmm(n, 0), Slot::xmm(n, 1)].contains(&slot))
         };
@@ -325,7 +340,6 @@ impl Explorer<'_> {
                 cpu.set(slot, self.undefined(format!("{} after {name}", slot.name(self.bits)), slot.width(self.bits)));
             }
         }
-        Ok(returns_to)
     }
 
     pub(super) fn call_intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Stop> {

@@ -43,7 +43,8 @@ impl Explorer<'_> {
             self.store_anywhere(address, value)?;
         }
         self.findings.fills = true;
-        let returns_to = self.finish_call(cpu, convention, 0, name)?;
+        let returns_to = self.return_address(cpu)?;
+        self.finish_call(cpu, convention, 0, name);
         cpu.set(Slot::AX, to);
         Ok(Some(Control::Return(returns_to)))
     }

@@ -61,6 +61,8 @@ pub struct Edge {
 /// What running a block gave.
 #[derive(Default)]
 pub struct Body {
+    /// The outermost followed call in which it got stuck.
+    pub stuck_in: Option<u64>,
     pub effects: Vec<Effect>,
     pub trace: Vec<MarkId>,
     pub exposures: Vec<Exposure>,

@@ -49,6 +49,10 @@ use std::collections::BTreeSet;
 const MOST_PASSES: u32 = 24;
 /// Blocks run between two reports of progress.
 const BLOCKS_PER_REPORT: u32 = 64;
+/// How often a block may run, on average over the limit on blocks.
+const RUNS_PER_BLOCK: usize = 10;
+/// Blocks run between two looks for callees that are not worth following.
+const BLOCKS_PER_REVIEW: u32 = 4096;
 
 pub struct Request<'a> {
     pub image: &'a Image,
@@ -101,6 +105,7 @@ struct Lessons {
     /// Signals whose handler is installed for the outside world, not for `raise`.
     real_signals: BTreeSet<u64>,
     passes: u32,
+    runs: usize,
     steps: u64,
 }
 
@@ -126,6 +131,7 @@ struct Explorer<'a> {
     presumed: FxHashMap<Value, Value>,
     /// Conditions that the prover was already asked about.
     verdicts: FxHashMap<Value, Option<bool>>,
+    hard_questions: u32,
     /// What the e-graph made of each term that it was given.
     simplified: FxHashMap<Value, Value>,
     /// Every constant address stored to outside private memory, on any path.
@@ -176,6 +182,7 @@ impl<'a> Explorer<'a> {
             findings: findings::Findings::default(),
             presumed: FxHashMap::default(),
             verdicts: FxHashMap::default(),
+            hard_questions: 0,
             simplified: FxHashMap::default(),
             written: Extents::default(),
             tried_joins: FxHashSet::default(),
@@ -216,7 +223,10 @@ impl<'a> Explorer<'a> {
         let mut count = 0;
         while let Some(block) = self.graph.next_waiting().filter(|_| !self.wants_new_pass) {
             self.run_block(block);
-            count += 1;
+            (count, self.lessons.runs) = (count + 1, self.lessons.runs + 1);
+            if count % BLOCKS_PER_REVIEW == 0 {
+                self.review_calls();
+            }
             if count % BLOCKS_PER_REPORT == 0 {
                 self.report_progress();
             }
@@ -234,7 +244,7 @@ impl<'a> Explorer<'a> {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")
-        } else if self.graph.live() > limits.blocks {
+        } else if self.graph.live().max(self.lessons.runs / RUNS_PER_BLOCK) > limits.blocks {
             ("blocks", limits.blocks as u64, "blocks")
         } else if self.lessons.passes >= MOST_PASSES {
             return Some(format!("the layout of memory was still changing after {MOST_PASSES} passes"));

@@ -286,8 +286,9 @@ impl Explorer<'_> {
     /// `pending` are an arm's replacements, which a further fork inside it hands on.
     fn end_block(&mut self, cpu: Cpu, position: Position, stop: Stop, pending: Vec<(Value, Value)>) {
         let (id, origin) = (self.block, self.terms.origin);
+        let stuck_in = matches!(stop, Stop::Stuck(_)).then(|| self.outermost_call(&cpu)).flatten();
         let state = State { cpu, path: std::mem::take(&mut self.path) };
-        self.graph[id].body = Body { origin, ..std::mem::take(&mut self.body) };
+        self.graph[id].body = Body { origin, stuck_in, ..std::mem::take(&mut self.body) };
         let exit = match stop {
             Stop::Fork(fork) => self.fork_edges(fork, position, &pending, &state),
             Stop::Merge(point) => Exit::Jump(self.graph.add_edge(id, Start::Point(point), state)),

@@ -47,7 +47,8 @@ impl Explorer<'_> {
             let handler = self.read_place(cpu, convention.place(1), self.bits)?;
             self.path.memory.fixed.write(&mut self.terms, slot, handler);
             self.signals.installed.insert(number);
-            let returns_to = self.finish_call(cpu, convention, 0, name)?;
+            let returns_to = self.return_address(cpu)?;
+            self.finish_call(cpu, convention, 0, name);
             cpu.set(Slot::AX, current);
             return Ok(Some(Control::Return(returns_to)));
         }
@@ -71,7 +72,8 @@ impl Explorer<'_> {
     /// Ends the `raise` whose handler has returned, and gives the address that it returns to.
     pub(super) fn return_from_handler(&mut self, cpu: &mut Cpu) -> Result<Value, Stop> {
         cpu.set(Slot::SP, cpu.stored(Slot::SP).plus(HANDLER_FRAME - self.word()));
-        let returns_to = self.finish_call(cpu, Convention::default_for(self.abi), 0, "raise")?;
+        let returns_to = self.return_address(cpu)?;
+        self.finish_call(cpu, Convention::default_for(self.abi), 0, "raise");
         cpu.set(Slot::AX, self.pointer(0));
         Ok(returns_to)
     }

@@ -20,6 +20,8 @@ const FETCH_ASSIGNMENTS: u64 = 32;
 pub const MOST_WAYS: usize = 64;
 /// The prover's budget for one branch. The finished function gets a larger one.
 const CONFLICTS: u64 = 100;
+/// How often it may give up in one pass, before it is asked no more.
+const MOST_HARD_QUESTIONS: u32 = 32;
 /// Stands for a jump target that comes from unknown memory. Nothing is mapped there.
 const NOWHERE: u64 = u64::MAX;
 
@@ -162,12 +164,16 @@ impl Explorer<'_> {
 
     /// Sees through an opaque predicate, so that the code behind it is never explored.
     fn prove(&mut self, condition: Value, leaves: &Leaves) -> Option<bool> {
-        if leaves.partial {
-            return None;
+        if leaves.partial || self.hard_questions >= MOST_HARD_QUESTIONS {
+            return self.verdicts.get(&condition).copied().flatten();
         }
         let opposite = self.terms.not(condition);
         *self.verdicts.entry(condition).or_insert_with(|| {
-            let never = |value| matches!(simplify::solve(&self.terms, &[value], CONFLICTS), Answer::Never);
+            let mut never = |value| {
+                let answer = simplify::solve(&self.terms, &[value], CONFLICTS);
+                self.hard_questions += u32::from(matches!(answer, Answer::Unknown));
+                matches!(answer, Answer::Never)
+            };
             if never(condition) { Some(false) } else { never(opposite).then_some(true) }
         })
     }
