@@ -2,15 +2,51 @@
 
 use super::Explorer;
 use super::symbols::{Conditions, Source};
-use crate::ir::Value;
+use crate::ir::{Terms, Value};
 use crate::memory::Linear;
 use crate::simplify::{self, Answer};
+use rustc_hash::FxHashMap;
 
 /// The most entries that a jump table is taken to have.
 pub const LARGEST_TABLE: u64 = 4096;
 const CONFLICTS: u64 = 2000;
 /// How many of the latest guards the prover is told.
 const GUARDS: usize = 8;
+/// How often the prover may give up on an index in one pass, before it is asked no more.
+const MOST_FAILURES: u32 = 32;
+
+/// What the prover has said of indexes, each under a list of conditions.
+#[derive(Default)]
+pub struct Bounds {
+    answers: FxHashMap<(Value, Vec<Value>), Option<u64>>,
+    failures: u32,
+}
+
+impl Bounds {
+    /// A value that `index` does not exceed while all of `known` hold.
+    fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
+        *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
+            if self.failures >= MOST_FAILURES {
+                return None;
+            }
+            let mut is_bound = |most: u64| {
+                let beyond = terms.ult(index.like(most), index);
+                let answer = simplify::solve(terms, &[&known[..], &[beyond]].concat(), CONFLICTS);
+                self.failures += u32::from(matches!(answer, Answer::Unknown));
+                matches!(answer, Answer::Never)
+            };
+            let (mut low, mut high) = (0, LARGEST_TABLE - 1);
+            if !is_bound(high) {
+                return None;
+            }
+            while low < high {
+                let middle = (low + high) / 2;
+                if is_bound(middle) { high = middle } else { low = middle + 1 }
+            }
+            Some(high)
+        })
+    }
+}
 
 impl Explorer<'_> {
     /// Adds a guard that bounds the index of the innermost load under `target`. Returns whether it could.
@@ -27,18 +63,7 @@ impl Explorer<'_> {
         let guards: Vec<_> = self.path.guards.iter().take(GUARDS).collect();
         let known: Vec<Value> =
             guards.into_iter().map(|(value, bits)| self.terms.equal(value, value.like(bits))).collect();
-        let mut is_bound = |most: u64| {
-            let beyond = self.terms.ult(index.like(most), index);
-            matches!(simplify::solve(&self.terms, &[&known[..], &[beyond]].concat(), CONFLICTS), Answer::Never)
-        };
-        let (mut low, mut high) = (0, LARGEST_TABLE - 1);
-        if !is_bound(high) {
-            return false;
-        }
-        while low < high {
-            let middle = (low + high) / 2;
-            if is_bound(middle) { high = middle } else { low = middle + 1 }
-        }
+        let Some(high) = self.bounds.largest(&mut self.terms, index, known) else { return false };
         let beyond = self.terms.ult(index.like(high), index);
         let is_news = !beyond.is_constant() && self.path.guards.lookup(beyond).is_none();
         if is_news {

@@ -132,6 +132,7 @@ struct Explorer<'a> {
     /// Conditions that the prover was already asked about.
     verdicts: FxHashMap<Value, Option<bool>>,
     hard_questions: u32,
+    bounds: bounds::Bounds,
     /// What the e-graph made of each term that it was given.
     simplified: FxHashMap<Value, Value>,
     /// Every constant address stored to outside private memory, on any path.
@@ -183,6 +184,7 @@ impl<'a> Explorer<'a> {
             presumed: FxHashMap::default(),
             verdicts: FxHashMap::default(),
             hard_questions: 0,
+            bounds: bounds::Bounds::default(),
             simplified: FxHashMap::default(),
             written: Extents::default(),
             tried_joins: FxHashSet::default(),
