@@ -107,3 +107,16 @@ int import_by_return(int a) {
         "lea 1f@GOTOFF(%ecx), %eax; push %eax; push abs@GOT(%ecx); ret; 1: pop %ecx; inc %eax; ret");
 #endif
 }
+
+#define FOUR(x) x x x x
+
+// Like a statically linked library: thousands of blocks, and paths that cannot be lifted.
+void library(char *p) {
+    FOUR(FOUR(FOUR(FOUR(FOUR(FOUR(if (*p++ == 7) asm volatile("fldz; fstp %st(0)");))))))
+}
+
+//= once call @library(
+int large_stuck_callee(int a, char *p) {
+    library(p);
+    return a + 1;
+}
