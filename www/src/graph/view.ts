@@ -19,7 +19,7 @@ const FEW_LINES = 400;
 /** Lines are drawn and dropped in runs of this many. */
 const RUN = 32;
 /** The most blocks or edges, and the most runs of text, that one frame adds. */
-const [SHAPES_A_FRAME, LINES_A_FRAME] = [250, 400];
+const [SHAPES_A_FRAME, LINES_A_FRAME] = [80, 200];
 
 export interface GraphHighlight extends Highlight {
   block: string | undefined;
