@@ -63,7 +63,7 @@ test-install:
 	cargo test --locked --test native -- --ignored install
 
 fuzz:
-	bash fuzz/run
+	bash .ci/fuzz/run
 
 bench: bench-native bench-page
 
