@@ -1,10 +1,10 @@
 //! Asking the prover how far a jump table's index goes, when ranges cannot tell.
 
 use super::Explorer;
+use super::refuter::Refuter;
 use super::symbols::{Conditions, Source};
 use crate::ir::{Terms, Value};
 use crate::memory::Linear;
-use crate::simplify::{self, Answer};
 use rustc_hash::FxHashMap;
 
 /// The most entries that a jump table is taken to have.
@@ -12,28 +12,24 @@ pub const LARGEST_TABLE: u64 = 4096;
 const CONFLICTS: u64 = 2000;
 /// How many of the latest guards the prover is told.
 const GUARDS: usize = 8;
-/// How often the prover may give up on an index in one pass, before it is asked no more.
-const MOST_FAILURES: u32 = 32;
 
 /// What the prover has said of indexes, each under a list of conditions.
 #[derive(Default)]
 pub struct Bounds {
     answers: FxHashMap<(Value, Vec<Value>), Option<u64>>,
-    failures: u32,
+    refuter: Refuter,
 }
 
 impl Bounds {
     /// A value that `index` does not exceed while all of `known` hold.
     fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
         *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
-            if self.failures >= MOST_FAILURES {
+            if self.refuter.is_spent() {
                 return None;
             }
             let mut is_bound = |most: u64| {
                 let beyond = terms.ult(index.like(most), index);
-                let answer = simplify::solve(terms, &[&known[..], &[beyond]].concat(), CONFLICTS);
-                self.failures += u32::from(matches!(answer, Answer::Unknown));
-                matches!(answer, Answer::Never)
+                self.refuter.refutes(terms, &[&known[..], &[beyond]].concat(), CONFLICTS)
             };
             let (mut low, mut high) = (0, LARGEST_TABLE - 1);
             if !is_bound(high) {

@@ -84,7 +84,7 @@ impl Explorer<'_> {
     fn enter(&mut self, cpu: &Cpu, target: u64, next: u64) -> Result<(), Stop> {
         let (slot, depth) = (frame_position(cpu.stored(Slot::SP).offset(), self.bits), self.graph[self.block].depth);
         let (calls, frame) = (&mut self.path.calls, &self.path.memory.frame);
-        while calls.pop_if(|call| call.slot <= slot || frame.starting_at(call.slot) != call.returns_to).is_some() {}
+        while calls.pop_if(|call| call.slot <= slot || !call.is_intact(frame)).is_some() {}
         let active = || calls.iter().filter(|call| call.target == target);
         // Functions that were merged into one call it with a constant that picks the part: that is no recursion.
         if active().filter(|call| call.depth < depth).count() >= RECURSIVE_CALLS || active().count() >= DEEPEST_CALLS {
@@ -97,7 +97,7 @@ impl Explorer<'_> {
 
     pub(super) fn outermost_call(&self, cpu: &Cpu) -> Option<u64> {
         let (top, frame) = (frame_position(cpu.stored(Slot::SP).offset(), self.bits), &self.path.memory.frame);
-        let is_active = |call: &&ActiveCall| call.slot >= top && frame.starting_at(call.slot) == call.returns_to;
+        let is_active = |call: &&ActiveCall| call.slot >= top && call.is_intact(frame);
         self.path.calls.iter().find(is_active).map(|call| call.target)
     }
 

@@ -24,6 +24,7 @@ mod marks;
 mod merge;
 mod presume;
 mod ranges;
+mod refuter;
 mod resolve;
 mod run;
 mod sightings;
@@ -131,7 +132,7 @@ struct Explorer<'a> {
     presumed: FxHashMap<Value, Value>,
     /// Conditions that the prover was already asked about.
     verdicts: FxHashMap<Value, Option<bool>>,
-    hard_questions: u32,
+    branch_refuter: refuter::Refuter,
     bounds: bounds::Bounds,
     /// What the e-graph made of each term that it was given.
     simplified: FxHashMap<Value, Value>,
@@ -183,7 +184,7 @@ impl<'a> Explorer<'a> {
             findings: findings::Findings::default(),
             presumed: FxHashMap::default(),
             verdicts: FxHashMap::default(),
-            hard_questions: 0,
+            branch_refuter: refuter::Refuter::default(),
             bounds: bounds::Bounds::default(),
             simplified: FxHashMap::default(),
             written: Extents::default(),
@@ -225,7 +226,8 @@ impl<'a> Explorer<'a> {
         let mut count = 0;
         while let Some(block) = self.graph.next_waiting().filter(|_| !self.wants_new_pass) {
             self.run_block(block);
-            (count, self.lessons.runs) = (count + 1, self.lessons.runs + 1);
+            count += 1;
+            self.lessons.runs += 1;
             if count % BLOCKS_PER_REVIEW == 0 {
                 self.review_calls();
             }

@@ -1,7 +1,7 @@
 //! What is known at one point of one path.
 
 use crate::ir::{Value, signed};
-use crate::memory::{Space, Tracker};
+use crate::memory::{Cells, Space, Tracker};
 use crate::x86::{Cpu, Slot};
 use std::rc::Rc;
 
@@ -30,6 +30,13 @@ pub struct ActiveCall {
     pub returns_to: Value,
     /// How many forks deep the call was made.
     pub depth: u32,
+}
+
+impl ActiveCall {
+    /// Whether its slot still holds its return address.
+    pub fn is_intact(&self, frame: &Cells) -> bool {
+        frame.starting_at(self.slot) == self.returns_to
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -11,7 +11,7 @@ use super::state::State;
 use super::symbols::{Conditions, Leaves, strip_not};
 use crate::ir::{Exit, Terms, Value};
 use crate::memory::{Cells, span};
-use crate::simplify::{self, Answer, Effort};
+use crate::simplify::{self, Effort};
 
 /// How many assignments of a cut's inputs are tried.
 const BRANCH_ASSIGNMENTS: u64 = 256;
@@ -20,8 +20,6 @@ const FETCH_ASSIGNMENTS: u64 = 32;
 pub const MOST_WAYS: usize = 64;
 /// The prover's budget for one branch. The finished function gets a larger one.
 const CONFLICTS: u64 = 100;
-/// How often it may give up in one pass, before it is asked no more.
-const MOST_HARD_QUESTIONS: u32 = 32;
 /// Stands for a jump target that comes from unknown memory. Nothing is mapped there.
 const NOWHERE: u64 = u64::MAX;
 
@@ -164,16 +162,12 @@ impl Explorer<'_> {
 
     /// Sees through an opaque predicate, so that the code behind it is never explored.
     fn prove(&mut self, condition: Value, leaves: &Leaves) -> Option<bool> {
-        if leaves.partial || self.hard_questions >= MOST_HARD_QUESTIONS {
+        if leaves.partial || self.branch_refuter.is_spent() {
             return self.verdicts.get(&condition).copied().flatten();
         }
         let opposite = self.terms.not(condition);
         *self.verdicts.entry(condition).or_insert_with(|| {
-            let mut never = |value| {
-                let answer = simplify::solve(&self.terms, &[value], CONFLICTS);
-                self.hard_questions += u32::from(matches!(answer, Answer::Unknown));
-                matches!(answer, Answer::Never)
-            };
+            let mut never = |value| self.branch_refuter.refutes(&self.terms, &[value], CONFLICTS);
             if never(condition) { Some(false) } else { never(opposite).then_some(true) }
         })
     }
