@@ -1,6 +1,18 @@
 //! Paged memory over an image. A page is filled when it is first touched, and each byte remembers being written.
+//!
+//! At first the image and its surroundings allow every access. Mapping, unmapping and protecting lay *regions* over
+//! them, whose permissions are enforced.
+
+#![allow(dead_code)]
+
+mod regions;
+#[cfg(test)]
+mod tests;
+
+pub use regions::Access;
 
 use crate::Image;
+use regions::{Backing, Regions};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -24,18 +36,29 @@ struct Page {
     address: u64,
     is_of_image: bool,
     is_written: bool,
+    has_decoded: bool,
+    /// `None` outside every region.
+    access: Option<Access>,
 }
 
-/// Permissions are not enforced, and a page that is partly in the image is mapped as a whole.
+/// Page numbers with their indexes, each at its number modulo the length.
+type Recent = [(u64, usize); RECENT_PAGES];
+const NONE_RECENT: Recent = [(u64::MAX, 0); RECENT_PAGES];
+
+/// A page that is partly in the image is mapped as a whole.
 pub struct Memory {
     image: Image,
     surroundings: Surroundings,
     /// Boxed, since growing the list must not copy the pages.
     pages: Vec<Box<Page>>,
     indexes: FxHashMap<u64, usize>,
-    /// Page numbers with their indexes, each at its number modulo the length.
-    recent: [(u64, usize); RECENT_PAGES],
+    /// A page is listed only where its permissions let it be, so a hit needs no further test.
+    readable: Recent,
+    writable: Recent,
+    regions: Regions,
     most_pages: usize,
+    /// The address and kind of the last load or store that failed.
+    pub last_fault: (u64, Access),
     /// A byte that an instruction was decoded from has been written since.
     pub(super) code_changed: bool,
 }
@@ -43,63 +66,123 @@ pub struct Memory {
 impl Memory {
     /// Touching more than `most_pages` pages faults.
     pub fn new(image: &Image, surroundings: Surroundings, most_pages: usize) -> Memory {
-        let (pages, indexes, recent) = (Vec::new(), FxHashMap::default(), [(u64::MAX, 0); RECENT_PAGES]);
-        Memory { image: image.clone(), surroundings, pages, indexes, recent, most_pages, code_changed: false }
+        Memory {
+            image: image.clone(),
+            surroundings,
+            pages: Vec::new(),
+            indexes: FxHashMap::default(),
+            readable: NONE_RECENT,
+            writable: NONE_RECENT,
+            regions: Regions::default(),
+            most_pages,
+            last_fault: (0, Access::NONE),
+            code_changed: false,
+        }
     }
 
     pub fn image(&self) -> &Image {
         &self.image
     }
 
-    /// Undoes every write, and changes what lies outside the image.
+    /// Undoes every write and mapping, and changes what lies outside the image.
     pub fn reset(&mut self, surroundings: Surroundings) {
         self.surroundings = surroundings;
-        self.pages.retain(|page| page.is_of_image || page.marks.iter().fold(0, |all, mark| all | mark) & DECODED != 0);
+        self.code_changed |= !std::mem::take(&mut self.regions).is_empty();
+        self.code_changed |= self.pages.iter().any(|page| page.has_decoded && !page.is_of_image);
+        self.pages.retain(|page| page.is_of_image);
+        self.pages.iter_mut().for_each(|page| page.access = None);
         for page in self.pages.iter_mut().filter(|page| page.is_written) {
             self.code_changed |= page.marks.iter().fold(false, |any, &mark| any | (mark == WRITTEN | DECODED));
             page.marks.iter_mut().for_each(|mark| *mark &= !WRITTEN);
             page.is_written = false;
             fill_from_image(&self.image, page);
         }
-        self.pages.retain(|page| page.is_of_image);
         self.indexes = self.pages.iter().enumerate().map(|(index, page)| (page_number(page.address), index)).collect();
-        self.recent.fill((u64::MAX, 0));
+        self.forget_recent();
+    }
+
+    fn forget_recent(&mut self) {
+        (self.readable, self.writable) = (NONE_RECENT, NONE_RECENT);
     }
 
     #[inline(always)]
+    fn readable_page(&mut self, address: u64) -> Option<usize> {
+        let number = page_number(address);
+        match self.readable[number as usize % RECENT_PAGES] {
+            (found, index) if found == number => Some(index),
+            _ => self.page_allowing(address, Access::READ),
+        }
+    }
+
+    #[inline(always)]
+    fn writable_page(&mut self, address: u64) -> Option<usize> {
+        let number = page_number(address);
+        match self.writable[number as usize % RECENT_PAGES] {
+            (found, index) if found == number => Some(index),
+            _ => self.page_allowing(address, Access::WRITE),
+        }
+    }
+
+    /// `wanted` is reading or writing.
+    #[cold]
+    fn page_allowing(&mut self, address: u64, wanted: Access) -> Option<usize> {
+        // On x86, a page that allows anything can be read.
+        let allows = |access: Access| if wanted == Access::READ { access != Access::NONE } else { access.has(wanted) };
+        let Some(index) = self.page(address).filter(|&index| self.pages[index].access.is_none_or(allows)) else {
+            self.last_fault = (address, wanted);
+            return None;
+        };
+        let (number, recent) = (page_number(address), [&mut self.readable, &mut self.writable]);
+        recent[usize::from(wanted == Access::WRITE)][number as usize % RECENT_PAGES] = (number, index);
+        Some(index)
+    }
+
+    /// Whatever its permissions.
     fn page(&mut self, address: u64) -> Option<usize> {
         let number = page_number(address);
-        match self.recent[number as usize % RECENT_PAGES] {
+        match self.readable[number as usize % RECENT_PAGES] {
             (found, index) if found == number => Some(index),
-            _ => self.find_page(number),
+            _ => self.indexes.get(&number).copied().or_else(|| self.add_page(number)),
         }
     }
 
     #[cold]
-    fn find_page(&mut self, number: u64) -> Option<usize> {
-        let index = match self.indexes.get(&number) {
-            Some(&index) => index,
-            None if self.pages.len() >= self.most_pages => return None,
-            None => {
-                let (address, bytes) = (number * PAGE_SIZE as u64, [0; PAGE_SIZE]);
-                let mut page = Box::new(Page { bytes, marks: bytes, address, is_of_image: false, is_written: false });
-                page.is_of_image = fill_from_image(&self.image, &mut page);
-                if !page.is_of_image && !(self.surroundings)(address, &mut page.bytes) {
-                    return None;
-                }
-                self.indexes.insert(number, self.pages.len());
-                self.pages.push(page);
-                self.pages.len() - 1
+    fn add_page(&mut self, number: u64) -> Option<usize> {
+        let (address, bytes) = (number * PAGE_SIZE as u64, [0; PAGE_SIZE]);
+        let region = self.regions.at(address);
+        let backing = region.map_or(Backing::Beneath, |region| region.backing);
+        if self.is_full() || backing == Backing::Nothing {
+            return None;
+        }
+        let mut page = Box::new(Page {
+            bytes,
+            marks: bytes,
+            address,
+            is_of_image: false,
+            is_written: false,
+            has_decoded: false,
+            access: region.map(|region| region.access),
+        });
+        if backing == Backing::Beneath {
+            page.is_of_image = fill_from_image(&self.image, &mut page);
+            if !page.is_of_image && !(self.surroundings)(address, &mut page.bytes) {
+                return None;
             }
-        };
-        self.recent[number as usize % RECENT_PAGES] = (number, index);
-        Some(index)
+        }
+        self.indexes.insert(number, self.pages.len());
+        self.pages.push(page);
+        Some(self.pages.len() - 1)
+    }
+
+    /// No further page can be touched.
+    pub fn is_full(&self) -> bool {
+        self.pages.len() >= self.most_pages
     }
 
     /// A little-endian value of 1 to 8 bytes.
     #[inline(always)]
     pub fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
-        let index = self.page(address)?;
+        let index = self.readable_page(address)?;
         let page = &self.pages[index];
         if self.image.is_recording() && page.is_of_image {
             self.image.record(address, bytes.into());
@@ -118,18 +201,33 @@ impl Memory {
 
     #[cold]
     fn load_bytewise(&mut self, address: u64, bytes: u8) -> Option<u64> {
-        self.image.record(address, bytes.into());
-        (0..bytes)
-            .try_rfold(0, |word, offset| Some(word << 8 | u64::from(self.peek(address.wrapping_add(offset.into()))?)))
+        let mut word = [0; 8];
+        self.read(address, &mut word[..bytes.into()]).map(|()| u64::from_le_bytes(word))
     }
 
-    fn peek(&mut self, address: u64) -> Option<u8> {
-        self.page(address).map(|index| self.pages[index].bytes[address as usize % PAGE_SIZE])
+    /// Fills all of `buffer`, or fails.
+    pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.image.record(address, buffer.len() as u64);
+        for (address, _) in pieces(address, buffer.len()) {
+            self.readable_page(address)?;
+        }
+        self.peek(address, buffer);
+        Some(())
+    }
+
+    /// Fills `buffer` as far as memory is mapped, whatever its permissions, and gives that length. Not recorded.
+    pub fn peek(&mut self, address: u64, buffer: &mut [u8]) -> usize {
+        for (address, piece) in pieces(address, buffer.len()) {
+            let Some(index) = self.page(address) else { return piece.start };
+            let source = &self.pages[index].bytes[address as usize % PAGE_SIZE..][..piece.len()];
+            buffer[piece].copy_from_slice(source);
+        }
+        buffer.len()
     }
 
     #[inline(always)]
     pub fn store(&mut self, address: u64, bytes: u8, value: u64) -> Option<()> {
-        let (index, offset) = (self.page(address)?, address as usize % PAGE_SIZE);
+        let (index, offset) = (self.writable_page(address)?, address as usize % PAGE_SIZE);
         let page = &mut *self.pages[index];
         let done = match bytes {
             8 => page.overwrite::<8>(offset, value),
@@ -141,45 +239,66 @@ impl Memory {
         if done { Some(()) } else { self.write(address, &value.to_le_bytes()[..bytes.into()]) }
     }
 
+    /// Writes all of `bytes`, or none.
     #[cold]
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
-        for (offset, &byte) in (0..).zip(bytes) {
-            let address = address.wrapping_add(offset);
+        for (address, _) in pieces(address, bytes.len()) {
+            self.writable_page(address)?;
+        }
+        self.poke(address, bytes)
+    }
+
+    /// Writes whatever the permissions, as the system does.
+    pub fn poke(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
+        for (address, piece) in pieces(address, bytes.len()) {
             let (index, offset) = (self.page(address)?, address as usize % PAGE_SIZE);
-            let page = &mut self.pages[index];
-            self.code_changed |= page.marks[offset] & DECODED != 0;
-            (page.bytes[offset], page.is_written) = (byte, true);
-            page.marks[offset] |= WRITTEN;
+            let (page, span) = (&mut *self.pages[index], offset..offset + piece.len());
+            let (old, marks, new) = (&mut page.bytes[span.clone()], &mut page.marks[span], &bytes[piece]);
+            if page.has_decoded {
+                let changes_code = |at: usize| marks[at] & DECODED != 0 && old[at] != new[at];
+                self.code_changed |= (0..new.len()).any(changes_code);
+            }
+            old.copy_from_slice(new);
+            marks.iter_mut().for_each(|mark| *mark |= WRITTEN);
+            page.is_written = true;
         }
         Some(())
     }
 
-    fn is_written(&mut self, address: u64) -> bool {
+    pub fn is_written(&mut self, address: u64) -> bool {
         self.page(address).is_some_and(|index| self.pages[index].marks[address as usize % PAGE_SIZE] & WRITTEN != 0)
     }
 
-    /// Code is what the image holds, and what the program has written.
+    /// Code is what an executable region holds. Outside regions, it is the image and what the program has written.
     pub fn holds_code(&mut self, address: u64) -> bool {
-        self.image.segment_at(address).is_some() || self.is_written(address)
+        match self.page(address).and_then(|index| self.pages[index].access) {
+            Some(access) => access.has(Access::EXECUTE),
+            None if self.regions.at(address).is_some() => false,
+            None => self.image.segment_at(address).is_some() || self.is_written(address),
+        }
     }
 
     /// Fills `buffer` as far as memory is mapped, and gives that length. [`Memory::mark_decoded`] records the read.
     pub(super) fn fetch(&mut self, address: u64, buffer: &mut [u8]) -> usize {
-        let bytes = (0..).map_while(|offset| self.peek(address.wrapping_add(offset)));
-        buffer.iter_mut().zip(bytes).map(|(slot, byte)| *slot = byte).count()
+        self.peek(address, buffer)
     }
 
     pub(super) fn mark_decoded(&mut self, address: u64, length: u64) {
         self.image.record(address, length);
-        for address in (0..length).map(|offset| address.wrapping_add(offset)) {
+        for (address, piece) in pieces(address, length as usize) {
             if let Some(index) = self.page(address) {
-                self.pages[index].marks[address as usize % PAGE_SIZE] |= DECODED;
+                let page = &mut self.pages[index];
+                page.marks[address as usize % PAGE_SIZE..][..piece.len()].iter_mut().for_each(|mark| *mark |= DECODED);
+                page.has_decoded = true;
             }
         }
     }
 
     pub(super) fn forget_decoded(&mut self) {
-        self.pages.iter_mut().flat_map(|page| &mut page.marks).for_each(|mark| *mark &= !DECODED);
+        for page in self.pages.iter_mut().filter(|page| page.has_decoded) {
+            page.marks.iter_mut().for_each(|mark| *mark &= !DECODED);
+            page.has_decoded = false;
+        }
         self.code_changed = false;
     }
 
@@ -224,6 +343,16 @@ impl Page {
 #[inline(always)]
 fn page_number(address: u64) -> u64 {
     address / PAGE_SIZE as u64
+}
+
+/// Cuts an access at page boundaries: the address of each piece, and its place in the whole.
+fn pieces(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>)> {
+    let mut done = 0usize;
+    std::iter::from_fn(move || {
+        let (at, start) = (address.wrapping_add(done as u64), done);
+        done = length.min(done.saturating_add(PAGE_SIZE - at as usize % PAGE_SIZE));
+        (start < length).then_some((at, start..done))
+    })
 }
 
 /// Whether any of the page is in the image.
