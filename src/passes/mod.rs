@@ -3,43 +3,28 @@
 //! Pure terms float until the last step, so no pass moves code: one that changes the graph only has to keep each
 //! symbol's definition above its uses. Each pass expects the blocks in reverse post-order, as `tidy` leaves them.
 
-mod accesses;
-mod addends;
-mod aliases;
-mod arms;
-mod census;
-mod cfg;
-mod conditions;
-mod counters;
-mod dead;
-mod divisions;
-mod globals;
-mod known;
-mod legal;
-mod locals;
-mod opaque;
-mod phis;
-mod place;
-mod ranges;
-mod regions;
-mod selects;
-mod siblings;
-mod sinking;
-mod switches;
-mod tails;
+mod cleanup;
+mod control;
+mod memory;
+mod objects;
+mod schedule;
+mod support;
 #[cfg(test)]
 pub mod tests;
-mod threading;
-mod tidy;
-mod trial;
-mod variables;
-mod widths;
+mod values;
 
 use crate::image::Image;
 use crate::ir::{Flow, Function, TermId, Value};
 use crate::report::Assumption;
 use crate::simplify::{self, Effort};
-use trial::Trials;
+use cleanup::{dead, phis, tidy};
+use control::attempts::Attempts;
+use control::{arms, selects, switches, tails, threading};
+use memory::{accesses, locals};
+use objects::globals;
+use schedule::{legal, place};
+use support::{census, cfg};
+use values::{addends, conditions, counters, divisions, opaque, ranges, siblings, sinking, widths};
 
 /// Passes feed each other, but little is left to find after this many rounds of the cheap ones.
 const ROUNDS: usize = 12;
@@ -64,7 +49,7 @@ fn optimise(flow: &mut Flow) {
     repeat(flow, &mut [&mut widths::join, &mut locals::run, &mut accesses::run, &mut widths::narrow]);
     // These match terms as they are spelt, so they come before the simplifier respells any.
     repeat(flow, &mut [&mut divisions::run, &mut arms::run, &mut siblings::run, &mut sinking::run]);
-    let (mut trials, mut unproved) = (Trials::new(flow), opaque::Unproved::default());
+    let (mut attempts, mut unproved) = (Attempts::new(flow), opaque::Unproved::default());
     let mut simplified = Vec::new();
     for _ in 0..SIMPLIFICATIONS {
         simplify_terms(flow, &mut simplified);
@@ -87,7 +72,7 @@ fn optimise(flow: &mut Flow) {
             flow,
             &mut [
                 &mut switches::run,
-                &mut |flow| threading::run(flow, &mut trials) || tails::run(flow, &mut trials),
+                &mut |flow| threading::run(flow, &mut attempts) || tails::run(flow, &mut attempts),
                 &mut selects::run,
                 &mut sinking::run,
                 &mut addends::recentre_phis,

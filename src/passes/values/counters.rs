@@ -1,9 +1,9 @@
 //! Induction variables: one counter for those in step, and no loop where counting is all that it does.
 
-use super::census::{Census, substitute};
-use super::cfg::Cfg;
 use crate::ir::{Exit, Flow, Op, Substitution, Terms, Value, mask};
 use crate::memory::Linear;
+use crate::passes::support::census::{Census, substitute};
+use crate::passes::support::cfg::Cfg;
 use rustc_hash::FxHashMap;
 
 /// A phi that is `start + n * step` in round `n`.

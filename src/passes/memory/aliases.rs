@@ -1,8 +1,8 @@
 //! Which accesses may touch the same bytes.
 
-use super::census::{id, uses};
 use crate::ir::{Action, Facts, Flow, Storage, Value, mask};
 use crate::memory::Linear;
+use crate::passes::support::census::{id, uses};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]

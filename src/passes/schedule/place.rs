@@ -3,12 +3,12 @@
 //! A term goes in the lowest block that dominates its uses, and then out of every loop that does not change it. A
 //! term over a division that may fault never goes where some path would not use it; it is repeated instead.
 
-use super::census::{Census, id, successor};
-use super::cfg::{self, Cfg, Link};
 use crate::ir::{
     Action, Block, BlockId, Edge, Exit, Facts, Flow, Function, Instruction, InstructionId, Kind, ObjectId, Operand,
     TermId, Value,
 };
+use crate::passes::support::census::{Census, id, successor};
+use crate::passes::support::cfg::{self, Cfg, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many blocks to search for a path that avoids every use of a division.
@@ -74,7 +74,7 @@ fn split_edges_with_inputs(flow: &mut Flow) {
 fn choose_places(flow: &Flow, cfg: &Cfg, census: &Census) -> Places {
     let mut places = Places::default();
     for (block, contents) in flow.blocks.iter().enumerate() {
-        super::census::uses(contents)
+        crate::passes::support::census::uses(contents)
             .filter_map(Value::term)
             .for_each(|term| places.entry(term).or_default().push(block));
     }

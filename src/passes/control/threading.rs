@@ -1,12 +1,12 @@
 //! Jump threading: an edge that decides the exit of the block that it enters goes straight on.
 
-use super::census::{Census, entering, replace_uses, successor};
-use super::cfg::{self, Cfg, Link};
-use super::known::{Known, Place};
-use super::tidy::edge_for;
-use super::trial::Trials;
-use super::variables;
+use super::attempts::Attempts;
 use crate::ir::{Exit, Facts, Flow, Op, Substitution, Value};
+use crate::passes::cleanup::tidy::edge_for;
+use crate::passes::support::census::{Census, entering, replace_uses, successor};
+use crate::passes::support::cfg::{self, Cfg, Link};
+use crate::passes::support::known::{Known, Place};
+use crate::passes::support::variables;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -17,12 +17,12 @@ const MOST_TERMS: usize = 16;
 type Candidate = (usize, Vec<(Link, Option<u64>)>);
 
 /// Whether anything changed.
-pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
+pub fn run(flow: &mut Flow, attempts: &mut Attempts) -> bool {
     if retarget_edges(flow) {
         cfg::order(flow);
         return true;
     }
-    trials.run(flow, candidates, copy_block)
+    attempts.run(flow, candidates, copy_block)
 }
 
 fn candidates(flow: &mut Flow) -> Vec<Candidate> {

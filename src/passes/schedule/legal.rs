@@ -3,8 +3,8 @@
 //! Afterwards no value carries an addend, and a value of an odd width is zero-extended to the next machine width. The
 //! builder would undo all that, so terms are made verbatim, in a new store.
 
-use super::census::{replace_uses, uses};
 use crate::ir::{Action, Effect, Exit, Facts, Flow, Node, Op, Substitution, Terms, Value, mask};
+use crate::passes::support::census::{replace_uses, uses};
 use rustc_hash::FxHashMap;
 
 /// The machine width that holds `width` bits.

@@ -3,9 +3,9 @@
 //! Every phi starts out taken to equal its first input. Each edge that says otherwise splits a class of phis, until
 //! no edge does. Two phis of a class differ by a constant, so `i` and `i + 1` need only one.
 
-use super::cfg::{self, Link};
 use super::dead::retain_phis;
 use crate::ir::{Flow, Substitution, Value};
+use crate::passes::support::cfg::{self, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A chain of copies around a loop takes a round for each link. Past this many, loops are no longer trusted.

@@ -1,9 +1,9 @@
 //! Finds the known bits and range of each phi, by abstract interpretation with widening to thresholds.
 
-use super::census::{Census, id, substitute, successor};
-use super::cfg::Cfg;
-use super::known::{Known, Place};
 use crate::ir::{Facts, Flow, Substitution, TermId, Value, mask};
+use crate::passes::support::census::{Census, id, substitute, successor};
+use crate::passes::support::cfg::Cfg;
+use crate::passes::support::known::{Known, Place};
 use rustc_hash::FxHashMap;
 
 /// After this many sweeps a phi that still grows is given up, and after twice as many they all are.
@@ -91,7 +91,10 @@ fn solve(flow: &mut Flow) -> Option<FxHashMap<TermId, Facts>> {
 
 /// A comparison of a narrowed or widened phi bounds the phi too.
 fn uncast(flow: &Flow, value: Value) -> Value {
-    let cast = value.term().and_then(|term| flow.terms.node(term)).filter(|node| super::census::is_cast(node));
+    let cast = value
+        .term()
+        .and_then(|term| flow.terms.node(term))
+        .filter(|node| crate::passes::support::census::is_cast(node));
     cast.map_or(value, |node| node[0].base())
 }
 

@@ -1,9 +1,9 @@
 //! Moves constants out of addresses and through phis, to where they take the fewest additions.
 
-use super::census::{all_uses, live_terms, substitute, successor};
-use super::cfg;
 use crate::ir::{Action, Flow, Op, Scalar, Substitution, TermId, Terms, Value};
 use crate::memory::Linear;
+use crate::passes::support::census::{all_uses, live_terms, substitute, successor};
+use crate::passes::support::cfg;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 

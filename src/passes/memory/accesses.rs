@@ -1,9 +1,9 @@
 //! Removes loads whose value is at hand, and stores that change nothing or that nothing reads.
 
 use super::aliases::{Access, Aliases};
-use super::census::{Census, substitute};
-use super::cfg::{self, Link};
 use crate::ir::{Action, Exit, Flow, Storage, Substitution, Value};
+use crate::passes::support::census::{Census, substitute};
+use crate::passes::support::cfg::{self, Link};
 use rustc_hash::FxHashSet;
 
 /// How many effects and blocks one search may pass.

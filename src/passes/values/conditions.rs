@@ -1,9 +1,9 @@
 //! Uses what the branches above a place have decided: in later branches, in selects, and in the inputs of phis.
 
-use super::census::{Census, id};
-use super::cfg::Cfg;
-use super::known::{Known, Place};
 use crate::ir::{Exit, Flow, Op, Terms, Value};
+use crate::passes::support::census::{Census, id};
+use crate::passes::support::cfg::Cfg;
+use crate::passes::support::known::{Known, Place};
 use rustc_hash::FxHashMap;
 
 /// How many of a phi's distinct inputs are tried as the value of them all.

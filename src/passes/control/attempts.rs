@@ -1,20 +1,20 @@
 //! Changes whose worth shows only after clean-up: make one, measure, and take it back unless the function shrank.
 
-use super::census::size;
-use super::cfg::{self, Cfg};
 use crate::ir::Flow;
+use crate::passes::support::census::size;
+use crate::passes::support::cfg::{self, Cfg};
 
-/// A trial costs the function's size. These bound the total, which keeps time linear.
+/// An attempt costs the function's size. These bound the total, which keeps time linear.
 const ALLOWANCE: usize = 30_000;
-const TRIALS_AT_ANY_SIZE: usize = 8;
+const ATTEMPTS_AT_ANY_SIZE: usize = 8;
 
-pub struct Trials {
+pub struct Attempts {
     budget: usize,
 }
 
-impl Trials {
-    pub fn new(flow: &Flow) -> Trials {
-        Trials { budget: ALLOWANCE + TRIALS_AT_ANY_SIZE * size(flow) }
+impl Attempts {
+    pub fn new(flow: &Flow) -> Attempts {
+        Attempts { budget: ALLOWANCE + ATTEMPTS_AT_ANY_SIZE * size(flow) }
     }
 
     /// Keeps the first of the `candidates` that pays, then asks for new ones, until none does. Whether any was kept.
@@ -42,7 +42,7 @@ impl Trials {
                 let saved = flow.blocks.clone();
                 if let Some(more_loops) = change(flow, candidate) {
                     cfg::order(flow);
-                    super::clean(flow);
+                    crate::passes::clean(flow);
                     let after = Cfg::of(flow);
                     let is_shaped =
                         after.loops() <= cfg.loops() + more_loops && (after.is_reducible || !cfg.is_reducible);

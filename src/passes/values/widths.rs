@@ -1,9 +1,9 @@
 //! Gives each phi the width of the variable that it stands for, not that of the register or bytes that held it.
 
-use super::census::{id, live_terms, substitute, successor};
-use super::cfg;
-use super::legal::container;
 use crate::ir::{Facts, Flow, Op, Substitution, TermId, Terms, Value, demanded_bits, mask};
+use crate::passes::schedule::legal::container;
+use crate::passes::support::census::{id, live_terms, substitute, successor};
+use crate::passes::support::cfg;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,7 +1,7 @@
 //! Turns a branch that only chooses between a few cheap values into selects.
 
-use super::census::{Census, is_cast, may_fault};
 use crate::ir::{Edge, Exit, Flow, TermId, Terms, Value};
+use crate::passes::support::census::{Census, is_cast, may_fault};
 use rustc_hash::FxHashSet;
 
 /// Beyond these, an `if` reads better than what it would become.

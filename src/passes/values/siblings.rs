@@ -2,9 +2,9 @@
 //!
 //! Paths that meet halfway through a computation leave phis for `x`, `y` and `x & y`, which hides it from algebra.
 
-use super::census::{Census, is_cast, substitute};
-use super::cfg::Cfg;
 use crate::ir::{Flow, Substitution, Terms, Value};
+use crate::passes::support::census::{Census, is_cast, substitute};
+use crate::passes::support::cfg::Cfg;
 use rustc_hash::FxHashMap;
 
 /// How many levels of operations the function may have.

@@ -1,8 +1,8 @@
 //! Removes the phis and loads that no store, call or exit depends on.
 
-use super::census::id;
-use super::cfg::{self, Link};
 use crate::ir::{Action, Flow, TermId, Value};
+use crate::passes::support::census::id;
+use crate::passes::support::cfg::{self, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 enum Source {

@@ -2,10 +2,10 @@
 //!
 //! Where two tails differ only in their operands, the merged one takes those from new phis (anti-unification).
 
-use super::census::{Census, replace_uses, successor, uses};
-use super::cfg;
-use super::trial::Trials;
+use super::attempts::Attempts;
 use crate::ir::{Action, BlockId, Edge, Effect, Exit, Facts, Flow, FlowBlock, Node, TermId, Terms, Value};
+use crate::passes::support::census::{Census, replace_uses, successor, uses};
+use crate::passes::support::cfg;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -15,8 +15,8 @@ const MOST_TERMS: usize = 512;
 const PARTNERS: usize = 3;
 
 /// Whether anything changed.
-pub fn run(flow: &mut Flow, trials: &mut Trials) -> bool {
-    trials.run(flow, candidates, merge)
+pub fn run(flow: &mut Flow, attempts: &mut Attempts) -> bool {
+    attempts.run(flow, candidates, merge)
 }
 
 /// Gives all returns one block, so that what leads up to them can be merged.

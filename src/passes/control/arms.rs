@@ -3,10 +3,10 @@
 //! The arms are walked in step. Two blocks are a *pair* when every edge into one has a twin into the other. A pair
 //! becomes one block, and the branch is asked again wherever the arms part.
 
-use super::census::{Census, substitute, successor};
-use super::cfg::{self, Link};
 use super::tails::shape;
 use crate::ir::{BlockId, Edge, Exit, Facts, Flow, FlowBlock, Substitution, Terms, Value};
+use crate::passes::support::census::{Census, substitute, successor};
+use crate::passes::support::cfg::{self, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 

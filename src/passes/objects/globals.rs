@@ -3,14 +3,14 @@
 //! A number is never changed where it is used as a number. Each value used as an address gets a twin, computed from
 //! objects in place of constants, and only the use as an address reads the twin.
 
-use super::addends;
-use super::census::id;
-use super::cfg::{self, Cfg, Link};
-use super::known::{Known, Place};
 use super::regions::{Reach, Regions};
 use crate::image::{Image, Segment};
 use crate::ir::{Action, Exit, Facts, Flow, Op, Scalar, Substitution, Target, TermId, Terms, Value, signed};
 use crate::memory::Linear;
+use crate::passes::support::census::id;
+use crate::passes::support::cfg::{self, Cfg, Link};
+use crate::passes::support::known::{Known, Place};
+use crate::passes::values::addends;
 use crate::report::Assumption;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -295,11 +295,15 @@ impl<'a> Tracer<'a> {
     fn pointer_comparisons(&self) -> Vec<(Value, Value, Value)> {
         let terms = &self.flow.terms;
         let is_pointer = |value: Value| self.seen.contains(&(value, ESCAPES)) || self.roles.contains_key(&id(value));
-        let tests = terms.cone(self.flow.blocks.iter().flat_map(super::census::uses)).into_iter().filter_map(|term| {
-            let node = terms.as_op(terms.value(term), Op::Eq)?;
-            let is_symbol = terms.node(node[0].term()?).is_none();
-            (node[1].is_constant() && is_symbol && is_pointer(node[0])).then(|| (terms.value(term), node[0], node[1]))
-        });
+        let tests = terms
+            .cone(self.flow.blocks.iter().flat_map(crate::passes::support::census::uses))
+            .into_iter()
+            .filter_map(|term| {
+                let node = terms.as_op(terms.value(term), Op::Eq)?;
+                let is_symbol = terms.node(node[0].term()?).is_none();
+                (node[1].is_constant() && is_symbol && is_pointer(node[0]))
+                    .then(|| (terms.value(term), node[0], node[1]))
+            });
         tests.collect()
     }
 

@@ -3,9 +3,9 @@
 //! Afterwards blocks are in reverse post-order, no exit tests a constant, and no block is empty or could be part of
 //! its predecessor.
 
-use super::census::{Census, replace_uses};
-use super::cfg::{self, Cfg};
 use crate::ir::{Edge, Exit, Flow, Op, Substitution, Terms, Value};
+use crate::passes::support::census::{Census, replace_uses};
+use crate::passes::support::cfg::{self, Cfg};
 
 /// Whether anything changed.
 pub fn run(flow: &mut Flow) -> bool {

@@ -1,9 +1,10 @@
 //! Turns a local that is only accessed at constant offsets into values.
 
 use super::aliases::Aliases;
-use super::census::{Census, entering, substitute, successor};
-use super::{cfg, variables};
 use crate::ir::{Action, Effect, Flow, Substitution, Value};
+use crate::passes::support::census::{Census, entering, substitute, successor};
+use crate::passes::support::cfg;
+use crate::passes::support::variables;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 

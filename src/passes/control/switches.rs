@@ -1,8 +1,8 @@
 //! Turns a chain or tree of comparisons of one value into a switch on that value.
 
-use super::cfg;
-use super::tidy::edge_for;
 use crate::ir::{Edge, Exit, Flow, Op, Terms, Value, mask};
+use crate::passes::cleanup::tidy::edge_for;
+use crate::passes::support::cfg;
 use rustc_hash::FxHashMap;
 
 /// A longer chain becomes several switches, and then one in the next round.

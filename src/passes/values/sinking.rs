@@ -3,9 +3,9 @@
 //! The inputs are taken apart in step to guess `a` and `b`, the *hole*. A guess counts only if `f`, read off the first
 //! input, gives back all the others.
 
-use super::census::{Census, is_cast, substitute, successor};
-use super::cfg::Cfg;
 use crate::ir::{Facts, Flow, Node, Substitution, TermId, Terms, Value};
+use crate::passes::support::census::{Census, is_cast, substitute, successor};
+use crate::passes::support::cfg::Cfg;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A longer computation is moved a part at a time.

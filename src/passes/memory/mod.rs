@@ -1,0 +1,5 @@
+//! Passes on loads and stores.
+
+pub mod accesses;
+pub mod aliases;
+pub mod locals;

@@ -1,0 +1,4 @@
+//! From floating terms to instructions in blocks.
+
+pub mod legal;
+pub mod place;

@@ -1,0 +1,6 @@
+//! What the passes share: edits of the graph, and which terms are used where.
+
+pub mod census;
+pub mod cfg;
+pub mod known;
+pub mod variables;
