@@ -62,6 +62,7 @@ impl Input {
                 (Scalar::Pointer, 1) => buffer(&plan.places.buffers, random.u64(..=own)),
                 (Scalar::Pointer, _) => buffer(&plan.places.buffers, own),
                 (Scalar::Integer { width, .. }, _) => numbers.draw(&mut random, width),
+                (Scalar::Float { width }, _) => numbers.draw_float(&mut random, width),
             };
             arguments.push(fixed.unwrap_or(drawn));
         }
@@ -87,6 +88,7 @@ impl Input {
                 Scalar::Pointer if self.numbers == Numbers::Mixed && random.u8(..4) == 0 => 0,
                 Scalar::Pointer => buffer(&plan.places.buffers, random.u64(SPARE_BUFFERS)),
                 Scalar::Integer { width, .. } => self.numbers.draw(&mut random, width),
+                Scalar::Float { width } => self.numbers.draw_float(&mut random, width),
             };
             self.results.get(&(call, index)).copied().unwrap_or(drawn)
         });
@@ -105,6 +107,19 @@ impl Numbers {
             _ => (random.u64(..) & mask(width)) >> random.u8(..width),
         };
         bits & mask(width)
+    }
+
+    /// Random bits are nearly always a huge or a tiny number, so most draws are of an everyday size.
+    fn draw_float(self, random: &mut Rng, width: u8) -> u64 {
+        let number = match (self, random.u8(..4)) {
+            (Numbers::Mixed, 0) => return random.u64(..) & mask(width),
+            (Numbers::Mixed, 1) => {
+                [0.0, -0.0, 1.0, -1.0, f64::INFINITY, -f64::INFINITY, f64::NAN][random.u8(..7) as usize]
+            }
+            (Numbers::Small, _) => f64::from(random.i8(-32..64)) / 4.0,
+            _ => (random.f64() - 0.5) * f64::from(1u32 << random.u8(..24)) / 256.0,
+        };
+        if width == 32 { (number as f32).to_bits().into() } else { number.to_bits() }
     }
 }
 

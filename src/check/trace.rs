@@ -69,7 +69,9 @@ impl Replay {
         }
         for (index, parameter) in function.declarations.parameters.iter().enumerate() {
             let value = match (parameter.scalar, plan.subject.fixed_arguments[index]) {
-                (Scalar::Integer { width, .. }, None) => replay.unknown(Unknown::Argument(index), width),
+                (Scalar::Integer { width, .. } | Scalar::Float { width }, None) => {
+                    replay.unknown(Unknown::Argument(index), width)
+                }
                 _ => Value::constant(input.arguments[index], function.width(Operand::Parameter(index))),
             };
             replay.parameters.push(value);
@@ -186,7 +188,9 @@ impl Replay {
                 self.calls += 1;
                 let scalars = function.declarations.callees[callee.0].results.iter().zip(results).enumerate();
                 let values = scalars.map(|(index, (scalar, &bits))| match *scalar {
-                    Scalar::Integer { width, .. } => self.unknown(Unknown::Result { call: self.calls, index }, width),
+                    Scalar::Integer { width, .. } | Scalar::Float { width } => {
+                        self.unknown(Unknown::Result { call: self.calls, index }, width)
+                    }
                     Scalar::Pointer => Value::constant(bits, function.declarations.pointer_width),
                 });
                 let values: Vec<Value> = values.collect();

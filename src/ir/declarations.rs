@@ -3,14 +3,21 @@
 /// How a value crosses a function boundary. Inside a function every value is an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
-    Integer { width: u8, signed: bool },
+    Integer {
+        width: u8,
+        signed: bool,
+    },
     Pointer,
+    /// `float` or `double`.
+    Float {
+        width: u8,
+    },
 }
 
 impl Scalar {
     pub fn width(self, pointer_width: u8) -> u8 {
         match self {
-            Scalar::Integer { width, .. } => width,
+            Scalar::Integer { width, .. } | Scalar::Float { width } => width,
             Scalar::Pointer => pointer_width,
         }
     }

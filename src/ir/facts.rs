@@ -189,6 +189,7 @@ impl Facts {
             LeadingZeros => Facts::range(fold(a.max, 0), fold(a.min, 0), width),
             TrailingZeros => Facts::range(fold(!a.zeros & mask(width), 0), fold(a.ones, 0), width),
             SMulHigh | UDiv | SDiv | SRem | UDivWide | SDivWide | URemWide | SRemWide => Facts::unknown(width),
+            Float(_) | Crypto(_) => Facts::unknown(width),
         }
     }
 }

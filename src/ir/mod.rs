@@ -1,8 +1,11 @@
 //! Operations, terms, and the function in its two forms. Knows nothing of x86 or of files.
 
 mod build;
+mod crypto;
 mod declarations;
 mod facts;
+#[allow(dead_code)]
+mod float;
 mod flow;
 mod function;
 mod interpret;
@@ -18,8 +21,11 @@ mod text;
 mod value;
 mod verify;
 
+pub use crypto::CryptoOp;
 pub use declarations::*;
 pub use facts::{Facts, demanded_bits, smear};
+#[allow(unused_imports)]
+pub use float::{FloatKind, FloatOp, Format, Outcomes, Rounding};
 pub use flow::*;
 pub use function::*;
 pub use interpret::{Environment, Stop, interpret};

@@ -1,5 +1,7 @@
 //! The pure operations on bit vectors of 1 to 64 bits, and their meaning on constants.
 
+use super::{CryptoOp, FloatOp};
+
 /// All ones at `width` bits.
 #[inline(always)]
 pub const fn mask(width: u8) -> u64 {
@@ -66,6 +68,9 @@ pub enum Op {
     LeadingZeros,
     TrailingZeros,
     ByteSwap,
+    /// Each of these says what widths it takes and gives.
+    Float(FloatOp),
+    Crypto(CryptoOp),
 }
 
 impl Op {
@@ -75,6 +80,8 @@ impl Op {
         match self {
             Not | Neg | ZExt | SExt | Extract(_) | PopCount | LeadingZeros | TrailingZeros | ByteSwap => 1,
             Select | UDivWide | SDivWide | URemWide | SRemWide => 3,
+            Float(op) => op.arity(),
+            Crypto(op) => op.arity(),
             _ => 2,
         }
     }
@@ -82,6 +89,12 @@ impl Op {
     #[inline(always)]
     pub const fn is_comparison(self) -> bool {
         matches!(self, Op::Eq | Op::Ne | Op::Ult | Op::Ule | Op::Slt | Op::Sle)
+    }
+
+    /// No algebra and no circuit looks inside such an operation. It only folds.
+    #[inline]
+    pub const fn is_opaque(self) -> bool {
+        matches!(self, Op::Float(_) | Op::Crypto(_))
     }
 
     pub const fn is_commutative(self) -> bool {
@@ -142,6 +155,8 @@ impl Op {
             LeadingZeros => u64::from(a.leading_zeros()) - (64 - bits),
             TrailingZeros => u64::from(a.trailing_zeros()).min(bits),
             ByteSwap => a.swap_bytes() >> (64 - bits),
+            Float(op) => op.fold(width, first_width, [a, b, c]),
+            Crypto(op) => op.fold(first_width, a, b),
         };
         result & mask(width)
     }

@@ -16,6 +16,11 @@ impl Terms {
         if let Some((_, results)) = results.as_ref().filter(|(_, all)| all.iter().all(|&bits| bits == all[0])) {
             return Value::constant(results[0], node.width);
         }
+        if let Some((symbol, results)) = results.as_ref().filter(|_| node.width == 1)
+            && let Some(comparison) = self.comparison_with(*symbol, results)
+        {
+            return comparison;
+        }
         let value = self.peephole(node).unwrap_or_else(|| self.verbatim(node));
         if let Some(((symbol, results), term)) = results.zip(value.term()) {
             let bases = results.into_iter().map(|bits| value.like(bits.wrapping_sub(value.offset())).offset());
@@ -61,6 +66,7 @@ impl Terms {
             Extract(low) => self.slice(a, low, node.width),
             Concat => self.joined(a, b),
             ByteSwap => self.inner(a, ByteSwap),
+            Float(_) => self.float_comparison(node),
             _ => None,
         }
     }

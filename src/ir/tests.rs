@@ -137,6 +137,7 @@ fn reference(case: &Case) -> Option<u64> {
         Concat => a * (1 << case.facts[1].width) + b,
         PopCount => (0..w).filter(|&at| bit(at)).count() as u128,
         LeadingZeros => (0..w).rev().take_while(|&at| !bit(at)).count() as u128,
+        Float(_) | Crypto(_) => unreachable!("these are compared with the CPU"),
         TrailingZeros => (0..w).take_while(|&at| !bit(at)).count() as u128,
         ByteSwap => bits(&|at| bit(w - 8 - at / 8 * 8 + at % 8)),
     };

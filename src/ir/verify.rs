@@ -133,6 +133,8 @@ impl<'a> Verifier<'a> {
                     Op::ZExt | Op::SExt => widths[0] < width,
                     Op::Extract(0) => widths[0] > width,
                     Op::ByteSwap => width > 1,
+                    Op::Float(op) => op.fits(width, widths),
+                    Op::Crypto(op) => op.fits(width, widths),
                     _ => !op.is_comparison() || (width == 1 && widths[0] == widths[1]),
                 };
                 require(fits, "the result's width does not suit the operands")

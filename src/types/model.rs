@@ -103,6 +103,8 @@ impl Type {
             Scalar::Integer { width: 1, .. } => Type::BOOL,
             Scalar::Integer { width, signed } => Type::integer(width, signed),
             Scalar::Pointer => Type::Void.pointer(),
+            Scalar::Float { width: 32 } => Type::Opaque { name: "float", size: 4, align: 4 },
+            Scalar::Float { .. } => Type::Opaque { name: "double", size: 8, align: 8 },
         }
     }
 

@@ -59,6 +59,7 @@ fn type_of(scalar: Scalar) -> String {
     match scalar {
         Scalar::Integer { width, .. } => format!("i{width}"),
         Scalar::Pointer => "ptr".into(),
+        Scalar::Float { width } => if width == 32 { "float" } else { "double" }.into(),
     }
 }
 

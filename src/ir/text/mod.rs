@@ -69,6 +69,8 @@ impl Kind {
     /// The word that the text form uses.
     pub fn mnemonic(&self) -> &'static str {
         match self {
+            Kind::Pure(Op::Float(op), _) => op.kind.name(),
+            Kind::Pure(Op::Crypto(op), _) => op.name(),
             Kind::Pure(op, _) => name_in(&OPERATIONS, *op),
             Kind::Phi(_) => "phi",
             Kind::Load { .. } => "load",
@@ -111,6 +113,7 @@ impl Function {
         let pointer_width = self.declarations.pointer_width;
         match &instruction.kind {
             Kind::Pure(Op::ZExt | Op::SExt | Op::Extract(_) | Op::Concat, _) | Kind::Project { .. } => None,
+            Kind::Pure(op, _) if op.is_opaque() => None,
             Kind::Pure(Op::Select, _) if position == 0 => Some(1),
             Kind::Pure(op, operands) if op.is_comparison() => {
                 let other = operands.get(position ^ 1).filter(|other| !matches!(other, Operand::Constant { .. }));

@@ -7,6 +7,7 @@ use crate::ir::{
     Block, BlockId, Callee, CalleeId, Declarations, Exit, Function, Instruction, InstructionId, Kind, Object, ObjectId,
     Operand, Parameter, Scalar, Storage, Target, mask, verify,
 };
+use crate::ir::{CryptoOp, FloatOp, Op};
 use rustc_hash::FxHashMap;
 
 const EXITS: [&str; 6] = ["jump", "branch", "switch", "return", "trap", "unresolved"];
@@ -68,7 +69,9 @@ fn width_after(word: &str, letter: char) -> Option<u8> {
 fn scalar(line: &mut Line) -> Result<Scalar, Error> {
     line.word("a type such as u32, s64 or ptr", |word| {
         let integer = |letter, signed| width_after(word, letter).map(|width| Scalar::Integer { width, signed });
-        (word == "ptr").then_some(Scalar::Pointer).or(integer('u', false)).or(integer('s', true))
+        let float =
+            width_after(word, 'f').filter(|width| matches!(width, 32 | 64)).map(|width| Scalar::Float { width });
+        (word == "ptr").then_some(Scalar::Pointer).or(float).or(integer('u', false)).or(integer('s', true))
     })
 }
 
@@ -256,7 +259,9 @@ impl<'a> Parser<'a> {
                 Kind::Project { call, index: line.word("an index", |word| word.parse().ok())? }
             }
             _ => {
-                let op = named_in(&OPERATIONS, word).ok_or_else(|| start.error("expected an operation"))?;
+                let crypto = CryptoOp::ALL.into_iter().find(|op| op.name() == word).map(Op::Crypto);
+                let op = named_in(&OPERATIONS, word).or(crypto).or(FloatOp::named(word).map(Op::Float));
+                let op = op.ok_or_else(|| start.error("expected an operation"))?;
                 Kind::Pure(op, line.list(operand)?)
             }
         })

@@ -87,7 +87,7 @@ impl<'a> Printer<'a> {
 
     pub fn instruction(&self, id: InstructionId) -> String {
         let (instruction, declared) = (&self.function.instructions[id.0], &self.function.declarations);
-        let is_mask = matches!(instruction.kind, Kind::Pure(Op::And | Op::Or | Op::Xor, _));
+        let is_mask = matches!(instruction.kind, Kind::Pure(Op::And | Op::Or | Op::Xor | Op::Float(_), _));
         let operands = instruction.kind.operands().into_iter().enumerate().map(|(position, operand)| {
             self.typed_operand(operand, self.function.implied_width(instruction, position), is_mask)
         });
@@ -106,7 +106,10 @@ impl<'a> Printer<'a> {
             (0, _) => String::new(),
             (width, _) => format!("%{}: i{width} = ", id.0),
         };
-        format!("{result}{} {operands}", instruction.kind.mnemonic())
+        match instruction.kind {
+            Kind::Pure(Op::Float(op), _) => format!("{result}{op} {operands}"),
+            _ => format!("{result}{} {operands}", instruction.kind.mnemonic()),
+        }
     }
 
     pub fn exit(&self, block: &Block) -> String {
@@ -176,6 +179,7 @@ pub fn scalar_name(scalar: Scalar) -> String {
     match scalar {
         Scalar::Integer { width, signed } => format!("{}{width}", if signed { 's' } else { 'u' }),
         Scalar::Pointer => "ptr".into(),
+        Scalar::Float { width } => format!("f{width}"),
     }
 }
 

@@ -5,7 +5,7 @@ mod words;
 
 use super::graph::{Graph, Id, Kind, allowed};
 use super::window::Window;
-use crate::ir::{Terms, Value};
+use crate::ir::{Op, Terms, Value};
 pub use circuit::Outcome;
 use circuit::{Circuit, Wire};
 use rustc_hash::FxHashMap;
@@ -58,7 +58,7 @@ pub fn satisfy(graph: &Graph, goals: &[Id], cut: &[Id], conflicts: u64) -> Outco
     let (mut pending, mut order, mut spent) = (BTreeSet::from_iter(goals.iter().copied()), Vec::new(), 0);
     while let Some(id) = pending.pop_last() {
         spent += gates(graph, id);
-        let is_open = spent <= GATES && !cut.contains(&id);
+        let is_open = spent <= GATES && !cut.contains(&id) && !graph[id].op().is_some_and(Op::is_opaque);
         pending.extend(graph[id].iter().filter(|_| is_open));
         order.push((id, graph[id].op().filter(|_| is_open)));
     }

@@ -183,6 +183,7 @@ impl Circuit {
             LeadingZeros => self.trailing_zeros(&a.iter().rev().copied().collect::<Word>()),
             TrailingZeros => self.trailing_zeros(a),
             ByteSwap => a.rchunks(8).flatten().copied().collect(),
+            Float(_) | Crypto(_) => self.unknown(Facts::unknown(width as u8)).0,
         }
     }
 }
