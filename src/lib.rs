@@ -43,6 +43,8 @@ mod types;
 #[cfg(target_arch = "wasm32")]
 mod web;
 mod x86;
+#[allow(dead_code, unused_imports, reason = "the explorer is yet to ask")]
+mod xref;
 
 pub use check::{Run, Runs};
 pub use emit::json::JSON_VERSION;

@@ -9,14 +9,31 @@ const LONGEST_GAP: u64 = 1 << 16;
 #[derive(Clone)]
 struct Chunk {
     range: Range<u64>,
-    /// The leading bytes; the rest is zero.
-    stored: Arc<Vec<u8>>,
+    /// The whole file, until the chunk is written.
+    source: Arc<Vec<u8>>,
+    /// The part of `source` that gives the leading bytes. The rest is zero.
+    stored: Range<usize>,
 }
 
 impl Chunk {
+    fn own(range: Range<u64>, bytes: &[u8]) -> Chunk {
+        Chunk { range, source: Arc::new(bytes.to_vec()), stored: 0..bytes.len() }
+    }
+
     #[inline]
     fn stored_from(&self, address: u64) -> &[u8] {
-        usize::try_from(address - self.range.start).ok().and_then(|offset| self.stored.get(offset..)).unwrap_or(&[])
+        let offset = (address - self.range.start).min(self.stored.len() as u64) as usize;
+        &self.source[self.stored.start + offset..self.stored.end]
+    }
+
+    fn write(&mut self, offset: usize, piece: &[u8]) {
+        if self.stored != (0..self.source.len()) {
+            *self = Chunk::own(self.range.clone(), self.stored_from(self.range.start));
+        }
+        let bytes = Arc::make_mut(&mut self.source);
+        bytes.resize(bytes.len().max(offset + piece.len()), 0);
+        bytes[offset..offset + piece.len()].copy_from_slice(piece);
+        self.stored = 0..bytes.len();
     }
 }
 
@@ -24,9 +41,19 @@ impl Chunk {
 pub struct Contents {
     /// Sorted and disjoint.
     chunks: Vec<Chunk>,
+    file: Arc<Vec<u8>>,
 }
 
 impl Contents {
+    /// Nothing is mapped yet. Parts of `file` that are mapped later take no more room.
+    pub fn of_file(file: Arc<Vec<u8>>) -> Contents {
+        Contents { chunks: Vec::new(), file }
+    }
+
+    pub fn file(&self) -> &[u8] {
+        &self.file
+    }
+
     #[inline]
     fn index_of(&self, address: u64) -> Option<usize> {
         let index = self.chunks.partition_point(|chunk| chunk.range.end <= address);
@@ -39,14 +66,18 @@ impl Contents {
         let free = !range.is_empty() && self.chunks.get(index).is_none_or(|next| next.range.start >= range.end);
         if free {
             let length = (bytes.len() as u64).min(range.end - range.start) as usize;
-            self.chunks.insert(index, Chunk { range, stored: Arc::new(bytes[..length].to_vec()) });
+            let chunk = match bytes.first().and_then(|first| self.file.element_offset(first)) {
+                Some(offset) => Chunk { range, source: self.file.clone(), stored: offset..offset + length },
+                None => Chunk::own(range, &bytes[..length]),
+            };
+            self.chunks.insert(index, chunk);
         }
         free
     }
 
     /// Each run of stored bytes, with its address.
     pub fn runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.chunks.iter().map(|chunk| (chunk.range.start, chunk.stored.as_slice()))
+        self.chunks.iter().map(|chunk| (chunk.range.start, chunk.stored_from(chunk.range.start)))
     }
 
     #[inline]
@@ -82,12 +113,9 @@ impl Contents {
             let chunk = &mut self.chunks[index];
             if at - chunk.range.start > chunk.stored.len() as u64 + LONGEST_GAP {
                 let end = std::mem::replace(&mut chunk.range.end, at);
-                self.chunks.insert(index + 1, Chunk { range: at..end, stored: Arc::new(piece.to_vec()) });
+                self.chunks.insert(index + 1, Chunk::own(at..end, piece));
             } else {
-                let offset = (at - chunk.range.start) as usize;
-                let stored = Arc::make_mut(&mut chunk.stored);
-                stored.resize(stored.len().max(offset + length), 0);
-                stored[offset..offset + length].copy_from_slice(piece);
+                chunk.write((at - chunk.range.start) as usize, piece);
             }
             done += length;
         }

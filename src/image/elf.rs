@@ -1,7 +1,7 @@
 //! ELF programs and libraries. Program headers decide everything but names, as they do for the real loader.
 
 use super::loader::{Loader, UNLINKED, file_part, foreign, text};
-use super::{Import, ThreadTemplate};
+use super::{Addressing, Import, ThreadTemplate};
 use crate::Error;
 use object::read::elf::{
     Crel, Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader, RelrIterator, SectionHeader, Sym,
@@ -32,7 +32,15 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(file: &[u8], loader: &mut Load
     reader.stored.sort_by_key(|&(start, _)| start);
     reader.loader.layout.base = reader.stored.first().map_or(0, |&(start, _)| start);
     reader.loader.layout.entry = Some(header.e_entry(LE).into()).filter(|&entry| entry != 0);
+    if header.e_type(LE) == elf::ET_DYN {
+        reader.loader.listed.addressing = Addressing::Relative;
+    }
+    if let Some(&(start, _)) = reader.stored.first().filter(|(_, bytes)| bytes.starts_with(&elf::ELFMAG)) {
+        let end = start.saturating_add(header.e_phoff(LE).into()).saturating_add(size_of_val(headers) as u64);
+        reader.loader.listed.loader_tables.push(start..end);
+    }
     headers.iter().for_each(|segment| reader.read_segment(segment));
+    reader.loader.listed.global_offset_table = reader.tag(elf::DT_PLTGOT);
     reader.read_dynamic_symbols();
     reader.relocate_from_dynamic()?;
     reader.read_sections(header, file)?;
@@ -116,18 +124,21 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
     fn read_segment(&mut self, segment: &Elf::ProgramHeader) {
         let (start, size): (u64, u64) = (segment.p_vaddr(LE).into(), segment.p_memsz(LE).into());
         match segment.p_type(LE) {
-            elf::PT_DYNAMIC => self.dynamic = self.table(start, size),
+            elf::PT_DYNAMIC => {
+                self.dynamic = self.table(start, size);
+                self.loader.listed.loader_tables.push(start..start.saturating_add(size));
+            }
             elf::PT_GNU_RELRO => self.loader.seal(start, size),
             elf::PT_TLS => {
                 let initial = start..start.saturating_add(segment.p_filesz(LE).into());
                 let size = size.checked_next_multiple_of(segment.p_align(LE).into()).unwrap_or(size);
                 self.loader.layout.thread_template = Some(ThreadTemplate { initial, size });
             }
-            // Linkers write one encoding: a 32-bit count, then pairs of offsets from the table's start.
-            elf::PT_GNU_EH_FRAME if self.loader.function_starts.is_empty() => {
-                if let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, pairs @ ..] = self.table::<u8>(start, size) {
-                    let offsets = pairs.as_chunks::<8>().0.iter().map(|&pair| i64::from_le_bytes(pair) as i32);
-                    self.loader.function_starts.extend(offsets.map(|offset| start.wrapping_add(offset as u64)));
+            // Linkers write one encoding for the table's address: a 32-bit offset from that field.
+            elf::PT_GNU_EH_FRAME => {
+                if let &[1, 0x1b, _, _, a, b, c, d, ..] = self.table::<u8>(start, size) {
+                    let table = (start + 4).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+                    self.loader.listed.eh_frame = Some(table..u64::MAX);
                 }
             }
             _ => {}
@@ -141,6 +152,7 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
         let gnu = || GnuHashTable::<Elf>::parse(LE, self.tagged(elf::DT_GNU_HASH, None)).ok()?.symbol_table_length(LE);
         let count = classic.ok().or_else(gnu).unwrap_or(0) as usize;
         self.add_symbols(&self.symbols[..count.min(self.symbols.len())], self.names);
+        self.loader.listed.exports = self.loader.layout.symbols.iter().map(|symbol| symbol.address).collect();
     }
 
     fn add_symbols(&mut self, symbols: &[Elf::Sym], names: StringTable) {
@@ -166,6 +178,13 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
         for section in sections.iter().filter(|section| section.sh_flags(LE).contains(elf::SHF_ALLOC)) {
             let (start, size) = (section.sh_addr(LE).into(), section.sh_size(LE).into());
             let name = text(sections.section_name(LE, section).unwrap_or_default());
+            let range = start..u64::saturating_add(start, size);
+            if name == ".eh_frame" {
+                self.loader.listed.eh_frame = Some(range.clone());
+            }
+            if name == ".eh_frame" || matches!(section.sh_type(LE), elf::SHT_DYNSYM | elf::SHT_RELA | elf::SHT_REL) {
+                self.loader.listed.loader_tables.push(range);
+            }
             match section.sh_type(LE) {
                 // Thread-local zero fill has an address, but takes no room there.
                 elf::SHT_NOBITS if section.sh_flags(LE).contains(elf::SHF_TLS) => continue,

@@ -3,7 +3,7 @@
 //! The same analysis of the rebuilt image asks the same questions and gets the same answers. Another
 //! analysis may ask for bytes that were left out, and [`Image::check_omitted`] then refuses its result.
 
-use super::{Contents, FileLimits, Image, Layout, loader};
+use super::{Contents, FileLimits, Image, Layout, Listed, loader};
 use crate::Error;
 use std::ops::Range;
 use std::sync::Arc;
@@ -64,6 +64,13 @@ impl Recorder {
         for (start, marks) in self.bytes[first..].iter().take_while(|(start, _)| *start < end) {
             let inside = address.saturating_sub(*start) as usize..(end - start).min(marks.len() as u64) as usize;
             marks[inside].iter().for_each(|mark| mark.store(true, Relaxed));
+        }
+    }
+
+    /// By address, since a clone may have more imports than the original.
+    pub fn note_import(&self, address: u64) {
+        if let Ok(index) = self.original.layout.imports.binary_search_by_key(&address, |import| import.address) {
+            self.note_entry(Table::Imports, index);
         }
     }
 
@@ -145,7 +152,8 @@ impl Image {
             return damaged("its stored ranges overlap");
         }
         layout.omitted = omitted(&stored, &runs);
-        Ok(Image { contents, layout: Arc::new(layout), function_starts: Arc::new([]), recorder: None }.recording())
+        let listed = Arc::new(Listed { is_excerpt: true, ..Listed::default() });
+        Ok(Image { contents, layout: Arc::new(layout), listed, recorder: None, index: Arc::default() }.recording())
     }
 }
 

@@ -1,6 +1,6 @@
 //! What loading any format comes down to: mapping, naming, relocating and binding.
 
-use super::{Contents, Format, Image, Import, Layout, Segment, Symbol, ThreadTemplate, elf, macho, pe};
+use super::{Contents, Format, Image, Import, Layout, Listed, Segment, Symbol, ThreadTemplate, elf, macho, pe};
 use crate::Error;
 use object::{Architecture, FileKind, Permissions};
 use rustc_hash::FxHashMap;
@@ -55,7 +55,9 @@ pub fn load(file: &[u8], limits: FileLimits) -> Result<Image, Error> {
         _ => return Err(unrecognised(file)),
     };
     let mut loader = Loader::new(format, limits);
-    read(file, &mut loader)?;
+    let file = Arc::new(file.to_vec());
+    loader.contents = Contents::of_file(file.clone());
+    read(&file, &mut loader)?;
     loader.finish()
 }
 
@@ -119,7 +121,7 @@ pub fn foreign(architecture: impl std::fmt::Debug) -> Error {
 /// An image in the making. All segments are mapped before anything is named or bound.
 pub struct Loader {
     pub layout: Layout,
-    pub function_starts: Vec<u64>,
+    pub listed: Listed,
     contents: Contents,
     sections: Vec<(Range<u64>, String)>,
     import_addresses: FxHashMap<String, u64>,
@@ -132,7 +134,7 @@ impl Loader {
     fn new(format: Format, limits: FileLimits) -> Loader {
         Loader {
             layout: Layout { format, ..Layout::default() },
-            function_starts: Vec::new(),
+            listed: Listed::default(),
             contents: Contents::default(),
             sections: Vec::new(),
             import_addresses: FxHashMap::default(),
@@ -227,6 +229,7 @@ impl Loader {
         code.sort_by_key(|range| range.start);
         for export in file.exports().into_iter().flatten().map_while(Result::ok) {
             let object::ExportTarget::Address { address } = export.target() else { continue };
+            self.listed.exports.push(address);
             let name = match export.name() {
                 object::NameOrOrdinal::Name(name) => name_of(name),
                 object::NameOrOrdinal::Ordinal(ordinal) => format!("ordinal_{ordinal}"),
@@ -271,10 +274,9 @@ impl Loader {
         self.layout.entry = self.layout.entry.filter(|&entry| self.read(entry, 1).is_some());
         self.layout.sort();
         self.split_segments();
-        self.function_starts.sort_unstable();
-        self.function_starts.dedup();
-        let function_starts = self.function_starts.into();
-        Ok(Image { contents: self.contents, layout: Arc::new(self.layout), function_starts, recorder: None })
+        self.listed.exports.sort_unstable();
+        let (layout, listed) = (Arc::new(self.layout), Arc::new(self.listed));
+        Ok(Image { contents: self.contents, layout, listed, recorder: None, index: Arc::default() })
     }
 
     /// Cuts segments where sections start and end. Of overlapping sections, the first keeps its bytes.

@@ -1,5 +1,6 @@
 //! Mach-O programs and libraries, with dyld's binding opcodes, chained fixups, or only indirect symbols.
 
+use super::Addressing;
 use super::loader::{Loader, UNLINKED, file_part, foreign, text};
 use crate::Error;
 use object::read::macho::{FatArch, Fixup, LoadCommandVariant, MachHeader, MachOFatFile, MachOFile, Nlist, Section};
@@ -70,6 +71,13 @@ fn read_file<Mach: MachHeader<Endian = Endianness>>(file: &MachOFile<Mach>, load
     }
     loader.infer_symbol_sizes();
     loader.add_exports(file, c_name);
+    // A program's linker lists every global as an export, though nothing imports from it.
+    if file.kind() == ObjectKind::Executable {
+        loader.listed.exports.clear();
+    }
+    if loader.layout.base == 0 {
+        loader.listed.addressing = Addressing::Relative;
+    }
     let defined = loader.layout.symbols.iter().map(|symbol| (symbol.name.clone(), symbol.address)).collect();
     Linker { file, loader, segments, defined, budget: file.data().len() }.link()?;
     read_initialisers(file, loader);
@@ -122,7 +130,7 @@ impl<Mach: MachHeader<Endian = Endianness>> Linker<'_, '_, Mach> {
                     self.follow_chains(data)?;
                 }
                 LoadCommandVariant::LinkeditData(data) if command.cmd() == macho::LC_FUNCTION_STARTS => {
-                    self.loader.function_starts =
+                    self.loader.listed.function_starts =
                         data.function_starts(LE, bytes, base)?.map_while(Result::ok).collect();
                 }
                 _ => {}

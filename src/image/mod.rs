@@ -4,6 +4,7 @@ mod contents;
 mod elf;
 mod excerpt;
 mod layout;
+mod listed;
 mod loader;
 mod macho;
 mod names;
@@ -11,14 +12,17 @@ mod pe;
 
 pub use excerpt::Excerpt;
 pub use layout::{Format, Import, Layout, Segment, Symbol, ThreadTemplate};
+pub use listed::{Addressing, Listed};
 pub use loader::FileLimits;
 pub use names::parse_address;
 
 use crate::Error;
 use contents::Contents;
 use excerpt::{Recorder, Table};
+use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, OnceLock};
 
 /// How many symbols back to look for one that contains an address, past labels inside it.
 const NESTED_SYMBOLS: usize = 8;
@@ -28,10 +32,14 @@ const NESTED_SYMBOLS: usize = 8;
 pub struct Image {
     contents: Contents,
     layout: Arc<Layout>,
-    /// Sorted entry points from unwind tables and the like.
-    function_starts: Arc<[u64]>,
+    listed: Arc<Listed>,
     recorder: Option<Arc<Recorder>>,
+    /// Shared by clones until one of them is changed.
+    index: Arc<OnceLock<Box<dyn Index>>>,
 }
+
+/// What a later stage works out about a whole image, once, and keeps with it.
+pub trait Index: Any + Send + Sync + UnwindSafe + RefUnwindSafe {}
 
 impl Image {
     /// Loads a PE, ELF or Mach-O file, within the default limits.
@@ -107,6 +115,13 @@ impl Image {
         &bytes[..(range.end - range.start).min(bytes.len() as u64) as usize]
     }
 
+    /// Each run of bytes in a range that is not zero fill, with its address. Not recorded.
+    pub(crate) fn stored_runs(&self, range: &Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
+        let runs = self.contents.runs().map(|(start, bytes)| (start.max(range.start), start + bytes.len() as u64));
+        runs.filter(|&(start, end)| start < end.min(range.end))
+            .map(|(start, _)| (start, self.stored(&(start..range.end))))
+    }
+
     /// Sorted and disjoint. Together they are all mapped memory.
     pub(crate) fn segments(&self) -> &[Segment] {
         &self.layout.segments
@@ -140,7 +155,10 @@ impl Image {
     pub(crate) fn import_at(&self, address: u64) -> Option<&Import> {
         let index = self.layout.imports.partition_point(|import| import.address <= address).checked_sub(1)?;
         let import = &self.layout.imports[index];
-        (address - import.address < import.size).then(|| self.noted(Table::Imports, index, import))
+        (address - import.address < import.size).then(|| {
+            self.recorder.iter().for_each(|recorder| recorder.note_import(import.address));
+            import
+        })
     }
 
     pub(crate) fn import_named(&self, name: &str) -> Option<&Import> {
@@ -172,13 +190,43 @@ impl Image {
         self.layout.thread_template.as_ref()
     }
 
-    /// Sorted entry points that the file lists without naming them. Not recorded.
-    pub(crate) fn function_starts(&self) -> &[u64] {
-        &self.function_starts
+    /// The bytes that the image was parsed from. Not recorded, and empty for raw code and excerpts.
+    #[allow(dead_code, reason = "for programs that read their own file")]
+    pub(crate) fn file(&self) -> &[u8] {
+        self.contents.file()
+    }
+
+    /// Names an address as a function of another module, unless an import is there already.
+    #[allow(dead_code, reason = "for imports that a loader looks up")]
+    pub(crate) fn add_import(&mut self, name: &str, address: u64) {
+        if self.import_at(address).is_none() {
+            self.note_change();
+            let imports = &mut Arc::make_mut(&mut self.layout).imports;
+            let import = Import { name: name.into(), address, size: 1, is_data: false, is_weak: false };
+            imports.insert(imports.partition_point(|other| other.address < address), import);
+        }
+    }
+
+    /// What the file lists beyond its layout. Not recorded, and empty in an excerpt.
+    pub(crate) fn listed(&self) -> &Listed {
+        &self.listed
+    }
+
+    /// The sorted addresses of all relocated words. Not recorded.
+    pub(crate) fn relocated_words(&self) -> &[u64] {
+        &self.layout.pointers
+    }
+
+    /// The image's one index. On first use `build` makes it, from a copy that records nothing.
+    pub(crate) fn index<T: Index>(&self, build: impl FnOnce(Image) -> T) -> &T {
+        let unrecorded = || Image { recorder: None, index: Arc::default(), ..self.clone() };
+        let index: &dyn Any = &**self.index.get_or_init(|| Box::new(build(unrecorded())));
+        index.downcast_ref().expect("there is one kind of index")
     }
 
     /// Overwrites mapped memory, whatever its permissions, and gives how many bytes were mapped.
     pub(crate) fn patch(&mut self, address: u64, bytes: &[u8]) -> usize {
+        self.note_change();
         self.contents.write(address, bytes)
     }
 
@@ -186,10 +234,18 @@ impl Image {
     pub(crate) fn map(&mut self, segment: Segment) -> bool {
         let mapped = self.contents.map(segment.range.clone(), &[]);
         if mapped {
+            self.note_change();
             let segments = &mut Arc::make_mut(&mut self.layout).segments;
             segments.insert(segments.partition_point(|other| other.range.start < segment.range.start), segment);
         }
         mapped
+    }
+
+    fn note_change(&mut self) {
+        self.index = Arc::default();
+        if !self.listed.has_run {
+            Arc::make_mut(&mut self.listed).has_run = true;
+        }
     }
 
     fn noted<T>(&self, table: Table, index: usize, entry: T) -> T {

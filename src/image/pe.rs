@@ -2,8 +2,8 @@
 //!
 //! Protectors leave directories half valid, so each is read as far as it makes sense.
 
-use super::ThreadTemplate;
 use super::loader::{Loader, file_part, foreign, text};
+use super::{Addressing, ThreadTemplate};
 use crate::Error;
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, ImageThunkData, PeFile};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, Permissions, SymbolKind, pe};
@@ -24,6 +24,9 @@ pub fn read<Pe: ImageNtHeaders>(bytes: &[u8], loader: &mut Loader) -> Result<(),
         if matches!(relocation.typ, pe::IMAGE_REL_BASED_HIGHLOW | pe::IMAGE_REL_BASED_DIR64) {
             loader.layout.pointers.push(base.wrapping_add(relocation.virtual_address.into()));
         }
+    }
+    if !loader.layout.pointers.is_empty() {
+        loader.listed.addressing = Addressing::Relocated;
     }
     bind_imports(&file, loader)?;
     for symbol in file.symbols().filter(|symbol| symbol.is_definition()) {
@@ -137,7 +140,8 @@ fn read_directories<Pe: ImageNtHeaders>(file: &PeFile<Pe>, loader: &mut Loader) 
         // With UNW_FLAG_CHAININFO, the entry is a later part of another function.
         let info = base.wrapping_add(function.unwind_info_address_or_data.get(LE).into());
         if loader.read(info, 1).is_some_and(|flags| flags & 0x20 == 0) {
-            loader.function_starts.push(base.wrapping_add(function.begin_address.get(LE).into()));
+            let [start, end] = [function.begin_address, function.end_address].map(|rva| rva.get(LE).into());
+            loader.listed.functions.push(base.wrapping_add(start)..base.wrapping_add(end));
         }
     }
 }

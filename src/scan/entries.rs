@@ -1,10 +1,9 @@
 //! VM entries. A virtual machine that stands in for machine code must first save the registers and the flags.
 
 use super::LOWEST_SCORE;
-use super::code::{Code, target};
 use super::evidence::Evidence;
 use super::shape::Shape;
-use super::starts::never_falls_through;
+use crate::xref::code::{Code, never_falls_through, target};
 use iced_x86::{Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 

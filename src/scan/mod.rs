@@ -2,14 +2,12 @@
 //!
 //! Nothing is run and no protector is known by name. Each byte of code is decoded a bounded number of times.
 
-mod code;
 mod entries;
 mod evidence;
 mod shape;
-mod starts;
 
 use crate::Image;
-use code::Code;
+use crate::xref::Xref;
 use evidence::Evidence;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -50,15 +48,16 @@ pub enum CandidateKind {
 
 /// The likely protected functions and VM entries, most likely first. Symbols are not needed.
 pub fn scan(image: &Image) -> Vec<Candidate> {
-    let code = Code::new(image);
+    let xref = Xref::of_what_is_there(image);
+    let code = xref.code();
     let mut found: BTreeMap<u64, (CandidateKind, Vec<Evidence>)> = BTreeMap::new();
     // What a protector adds is shared by all that it protects, and is no function itself.
     let mut machines = FxHashSet::default();
     let mut entries = entries::Entries::default();
-    for extent in starts::functions(&code) {
-        let shape = Shape::of(&code, &extent);
+    for extent in xref.functions() {
+        let shape = Shape::of(code, extent);
         let mut evidence = evidence::of(&shape);
-        if let Some(entry) = entries.reached_from(&code, extent.start, &shape) {
+        if let Some(entry) = entries.reached_from(code, extent.start, &shape) {
             evidence.push(entry.evidence_for_function());
             if entry.address != extent.start {
                 found.entry(entry.address).or_insert((CandidateKind::VmEntry, vec![entry.evidence()]));

@@ -1,7 +1,6 @@
 //! Counts of what one function's code does, from a single sweep over it.
 
-use super::code::{Code, address_taken, is_through_slot, target, wide_immediate};
-use super::starts::never_falls_through;
+use crate::xref::code::{Code, address_taken, is_through_slot, never_falls_through, target, wide_immediate};
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;

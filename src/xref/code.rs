@@ -1,20 +1,25 @@
 //! The executable bytes of an image, as instructions.
 
 use crate::Image;
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use crate::image::Import;
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use std::ops::Range;
 
-pub struct Code<'a> {
-    pub image: &'a Image,
+const LONGEST_INSTRUCTION: u64 = 15;
+
+pub struct Code {
+    /// Records nothing.
+    pub image: Image,
     /// The executable sections, less their zero fill. Sorted.
     pub sections: Vec<Range<u64>>,
 }
 
-impl<'a> Code<'a> {
-    pub fn new(image: &'a Image) -> Code<'a> {
+impl Code {
+    pub(super) fn new(image: Image) -> Code {
         let stored = |range: &Range<u64>| range.start..range.start + image.stored(range).len() as u64;
         let executable = image.segments().iter().filter(|segment| segment.executable);
-        Code { image, sections: executable.map(|segment| stored(&segment.range)).collect() }
+        let sections = executable.map(|segment| stored(&segment.range)).collect();
+        Code { image, sections }
     }
 
     pub fn section_of(&self, address: u64) -> Option<usize> {
@@ -26,14 +31,39 @@ impl<'a> Code<'a> {
         self.section_of(address).is_some()
     }
 
-    pub fn sweep(&self, range: &Range<u64>) -> impl Iterator<Item = Instruction> + use<'a> {
-        let bytes = self.image.stored(range);
-        Decoder::with_ip(self.image.bits().into(), bytes, range.start, DecoderOptions::NONE).into_iter()
+    pub fn word(&self) -> u8 {
+        self.image.bits() / 8
+    }
+
+    pub fn decoder(&self, range: &Range<u64>) -> Decoder<'_> {
+        Decoder::with_ip(self.image.bits().into(), self.image.stored(range), range.start, DecoderOptions::NONE)
+    }
+
+    pub fn sweep(&self, range: &Range<u64>) -> impl Iterator<Item = Instruction> + use<'_> {
+        self.decoder(range).into_iter()
     }
 
     pub fn instruction_at(&self, address: u64) -> Option<Instruction> {
         let end = self.sections[self.section_of(address)?].end;
         self.sweep(&(address..end)).next().filter(|instruction| !instruction.is_invalid())
+    }
+
+    /// The import that a call or jump leads to, at once or through a stub.
+    pub fn import_reached(&self, instruction: &Instruction) -> Option<&Import> {
+        let through = |jump: &Instruction| {
+            let slot = match jump.memory_base() {
+                _ if !is_through_slot(jump) => return None,
+                Register::EBX => {
+                    self.image.listed().global_offset_table?.wrapping_add(jump.memory_displacement64()) & 0xffff_ffff
+                }
+                _ => jump.memory_displacement64(),
+            };
+            self.image.import_at(self.image.read(slot, self.word())?)
+        };
+        let Some(stub) = target(instruction) else { return through(instruction) };
+        let mut stub = self.sweep(&(stub..stub.saturating_add(2 * LONGEST_INSTRUCTION)));
+        let first = stub.find(|it| !matches!(it.mnemonic(), Mnemonic::Endbr32 | Mnemonic::Endbr64))?;
+        through(&first).filter(|_| first.is_jmp_near_indirect())
     }
 
     /// How many pointers to code a table of at most `most` entries holds. Unused entries are null.
@@ -43,6 +73,11 @@ impl<'a> Code<'a> {
             (0..most).map_while(|index| self.image.read(address.checked_add((index * u32::from(size)).into())?, size));
         entries.filter(|&entry| entry != 0).take_while(|&entry| self.contains(entry)).count() as u32
     }
+}
+
+pub fn never_falls_through(instruction: &Instruction) -> bool {
+    use FlowControl::*;
+    matches!(instruction.flow_control(), Return | UnconditionalBranch | IndirectBranch | Exception)
 }
 
 /// Where a direct jump or call leads.
@@ -75,4 +110,16 @@ pub fn is_through_slot(instruction: &Instruction) -> bool {
     // Position-independent 32-bit code keeps its table of imports in `ebx`.
     let is_fixed = matches!(instruction.memory_base(), Register::None | Register::RIP | Register::EBX);
     instruction.op0_kind() == OpKind::Memory && is_fixed && instruction.memory_index() == Register::None
+}
+
+/// By how many bytes an instruction other than a call moves the stack pointer, where that is a constant.
+pub fn stack_change(instruction: &Instruction) -> i64 {
+    let is_on_stack = instruction.op0_register().full_register() == Register::RSP;
+    let constant = || instruction.try_immediate(1).map_or(0, |value| i64::from(value as i32));
+    match instruction.mnemonic() {
+        Mnemonic::Add if is_on_stack => constant(),
+        Mnemonic::Sub if is_on_stack => -constant(),
+        Mnemonic::Call => 0,
+        _ => instruction.stack_pointer_increment().into(),
+    }
 }
