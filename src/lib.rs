@@ -22,6 +22,7 @@
 //! ```
 #![warn(missing_docs)]
 
+mod analysis;
 mod check;
 mod emit;
 mod emulate;

@@ -2,10 +2,11 @@
 
 mod infer;
 mod interface;
+mod output;
 
 use crate::check::{self, Runs, Subject};
 use crate::explore::{Request, Trail, explore};
-use crate::ir::{Argument, Exit, Function};
+use crate::ir::{Argument, Exit, Function, Module};
 use crate::memory::Extents;
 use crate::types::{Abi, Signature, Types};
 use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, Verdict, passes, startup};
@@ -17,8 +18,9 @@ pub(crate) use interface::parse_value;
 
 /// A recovered function, with what is known of it.
 pub struct Lifted {
-    pub(crate) function: Function,
-    pub(crate) signature: Signature,
+    pub(crate) module: Module,
+    /// One for each function of the module.
+    pub(crate) signatures: Vec<Signature>,
     pub(crate) types: Types,
     pub(crate) report: Report,
     /// The memory that was lifted from: the file's, or what start-up left.
@@ -93,7 +95,8 @@ impl Lifted {
     }
 
     pub(crate) fn subject(&self) -> Subject<'_> {
-        let Lifted { function, signature, fixed_arguments, types, image, report, pinned, .. } = self;
+        let (function, signature) = (self.function(), self.signature());
+        let Lifted { fixed_arguments, types, image, report, pinned, .. } = self;
         let private = self.private.iter().cloned().collect();
         Subject { function, signature, fixed_arguments, types, image, report, private, pinned }
     }
@@ -169,8 +172,8 @@ pub fn lift_with_progress(
     let check_steps = options.limits.check_steps.saturating_add(2 * explored.steps);
     let (native, pinned) = (explored.native, explored.pinned);
     let mut lifted = Lifted {
-        function,
-        signature,
+        module: function.into(),
+        signatures: vec![signature],
         types,
         report,
         image: memory,
@@ -181,7 +184,7 @@ pub fn lift_with_progress(
         check_steps,
     };
     if !options.no_check {
-        progress(Progress { phase: Phase::Check, steps: explored.steps, blocks: lifted.function.blocks.len() });
+        progress(Progress { phase: Phase::Check, steps: explored.steps, blocks: lifted.block_count() });
         lifted.report.check = Some(check::check(&lifted.subject(), check_steps));
     }
     Ok(lifted)

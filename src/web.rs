@@ -1,6 +1,5 @@
 //! The JavaScript boundary: plain data in and out, over the calls that the command makes. Types are in `web.d.ts`.
 
-use crate::emit::json::Document;
 use crate::hex::Hex;
 use crate::ir::Printer;
 use crate::share::{Contents, Raw, typed};
@@ -160,7 +159,7 @@ impl Lift {
     /// The function and its report, as `--emit json` gives them.
     #[wasm_bindgen(unchecked_return_type = "LiftResult")]
     pub fn result(&self) -> Result<JsValue> {
-        to_js(Document::new(&self.lifted))
+        to_js(self.lifted.document())
     }
 
     /// The text that the command prints for the same `--emit`.
@@ -178,7 +177,7 @@ impl Lift {
     /// The C, with the parts of it that stand for each value and block of the IR.
     #[wasm_bindgen(js_name = mappedC, unchecked_return_type = "MappedText")]
     pub fn mapped_c(&self) -> Result<JsValue> {
-        let (c, printer) = (self.lifted.c_with_spans(), Printer::new(&self.lifted.function));
+        let (c, printer) = (self.lifted.c_with_spans(), Printer::new(self.lifted.function()));
         let values = c.values.iter().map(|(range, value)| (range.start, range.end, printer.operand(*value)));
         let blocks = c.blocks.iter().map(|(range, block)| (range.start, range.end, format!("b{}", block.0)));
         to_js(json!({ "text": c.text, "values": values.collect::<Vec<_>>(), "blocks": blocks.collect::<Vec<_>>() }))

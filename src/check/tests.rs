@@ -25,9 +25,9 @@ fn assert_passes(lifted: &Lifted) {
 #[track_caller]
 fn check_planted(mut lifted: Lifted, plant: impl Fn(&mut Kind)) -> Check {
     assert_passes(&lifted);
-    let before = lifted.function.clone();
-    lifted.function.instructions.iter_mut().for_each(|instruction| plant(&mut instruction.kind));
-    assert_ne!(lifted.function, before, "nothing was planted");
+    let before = lifted.module.clone();
+    lifted.module.functions[0].instructions.iter_mut().for_each(|instruction| plant(&mut instruction.kind));
+    assert_ne!(lifted.module, before, "nothing was planted");
     let check = check(&lifted.subject(), Limits::default().check_steps);
     assert_eq!(check.verdict, Verdict::Failed, "{check}\n{}", lifted.to_ir());
     check
@@ -270,7 +270,10 @@ fn a_function_that_never_returns_has_its_calls_compared() {
     let mut endless =
         lifted("void f(void)", &[|code| code.mov(edi, 99).and(code.call(import("malloc"))).and(code.jmp(CODE))]);
     assert_eq!(check(&endless.subject(), 100_000).verdict, Verdict::Inconclusive);
-    endless.function.instructions.iter_mut().for_each(|instruction| replace_constant(99, 1)(&mut instruction.kind));
+    endless.module.functions[0]
+        .instructions
+        .iter_mut()
+        .for_each(|instruction| replace_constant(99, 1)(&mut instruction.kind));
     assert_eq!(check(&endless.subject(), 100_000).verdict, Verdict::Failed);
 }
 

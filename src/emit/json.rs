@@ -1,19 +1,14 @@
 //! The result as plain data, described in `docs/json.md`. The page reads the same document.
 
+use crate::Report;
 use crate::hex::Hex;
-use crate::ir::{self, CalleeId, Exit, Function, InstructionId, Kind, ObjectId, Operand, Printer, Storage, Target};
-use crate::{Lifted, Report};
+use crate::ir::{
+    self, CalleeId, Exit, Function, InstructionId, Kind, Module, ObjectId, Operand, Printer, Storage, Target,
+};
 use serde::Serialize;
 
-/// The version of [`Lifted::to_json`]'s format. It rises when a field goes or changes its meaning.
+/// The version of [`crate::Lifted::to_json`]'s format. It rises when a field goes or changes its meaning.
 pub const JSON_VERSION: u32 = 1;
-
-impl Lifted {
-    /// The function and its report as one line of versioned JSON.
-    pub fn to_json(&self) -> String {
-        serde_json::to_string(&Document::new(self)).expect("plain data always serializes")
-    }
-}
 
 #[derive(Serialize)]
 pub struct Document<'a> {
@@ -29,7 +24,12 @@ pub struct Document<'a> {
     objects: Vec<Object<'a>>,
     callees: Vec<Callee<'a>>,
     blocks: Vec<Block<'a>>,
-    report: &'a Report,
+    /// The functions after the first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    functions: Vec<Document<'a>>,
+    /// Only the outermost document has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<&'a Report>,
 }
 
 #[derive(Serialize)]
@@ -67,6 +67,8 @@ struct Callee<'a> {
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<Hex>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    function: Option<&'a str>,
     parameters: Vec<String>,
     variadic: bool,
     results: Vec<String>,
@@ -113,13 +115,23 @@ struct Edge {
 }
 
 impl<'a> Document<'a> {
-    pub fn new(lifted: &'a Lifted) -> Document<'a> {
-        let (function, printer) = (&lifted.function, &Printer::new(&lifted.function));
+    pub fn new(module: &'a Module, report: &'a Report, complete: bool) -> Document<'a> {
+        let mut all = module.functions.iter().map(|function| Document::of_function(module, function));
+        let first = all.next().expect("a module is never empty");
+        Document { complete, functions: all.collect(), report: Some(report), ..first }
+    }
+
+    fn of_function(module: &'a Module, function: &'a Function) -> Document<'a> {
+        let printer = &Printer::new(function);
         let declared = &function.declarations;
         let parameters = declared.parameters.iter().enumerate().map(|(index, parameter)| Parameter {
             name: &parameter.name,
             r#type: ir::scalar_name(parameter.scalar),
             operand: printer.operand(Operand::Parameter(index)),
+        });
+        let callees = declared.callees.iter().enumerate().map(|(id, it)| {
+            let defined = module.called(declared, it).filter(|_| module.functions.len() > 1);
+            callee(printer, CalleeId(id), it, defined.map(|index| module.functions[index].declarations.name.as_str()))
         });
         let blocks = function.blocks.iter().enumerate().map(|(id, block)| Block {
             id,
@@ -131,15 +143,16 @@ impl<'a> Document<'a> {
             name: &declared.name,
             address: Hex(declared.address),
             bits: declared.pointer_width,
-            complete: lifted.is_complete(),
+            complete: !function.blocks.iter().any(|block| matches!(block.exit, Exit::Unresolved { .. })),
             signature: printer.signature(),
             header: printer.header(),
             parameters: parameters.collect(),
             result: declared.result.map(ir::scalar_name),
             objects: declared.objects.iter().enumerate().map(|(id, it)| object(printer, ObjectId(id), it)).collect(),
-            callees: declared.callees.iter().enumerate().map(|(id, it)| callee(printer, CalleeId(id), it)).collect(),
+            callees: callees.collect(),
             blocks: blocks.collect(),
-            report: lifted.report(),
+            functions: Vec::new(),
+            report: None,
         }
     }
 }
@@ -166,13 +179,14 @@ fn object<'a>(printer: &Printer, id: ObjectId, object: &'a ir::Object) -> Object
     }
 }
 
-fn callee<'a>(printer: &Printer, id: CalleeId, callee: &'a ir::Callee) -> Callee<'a> {
+fn callee<'a>(printer: &Printer, id: CalleeId, callee: &'a ir::Callee, function: Option<&'a str>) -> Callee<'a> {
     Callee {
         name: &callee.name,
         operand: printer.callee(id).into(),
         kind: callee.target.keyword(),
         address: if let Target::Internal { address } = callee.target { Some(Hex(address)) } else { None },
         parameters: callee.parameters.iter().copied().map(ir::scalar_name).collect(),
+        function,
         variadic: callee.variadic,
         results: callee.results.iter().copied().map(ir::scalar_name).collect(),
     }

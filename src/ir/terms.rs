@@ -25,6 +25,11 @@ impl Node {
         self
     }
 
+    /// Whether the node only changes a value's width, which takes no operation.
+    pub fn is_cast(&self) -> bool {
+        matches!(self.op, Op::ZExt | Op::SExt | Op::Extract(0))
+    }
+
     /// The result, given each operand's bits.
     #[inline]
     pub fn fold(&self, mut bits_of: impl FnMut(Value) -> u64) -> u64 {

@@ -61,6 +61,11 @@ impl Value {
         if self.is_constant() { None } else { Some(TermId((self.head >> 8) as u32)) }
     }
 
+    /// The term of a value that is known not to be a constant, such as a phi.
+    pub const fn id(self) -> TermId {
+        self.term().expect("a symbol is not a constant")
+    }
+
     /// The addend; all of a constant.
     #[inline(always)]
     pub const fn offset(self) -> u64 {

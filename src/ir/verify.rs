@@ -2,9 +2,7 @@
 
 use super::{BlockId, Exit, Function, Instruction, Kind, Op, Operand, Scalar, Target, mask};
 use crate::Error;
-use petgraph::algo::dominators::simple_fast;
-use petgraph::graph::{DiGraph, NodeIndex};
-use std::ops::Range;
+use crate::analysis::Outline;
 
 type Checked = Result<(), &'static str>;
 
@@ -50,8 +48,7 @@ struct Verifier<'a> {
     function: &'a Function,
     /// Sorted and distinct.
     predecessors: Vec<Vec<BlockId>>,
-    /// For each block, the pre-order numbers of the blocks that it dominates, starting with its own.
-    dominated: Vec<Range<usize>>,
+    outline: Outline,
     /// Each instruction's block and position.
     places: Vec<Option<(usize, usize)>>,
 }
@@ -74,7 +71,9 @@ impl<'a> Verifier<'a> {
         let mut later = predecessors.iter().enumerate().skip(1);
         let is_ordered = later.all(|(index, sources)| sources.first().is_some_and(|source| source.0 < index));
         require(is_ordered, "a block is unreachable, or comes before all its predecessors")?;
-        Ok(Verifier { function, dominated: dominated_ranges(&predecessors), predecessors, places })
+        let targets = |block: &super::Block| block.exit.edges().into_iter().map(|target| target.0).collect();
+        let outline = Outline::new(&function.blocks.iter().map(targets).collect::<Vec<_>>());
+        Ok(Verifier { function, outline, predecessors, places })
     }
 
     /// The width of an operand that is available before `position` of `block`.
@@ -88,7 +87,7 @@ impl<'a> Verifier<'a> {
             Operand::Object(id) => require(id.0 < declared.objects.len(), "an unknown object"),
             Operand::Result(id) => {
                 let (home, at) = self.places.get(id.0).copied().flatten().ok_or("an operand is in no block")?;
-                let dominates = self.dominated[home].contains(&self.dominated[block].start);
+                let dominates = self.outline.dominates(home, block);
                 require(dominates && (home != block || at < position), "an operand's definition does not dominate it")
             }
         }?;
@@ -177,24 +176,4 @@ impl<'a> Verifier<'a> {
         require(values.last().is_some_and(|&highest| highest <= mask(width)), "there is no case, or one is too wide")?;
         require(values.is_sorted_by(|a, b| a < b), "a case is listed twice")
     }
-}
-
-/// Relies on every block but the entry having an earlier predecessor, and so an earlier dominator.
-fn dominated_ranges(predecessors: &[Vec<BlockId>]) -> Vec<Range<usize>> {
-    let count = predecessors.len();
-    let edges = (0..count).flat_map(|to| predecessors[to].iter().map(move |from| (from.0 as u32, to as u32)));
-    let mut graph = DiGraph::<(), ()>::from_edges(edges);
-    graph.add_node(());
-    let dominators = simple_fast(&graph, NodeIndex::new(0));
-    let parent = |block| dominators.immediate_dominator(NodeIndex::new(block)).map_or(0, NodeIndex::index);
-    let mut sizes = vec![1; count];
-    (1..count).rev().for_each(|block| sizes[parent(block)] += sizes[block]);
-    // Each range grows as its children take their numbers from its end.
-    let mut ranges = vec![0..1; count];
-    for block in 1..count {
-        let start = ranges[parent(block)].end;
-        ranges[parent(block)].end += sizes[block];
-        ranges[block] = start..start + 1;
-    }
-    ranges
 }

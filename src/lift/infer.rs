@@ -1,5 +1,6 @@
 //! Inferring a signature from how a first, generous result uses its parameters.
 
+use crate::analysis::pointers::{Role, Roles};
 use crate::explore::{Explored, Interface};
 use crate::ir::{Exit, Facts, Function, Kind, Op, Operand, Parameter, Scalar, Substitution, mask};
 use crate::types::{Abi, Convention, Place, Signature};
@@ -87,39 +88,8 @@ fn is_32_bit_constant(operand: Operand) -> bool {
 
 /// The parameters that an address is based on.
 fn pointers(function: &Function) -> FxHashSet<usize> {
-    let mut pending = Vec::new();
-    for instruction in &function.instructions {
-        match &instruction.kind {
-            Kind::Load { address } | Kind::Store { address, .. } => pending.push(*address),
-            Kind::Call { callee, arguments } => {
-                let typed = arguments.iter().zip(&function.declarations.callees[callee.0].parameters);
-                pending.extend(typed.filter(|(_, scalar)| **scalar == Scalar::Pointer).map(|(argument, _)| argument));
-            }
-            _ => {}
-        }
-    }
-    // Of two addends, the base is the one that looks most like a pointer.
-    let rank = |operand: &Operand| match *operand {
-        Operand::Object(_) => 0,
-        Operand::Parameter(_) => 1,
-        Operand::Result(id) if !matches!(function.instructions[id.0].kind, Kind::Pure(op, _) if op != Op::Add) => 2,
-        _ => 3,
-    };
-    let (mut found, mut seen) = (FxHashSet::default(), FxHashSet::default());
-    while let Some(operand) = pending.pop() {
-        match operand {
-            Operand::Parameter(index) => _ = found.insert(index),
-            Operand::Result(id) if seen.insert(id) => match &function.instructions[id.0].kind {
-                Kind::Pure(Op::Add, operands) => pending.extend(operands.iter().copied().min_by_key(rank)),
-                Kind::Pure(Op::Sub, operands) => pending.push(operands[0]),
-                Kind::Pure(Op::Select, operands) => pending.extend(&operands[1..]),
-                phi @ Kind::Phi(_) => pending.extend(phi.operands()),
-                _ => {}
-            },
-            _ => {}
-        }
-    }
-    found
+    let bases = Roles::undeclared(function).bases(Role::Undeclared).into_iter();
+    bases.filter_map(|base| if let Operand::Parameter(index) = base { Some(index) } else { None }).collect()
 }
 
 fn returns_32_bits(function: &Function) -> bool {

@@ -1,10 +1,9 @@
 //! What one path knows about memory. Knows nothing of the file, or of what may alias what.
 
-mod address;
 mod cells;
 mod extents;
 
-pub use address::Linear;
+pub use crate::analysis::Linear;
 pub use cells::Cells;
 pub use extents::{Extents, span};
 

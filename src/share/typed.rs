@@ -10,7 +10,7 @@ const BLANK_BUFFER: usize = 256;
 
 /// One argument for each parameter. Those left out count as empty.
 pub fn arguments(lifted: &Lifted, texts: &[String]) -> Result<Vec<Argument>, Error> {
-    let declared = &lifted.function.declarations;
+    let declared = &lifted.function().declarations;
     if texts.len() > declared.parameters.len() {
         let cause = format!("the function has {} parameters", declared.parameters.len());
         return Err(Error::BadOption { option: "arguments", value: texts.join(", "), cause });

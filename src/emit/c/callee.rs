@@ -2,7 +2,7 @@
 
 use super::code::{Code, Definition};
 use super::memory::{Catalog, Typing};
-use crate::ir::{Callee, Declarations, Intrinsic, Scalar, Target};
+use crate::ir::{Callee, Declarations, Intrinsic, Module, Scalar, Target};
 use crate::types::{Field, Prototype, Record, Signature, Type};
 
 /// The declared prototype, if that is the one that the call was lifted with. Several results make a struct.
@@ -30,22 +30,28 @@ pub fn prototype(callee: &Callee, catalog: &mut Catalog) -> Prototype {
     Prototype { result, parameters, variadic: callee.variadic, never_returns: false, convention: None }
 }
 
-/// Gives a call of the function itself the types that its definition will have.
-pub fn match_recursion(code: &Code, signature: &Signature, typing: &mut Typing) {
-    let declared = code.declarations;
-    for index in (0..declared.callees.len()).filter(|&index| is_recursive(declared, index)) {
-        let parameters = signature.parameter_types.iter().enumerate().map(|(position, of)| {
-            let inferred = typing.types[code.parameter(position)].clone().filter(|_| !signature.is_declared);
-            (None, inferred.unwrap_or_else(|| of.clone()))
-        });
-        typing.callees[index].parameters = parameters.collect();
-        typing.callees[index].result = signature.result_type.clone();
+/// The type that the function is defined with.
+pub fn definition(code: &Code, signature: &Signature, typing: &Typing) -> Prototype {
+    let parameters = signature.parameter_types.iter().enumerate().map(|(position, of)| {
+        let inferred = typing.types[code.parameter(position)].clone().filter(|_| !signature.is_declared);
+        (None, inferred.unwrap_or_else(|| of.clone()))
+    });
+    let (result, variadic) = (signature.result_type.clone(), signature.variadic);
+    Prototype { result, parameters: parameters.collect(), variadic, never_returns: false, convention: None }
+}
+
+/// Gives each call of a function in this file the types of its definition.
+pub fn match_definitions(module: &Module, code: &Code, definitions: &[Prototype], typing: &mut Typing) {
+    for (callee, prototype) in code.declarations.callees.iter().zip(&mut typing.callees) {
+        if let Some(index) = defined(module, code.declarations, callee) {
+            *prototype = definitions[index].clone();
+        }
     }
 }
 
 /// A call through a pointer is lifted with every register that may be an argument. The pointer's type knows better.
 pub fn drop_surplus_arguments(code: &mut Code, typing: &Typing) {
-    for id in 0..code.values.len() {
+    for id in code.ids() {
         if let Some(declared) = typing.declared_call(code, id)
             && let Definition::Call(_, arguments) = &mut code.values[id].definition
         {
@@ -54,12 +60,13 @@ pub fn drop_surplus_arguments(code: &mut Code, typing: &Typing) {
     }
 }
 
-/// Whether the callee is the function itself, called as it is declared.
-pub fn is_recursive(declared: &Declarations, index: usize) -> bool {
-    let callee = &declared.callees[index];
-    callee.target == Target::Internal { address: declared.address }
-        && callee.parameters.iter().eq(declared.parameters.iter().map(|parameter| &parameter.scalar))
-        && callee.results == declared.result.as_slice()
+/// The position of the callee among the module's functions, if it is called as it is defined there.
+pub fn defined(module: &Module, caller: &Declarations, callee: &Callee) -> Option<usize> {
+    module.called(caller, callee).filter(|&index| {
+        let declared = &module.functions[index].declarations;
+        callee.parameters.iter().eq(declared.parameters.iter().map(|parameter| &parameter.scalar))
+            && callee.results == declared.result.as_slice()
+    })
 }
 
 fn results(callee: &Callee, catalog: &mut Catalog) -> Type {

@@ -1,11 +1,12 @@
 //! The emitter's working copy of a function: still SSA, with one numbering for every kind of value.
 
-use super::outline::Outline;
+use crate::analysis::Outline;
+use crate::analysis::ranges::{Placed, Shape};
 use crate::ir::{Callee, Declarations, Exit, Function, InstructionId, Kind, ObjectId, Op, Operand, mask};
 use rustc_hash::FxHashMap;
 
 /// An index into [`Code::values`]. Instructions keep their numbers.
-pub type Id = usize;
+pub use crate::analysis::ranges::ValueId as Id;
 
 /// `base + offset + sum of index * stride`, wrapping at the width of a pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -116,7 +117,7 @@ impl<'a> Code<'a> {
         values.extend(parameters.map(|n| leaf(Definition::Parameter(n), function.width(Operand::Parameter(n)))));
         values.extend((0..declarations.objects.len()).map(|n| leaf(Definition::Object(n), declarations.pointer_width)));
         let (exits, origins, constants) = (Vec::new(), (0..function.blocks.len()).collect(), FxHashMap::default());
-        let outline = Outline::new(&[]);
+        let outline = Outline::structured(&[]);
         let mut code = Code { declarations, values, exits, origins, outline, instruction_count, constants };
         for (block, contents) in function.blocks.iter().enumerate() {
             for (position, id) in contents.instructions.iter().enumerate() {
@@ -133,7 +134,8 @@ impl<'a> Code<'a> {
     }
 
     pub fn find_outline(&mut self) {
-        self.outline = Outline::new(&(0..self.exits.len()).map(|block| self.successors(block)).collect::<Vec<_>>());
+        self.outline =
+            Outline::structured(&(0..self.exits.len()).map(|block| self.successors(block)).collect::<Vec<_>>());
     }
 
     fn definition(&mut self, kind: &Kind) -> Definition {
@@ -154,7 +156,7 @@ impl<'a> Code<'a> {
             Operand::Constant { bits, width } => self.constant(bits, width),
             Operand::Parameter(index) => self.parameter(index),
             Operand::Object(object) => self.object(object.0),
-            Operand::Result(id) => id.0,
+            Operand::Result(id) => Id(id.0),
         }
     }
 
@@ -163,7 +165,7 @@ impl<'a> Code<'a> {
         match self.values[id].definition {
             Definition::Parameter(index) => Some(Operand::Parameter(index)),
             Definition::Object(index) => Some(Operand::Object(ObjectId(index))),
-            _ => (id < self.instruction_count).then_some(Operand::Result(InstructionId(id))),
+            _ => (id.0 < self.instruction_count).then_some(Operand::Result(InstructionId(id.0))),
         }
     }
 
@@ -213,19 +215,24 @@ impl<'a> Code<'a> {
         true
     }
 
+    /// Every value that there is so far.
+    pub fn ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.values.len()).map(Id)
+    }
+
     pub fn parameter(&self, index: usize) -> Id {
-        self.instruction_count + index
+        Id(self.instruction_count + index)
     }
 
     pub fn object(&self, index: usize) -> Id {
-        self.parameter(self.declarations.parameters.len()) + index
+        self.parameter(self.declarations.parameters.len() + index)
     }
 
     pub fn constant(&mut self, bits: u64, width: u8) -> Id {
         let bits = bits & mask(width);
         *self.constants.entry((bits, width)).or_insert_with(|| {
             self.values.push(Value { definition: Definition::Constant(bits), width, block: 0, position: 0 });
-            self.values.len() - 1
+            Id(self.values.len() - 1)
         })
     }
 
@@ -233,7 +240,7 @@ impl<'a> Code<'a> {
     pub fn insert(&mut self, neighbour: Id, op: Op, width: u8, operands: Vec<Id>) -> Id {
         let Value { block, position, .. } = self.values[neighbour];
         self.values.push(Value { definition: Definition::Pure(op, operands), width, block, position });
-        self.values.len() - 1
+        Id(self.values.len() - 1)
     }
 
     pub fn pointer_width(&self) -> u8 {
@@ -280,16 +287,55 @@ impl<'a> Code<'a> {
     /// The computed values that an effect or an exit depends on, in the order that they are computed.
     pub fn live(&self) -> Vec<Id> {
         let mut is_live = vec![false; self.values.len()];
-        let effects = (0..self.values.len()).filter(|&id| self[id].has_effect());
+        let effects = self.ids().filter(|&id| self[id].has_effect());
         let mut pending: Vec<Id> = effects.chain(self.exits.iter().filter_map(|exit| exit.value().copied())).collect();
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut is_live[id], true) {
                 pending.extend(self[id].operands());
             }
         }
-        let mut live: Vec<Id> = (0..self.values.len()).filter(|&id| is_live[id] && self[id].is_computed()).collect();
+        let mut live: Vec<Id> = self.ids().filter(|&id| is_live[id] && self[id].is_computed()).collect();
         live.sort_by_key(|&id| (self.values[id].block, self.values[id].position));
         live
+    }
+}
+
+impl Placed for Code<'_> {
+    fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    fn shape(&self, id: Id) -> Shape<'_> {
+        match &self[id] {
+            Definition::Constant(bits) => Shape::Constant(*bits),
+            Definition::Pure(op, operands) => Shape::Pure(*op, operands),
+            Definition::Phi(inputs) => Shape::Phi(inputs),
+            _ => Shape::Unknown,
+        }
+    }
+
+    fn width(&self, id: Id) -> u8 {
+        self.values[id].width
+    }
+
+    fn block(&self, id: Id) -> usize {
+        self.values[id].block
+    }
+
+    fn increment(&self, id: Id) -> Option<(Id, i64)> {
+        self.as_increment(id)
+    }
+
+    fn in_order(&self) -> Vec<Id> {
+        self.live()
+    }
+
+    fn exits(&self) -> &[Exit<Id, usize>] {
+        &self.exits
+    }
+
+    fn outline(&self) -> &Outline {
+        &self.outline
     }
 }
 

@@ -55,7 +55,7 @@ fn join_latches(code: &mut Code) {
                     position: 0,
                     ..code.values[phi]
                 });
-                code.values.len() - 1
+                Id(code.values.len() - 1)
             });
             inputs.push((joined, input));
             code.values[phi].definition = Definition::Phi(inputs);

@@ -4,56 +4,68 @@
 //! of SSA, `lower` writes each block as statements, `control` nests them, and `text` prints the file.
 
 mod callee;
+mod classes;
 mod code;
 mod control;
 mod idioms;
 mod lower;
 mod memory;
-mod outline;
-mod ranges;
 mod schedule;
 mod signs;
 mod syntax;
 mod text;
 mod variables;
 
-use crate::Lifted;
-use crate::ir::{BlockId, Function, Operand};
+use crate::analysis::ranges::Ranges;
+use crate::ir::{BlockId, Module, Operand};
 use crate::types::{Signature, Types};
 use std::ops::Range;
 
-/// C text, with the byte ranges that stand for each value and block of the IR. Ranges nest.
+/// C text, with the byte ranges that stand for each value and block of the first function. Ranges nest.
 #[derive(Default)]
 pub(crate) struct MappedText {
     pub text: String,
     pub values: Vec<(Range<usize>, Operand)>,
     pub blocks: Vec<(Range<usize>, BlockId)>,
+    /// The definition of each function of the module.
+    pub functions: Vec<Range<usize>>,
 }
 
-impl Lifted {
-    /// The function as a C file, with the declarations and data that it needs.
-    pub fn to_c(&self) -> String {
-        self.c_with_spans().text
-    }
-
-    pub(crate) fn c_with_spans(&self) -> MappedText {
-        file(&self.function, &self.signature, &self.types)
-    }
+/// One function with its types found.
+struct Unit<'a> {
+    code: code::Code<'a>,
+    signature: &'a Signature,
+    votes: Vec<i32>,
+    typing: memory::Typing<'a>,
+    ranges: Ranges,
 }
 
-fn file(function: &Function, signature: &Signature, types: &Types) -> MappedText {
-    let mut code = code::Code::new(function);
-    idioms::respell(&mut code);
-    let votes = signs::votes(&code, &ranges::Ranges::new(&code));
-    let (mut typing, ranges) = memory::Typing::new(&mut code, signature, types, &votes);
-    callee::match_recursion(&code, signature, &mut typing);
-    callee::drop_surplus_arguments(&mut code, &typing);
-    let schedule = schedule::Schedule::new(&mut code);
-    typing.cover_copies(&code);
-    let names = text::Names::new(code.declarations, types);
-    let mut lowering = lower::Lowering::new(&code, &ranges, &typing, &schedule, signature, &votes, names);
-    let body = control::structure(lowering.nodes(), &mut lowering.variables);
-    text::file(&code, &typing, signature, &body, &lowering.variables.list, lowering.names, lowering.uses)
+/// `signatures` has one entry for each function.
+pub(crate) fn file(module: &Module, signatures: &[Signature], types: &Types) -> MappedText {
+    let mut shared = memory::Shared::new(module, types);
+    let mut units = Vec::new();
+    for (function, signature) in module.functions.iter().zip(signatures) {
+        let mut code = code::Code::new(function);
+        idioms::respell(&mut code);
+        let votes = signs::votes(&code, &Ranges::new(&code));
+        let (typing, ranges) = memory::Typing::new(&mut code, signature, &shared, &votes);
+        shared.adopt(&function.declarations, &typing);
+        units.push(Unit { code, signature, votes, typing, ranges });
+    }
+    let definitions: Vec<_> = units.iter().map(|it| callee::definition(&it.code, it.signature, &it.typing)).collect();
+    let mut file = text::File::new(module, &shared.catalog, &definitions);
+    for (unit, names) in units.into_iter().zip(text::Names::of_module(module, types)) {
+        let Unit { mut code, signature, votes, mut typing, ranges } = unit;
+        typing.catalog = shared.catalog.clone();
+        callee::match_definitions(module, &code, &definitions, &mut typing);
+        callee::drop_surplus_arguments(&mut code, &typing);
+        let schedule = schedule::Schedule::new(&mut code);
+        typing.cover_copies(&code);
+        let mut lowering = lower::Lowering::new(&code, &ranges, &typing, &schedule, signature, &votes, names);
+        let body = control::structure(lowering.nodes(), &mut lowering.variables);
+        file.add(&code, &typing, &body, &lowering.variables.list, lowering.names, lowering.uses);
+    }
+    file.finish()
 }
 
 #[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]

@@ -286,7 +286,7 @@ fn repeat_steps(code: &mut Code) {
             };
             if is_step && last_reader[phi] != Some(*input) && code.values[*input].block != *from {
                 code.values.push(Value { block: *from, position: usize::MAX, ..code.values[*input].clone() });
-                *input = code.values.len() - 1;
+                *input = Id(code.values.len() - 1);
             }
         }
         code.values[phi].definition = Definition::Phi(inputs);

@@ -1,7 +1,7 @@
 //! Whether a value reads better as signed: each operation votes for the reading that spares it a cast.
 
 use super::code::{Code, Definition};
-use super::ranges::{Interval, Ranges};
+use crate::analysis::ranges::{Interval, Ranges};
 use crate::ir::{Exit, Op, Scalar};
 
 /// For each value; above zero means signed.

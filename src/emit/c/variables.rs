@@ -6,9 +6,9 @@ use super::code::{Code, Definition, Id};
 use super::memory::Typing;
 use super::schedule::Schedule;
 use super::syntax::{Role, Variable};
+use crate::emit::c::classes::Classes;
 use crate::ir::{Exit, Scalar};
 use crate::types::Type;
-use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 
@@ -36,10 +36,10 @@ impl Variables {
         links.sort_by_key(|&(.., from)| Reverse(code.outline.loops_around(from).count()));
         links.extend(updates(code, schedule));
         let mut conflicts = conflicts(code, schedule, &links, &parameters);
-        let mut classes = UnionFind::<Id>::new(code.values.len());
+        let mut classes = Classes::new(code);
         let target = |id: Id| typing.types[id].as_ref().and_then(Type::pointee);
         for &(phi, input, _) in &links {
-            let (a, b) = (classes.find_mut(phi), classes.find_mut(input));
+            let (a, b) = (classes.find(phi), classes.find(input));
             let agree = match (target(phi), target(input)) {
                 (Some(x), Some(y)) => x.is_compatible(y) && x.is_const() == y.is_const(),
                 (None, None) => typing.types[input].as_ref().is_none_or(|of| *of.plain() != Type::BOOL),
@@ -53,7 +53,7 @@ impl Variables {
                 classes.union(a, b);
                 let mut joined = conflicts.remove(&large).unwrap_or_default();
                 joined.extend(conflicts.remove(&small).unwrap_or_default());
-                conflicts.insert(classes.find_mut(a), joined);
+                conflicts.insert(classes.find(a), joined);
             }
         }
 
@@ -62,7 +62,7 @@ impl Variables {
         let mut indexes = FxHashMap::default();
         let computed = schedule.phis.iter().chain(&schedule.statements).flatten().filter(|&&id| schedule.is_used[id]);
         for &id in parameters.iter().chain(computed) {
-            let index = *indexes.entry(classes.find_mut(id)).or_insert(members.len());
+            let index = *indexes.entry(classes.find(id)).or_insert(members.len());
             members.resize(members.len().max(index + 1), Vec::new());
             members[index].push(id);
             variables.of[id] = Some(index);
@@ -104,7 +104,7 @@ fn updates(code: &Code, schedule: &Schedule) -> Vec<Link> {
 
 /// For each linked value, those in its web that are alive where it is defined, and the reverse.
 fn conflicts(code: &Code, schedule: &Schedule, links: &[Link], parameters: &[Id]) -> FxHashMap<Id, Vec<Id>> {
-    let mut webs = UnionFind::<Id>::new(code.values.len());
+    let mut webs = Classes::new(code);
     let mut is_linked = vec![false; code.values.len()];
     for &(phi, input, _) in links {
         webs.union(phi, input);
@@ -169,7 +169,7 @@ fn conflicts(code: &Code, schedule: &Schedule, links: &[Link], parameters: &[Id]
 fn describe(code: &Code, typing: &Typing, votes: &[i32], is_returned: &[bool], values: Vec<Id>) -> Variable {
     let first = values[0];
     let width = code.values[first].width;
-    let vote: i32 = values.iter().filter_map(|&id| votes.get(id)).sum();
+    let vote: i32 = values.iter().filter_map(|&id| votes.get(id.0)).sum();
     let suits = |of: &&Type| match of.scalar() {
         Some(Scalar::Integer { signed, .. }) => {
             values.len() == 1 || (*of.plain() != Type::BOOL && (vote == 0 || signed == (vote > 0)))

@@ -1,7 +1,7 @@
 //! The blocks of the function, an instruction at a time.
 
 use super::names::{Names, escaped};
-use super::pointers::{Pointers, argument_type};
+use super::pointers::Pointers;
 use super::{extension, initial_value, list, result_type, type_of};
 use crate::ir::{
     BlockId, Exit, Facts, Function, InstructionId, Intrinsic, Kind, Op, Operand, Scalar, Storage, Target, signed,
@@ -284,10 +284,10 @@ impl Writer<'_> {
 
     fn call(&mut self, kind: &Kind) -> String {
         let Kind::Call { callee: id, arguments } = kind else { return String::new() };
-        let (function, callee) = (self.function, &self.function.declarations.callees[id.0]);
+        let callee = &self.function.declarations.callees[id.0];
         let skipped = usize::from(callee.target == Target::Indirect);
         let passed = list(arguments.iter().enumerate().skip(skipped).map(|(index, &argument)| {
-            let declared = argument_type(function, kind, index);
+            let declared = callee.argument_type(index);
             let is_pointer = declared.map_or(self.pointers.is_pointer(argument), |scalar| scalar == Scalar::Pointer);
             let extension = declared.map_or("", extension);
             format!("{} {extension}{}", self.kind(argument, is_pointer), self.value(argument, is_pointer))
@@ -301,7 +301,6 @@ impl Writer<'_> {
                 let (template, constraints) = assembly(intrinsic);
                 format!("asm sideeffect \"{template}\", \"{constraints},~{{dirflag}},~{{fpsr}},~{{flags}}\"")
             }
-            _ if *name == self.names.function => name.clone(),
             Target::Import | Target::Internal { .. } => {
                 self.externals.entry(name.clone()).or_insert_with(|| format!("declare {result} {name}({parameters})"));
                 name.clone()

@@ -9,43 +9,46 @@ mod pointers;
 #[cfg(test)]
 mod tests;
 
-use crate::Lifted;
-use crate::ir::{Function, Object, Scalar, Storage};
+use crate::ir::{Function, Module, Object, Scalar, Storage};
 use names::{Names, escaped};
+use std::collections::{BTreeMap, BTreeSet};
 
-impl Lifted {
-    /// The function as an LLVM module. With `opaque_projections`, each part of an operation that has several results
-    /// is read by a call to a declared function, which LLVM's optimiser leaves alone.
-    pub fn to_llvm(&self, opaque_projections: bool) -> String {
-        module(&self.function, opaque_projections)
-    }
-}
-
-fn module(function: &Function, opaque_projections: bool) -> String {
-    let (declared, names) = (&function.declarations, Names::of(function));
-    let (code, mut externals) = body::write(function, &names, opaque_projections);
-    let mut variables = String::new();
-    for (object, name) in declared.objects.iter().zip(&names.objects) {
-        let kind = match object.storage {
-            Storage::Global { writable: true, .. } => "global",
-            Storage::Global { writable: false, .. } => "internal constant",
-            Storage::Thread { .. } => "thread_local global",
-            Storage::External { .. } if *name != names.function => {
-                externals.entry(name.clone()).or_insert_with(|| format!("{name} = external global i8"));
-                continue;
+/// With `opaque_projections`, each part of an operation that has several results is read by a call.
+pub fn file(module: &Module, opaque_projections: bool) -> String {
+    let names = Names::of_module(module);
+    let (mut variables, mut definitions) = (String::new(), Vec::new());
+    let (mut externals, mut written) = (BTreeMap::new(), BTreeSet::new());
+    for (function, names) in module.functions.iter().zip(&names) {
+        let declared = &function.declarations;
+        let (code, needed) = body::write(function, names, opaque_projections);
+        externals.extend(needed);
+        for (object, name) in declared.objects.iter().zip(&names.objects) {
+            let kind = match object.storage {
+                Storage::Global { writable: true, .. } => "global",
+                Storage::Global { writable: false, .. } => "internal constant",
+                Storage::Thread { .. } => "thread_local global",
+                Storage::External { .. } => {
+                    externals.entry(name.clone()).or_insert_with(|| format!("{name} = external global i8"));
+                    continue;
+                }
+                Storage::Local { .. } => continue,
+            };
+            if written.insert(name) {
+                variables += &format!("{name} = {kind} {}, align 16\n", initial_value(function, object, names));
             }
-            Storage::External { .. } | Storage::Local { .. } => continue,
-        };
-        variables += &format!("{name} = {kind} {}, align 16\n", initial_value(function, object, &names));
+        }
+        let parameters = declared.parameters.iter().zip(&names.parameters);
+        let parameters = list(parameters.map(|(parameter, name)| format!("{} {name}", type_of(parameter.scalar))));
+        let (result, name) = (result_type(declared.result.as_slice()), &names.function);
+        definitions.push(format!("define {result} {name}({parameters}) null_pointer_is_valid {{\n{code}}}\n"));
     }
-    let parameters = declared.parameters.iter().zip(&names.parameters);
-    let parameters = list(parameters.map(|(parameter, name)| format!("{} {name}", type_of(parameter.scalar))));
-    let result = result_type(declared.result.as_slice());
-    let layout = if declared.pointer_width == 32 { "target datalayout = \"e-p:32:32\"\n" } else { "" };
+    names.iter().for_each(|names| _ = externals.remove(&names.function));
+    let first = &module.functions[0].declarations;
+    let layout = if first.pointer_width == 32 { "target datalayout = \"e-p:32:32\"\n" } else { "" };
     let sections = [
-        format!("; Recovered by unvirt from {:#x}.\n{layout}", declared.address),
+        format!("; Recovered by unvirt from {:#x}.\n{layout}", first.address),
         variables,
-        format!("define {result} {}({parameters}) null_pointer_is_valid {{\n{code}}}\n", names.function),
+        definitions.join("\n"),
         externals.into_values().map(|line| line + "\n").collect(),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")

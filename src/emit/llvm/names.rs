@@ -1,6 +1,6 @@
 //! Distinct, valid LLVM names for things that a binary or a user named.
 
-use crate::ir::{Function, Storage, Target};
+use crate::ir::{Module, Storage, Target};
 use rustc_hash::FxHashMap;
 
 /// Each name has its sigil. Results are `%vN` and blocks `bN`, numbered as in the text IR.
@@ -12,33 +12,37 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn of(function: &Function) -> Names {
-        let declared = &function.declarations;
-        let mut scope = Scope::default();
+    /// The names as each function sees them. Those with `@` are the same in all.
+    pub fn of_module(module: &Module) -> Vec<Names> {
+        let all = || module.functions.iter().map(|function| &function.declarations);
+        let mut file = Scope::default();
         // What is defined elsewhere must keep its name, so it chooses first.
-        let own = scope.shared(&declared.name);
-        let callees = declared.callees.iter().map(|callee| match callee.target {
-            Target::Internal { address } if address == declared.address => own.clone(),
-            Target::Import | Target::Internal { .. } if callee.name == declared.name => {
-                scope.distinct('@', &callee.name)
-            }
-            Target::Import | Target::Internal { .. } => scope.shared(&callee.name),
-            Target::Indirect | Target::Intrinsic(_) => String::new(),
-        });
-        let callees = callees.collect();
-        let is_external = |storage| matches!(storage, Storage::External { .. });
-        declared
-            .objects
-            .iter()
-            .filter(|object| is_external(object.storage))
-            .for_each(|object| drop(scope.shared(&object.name)));
-        let parameters = declared.parameters.iter().map(|parameter| scope.distinct('%', &parameter.name)).collect();
-        let objects = declared.objects.iter().map(|object| match object.storage {
-            Storage::External { .. } => scope.shared(&object.name),
-            Storage::Local { .. } => scope.distinct('%', &object.name),
-            Storage::Global { .. } | Storage::Thread { .. } => scope.distinct('@', &object.name),
-        });
-        Names { function: own, parameters, objects: objects.collect(), callees }
+        let functions: Vec<String> = all().map(|declared| file.shared(&declared.name)).collect();
+        let mut scopes = Vec::new();
+        for (declared, function) in all().zip(&functions) {
+            let callees = declared.callees.iter().map(|callee| match module.called(declared, callee) {
+                Some(index) => functions[index].clone(),
+                None if matches!(callee.target, Target::Indirect | Target::Intrinsic(_)) => String::new(),
+                None if all().any(|other| other.name == callee.name) => file.distinct('@', &callee.name),
+                None => file.shared(&callee.name),
+            });
+            let (parameters, objects) = Default::default();
+            scopes.push(Names { function: function.clone(), parameters, objects, callees: callees.collect() });
+            let externals = declared.objects.iter().filter(|object| matches!(object.storage, Storage::External { .. }));
+            externals.for_each(|object| _ = file.shared(&object.name));
+        }
+        let mut globals = FxHashMap::default();
+        for (declared, names) in all().zip(&mut scopes) {
+            let mut own = Scope::default();
+            names.parameters = declared.parameters.iter().map(|parameter| own.distinct('%', &parameter.name)).collect();
+            let objects = declared.objects.iter().map(|object| match object.identity() {
+                None => own.distinct('%', &object.name),
+                Some(_) if matches!(object.storage, Storage::External { .. }) => file.shared(&object.name),
+                Some(identity) => globals.entry(identity).or_insert_with(|| file.distinct('@', &object.name)).clone(),
+            });
+            names.objects = objects.collect();
+        }
+        scopes
     }
 }
 

@@ -1,7 +1,6 @@
 //! The output is read as text, and also optimised and run by LLVM's own `opt` and `lli`.
 
-use super::module;
-use crate::ir::{interpret, parse};
+use crate::ir::{Function, interpret, parse, parse_module};
 use crate::passes::tests::random::{self, BUFFER, SIZE, World};
 use crate::passes::tests::{finished, lines, no_image};
 use std::collections::BTreeSet;
@@ -22,6 +21,10 @@ const CPUID: &str = "function @f(%leaf: u32) -> u32 bits 64
       %d: i32 = project %id, 3
       %r: i32 = sub %b, %d
       return %r";
+
+fn module(function: &Function, opaque_projections: bool) -> String {
+    super::file(&function.clone().into(), opaque_projections)
+}
 
 fn through(tool: &str, arguments: &[&str], input: &str) -> String {
     let mut command = Command::new(tool);
@@ -120,6 +123,13 @@ fn globals_keep_their_values_and_pointers_under_any_name() {
           return %new"#;
     let main = print("first", "call i32 @f(i32 1)") + &print("second", "call i32 @f(i32 10)");
     assert_eq!(run(&module(&parse(text).unwrap(), false), &main), [6, 16]);
+}
+
+#[test]
+fn functions_of_a_module_call_each_other_and_share_a_global() {
+    let llvm = super::file(&parse_module(crate::emit::tests::PARITY).unwrap(), false);
+    let main = print("first", "call i32 @even(i32 6)") + &print("second", "call i32 @even(i32 3)");
+    assert_eq!(run(&llvm, &main), [301, 500]);
 }
 
 #[test]

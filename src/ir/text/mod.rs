@@ -6,7 +6,9 @@ mod print;
 mod tests;
 mod tokens;
 
+#[cfg(test)]
 pub use parse::parse;
+pub use parse::parse_module;
 pub use print::{Printer, scalar_name};
 
 use super::{Declarations, Exit, Function, Instruction, Intrinsic, Kind, Op, Operand, Storage, Target};

@@ -1,21 +1,37 @@
-//! Reads the text form in two passes: first every definition, so that uses may come before them.
+//! Reads the text form in two sweeps: first every definition, so that uses may come before them.
 
 use super::tokens::{Line, Name};
 use super::{INTRINSICS, OPERATIONS};
 use crate::Error;
 use crate::ir::{
-    Block, BlockId, Callee, CalleeId, Declarations, Exit, Function, Instruction, InstructionId, Kind, Object, ObjectId,
-    Operand, Parameter, Scalar, Storage, Target, mask, verify,
+    Block, BlockId, Callee, CalleeId, Declarations, Exit, Function, Instruction, InstructionId, Kind, Module, Object,
+    ObjectId, Operand, Parameter, Scalar, Storage, Target, mask, verify,
 };
 use crate::ir::{CryptoOp, FloatOp, Op};
 use rustc_hash::FxHashMap;
 
 const EXITS: [&str; 6] = ["jump", "branch", "switch", "return", "trap", "unresolved"];
 
-/// Parses and verifies a function. Instructions are numbered in the order written.
-pub fn parse(text: &str) -> Result<Function, Error> {
+/// Parses and verifies the functions of a module. Instructions are numbered in the order written.
+pub fn parse_module(text: &str) -> Result<Module, Error> {
     let lines = text.trim_start_matches('\u{feff}').lines().zip(1..).map(|(text, number)| Line::new(number, text));
-    let mut lines = lines.filter(|line| !line.is_finished());
+    let lines: Vec<Line> = lines.filter(|line| !line.is_finished()).collect();
+    let is_signature = |mut line: Line| line.eat("function") && line.at("@");
+    let mut texts = lines.chunk_by(|_, &next| !is_signature(next));
+    let first = texts.next().unwrap_or_default();
+    let module = Module { functions: [first].into_iter().chain(texts).map(function).collect::<Result<_, _>>()? };
+    module.verify_links()?;
+    Ok(module)
+}
+
+/// The first function of a text.
+#[cfg(test)]
+pub fn parse(text: &str) -> Result<Function, Error> {
+    Ok(parse_module(text)?.functions.swap_remove(0))
+}
+
+fn function(lines: &[Line]) -> Result<Function, Error> {
+    let mut lines = lines.iter().copied();
     let mut last = lines.next().unwrap_or(Line::new(1, ""));
     let mut parser = Parser::from_signature(&mut last)?;
     let mut later = Vec::new();
@@ -31,7 +47,7 @@ pub fn parse(text: &str) -> Result<Function, Error> {
     Ok(parser.function)
 }
 
-/// What the second pass finds in the rest of a line.
+/// What the second sweep finds in the rest of a line.
 enum Item {
     Pointer(ObjectId),
     Instruction(InstructionId),

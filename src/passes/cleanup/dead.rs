@@ -1,7 +1,6 @@
 //! Removes the phis and loads that no store, call or exit depends on.
 
 use crate::ir::{Action, Flow, TermId, Value};
-use crate::passes::support::census::id;
 use crate::passes::support::cfg::{self, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,10 +16,10 @@ pub fn run(flow: &mut Flow) -> bool {
     let mut pending: Vec<Value> = Vec::new();
     for (block, contents) in flow.blocks.iter().enumerate() {
         let phis = contents.phis.iter().enumerate();
-        sources.extend(phis.map(|(position, &phi)| (id(phi), Source::Phi { block, position })));
+        sources.extend(phis.map(|(position, &phi)| (phi.id(), Source::Phi { block, position })));
         for effect in &contents.effects {
             match effect.action {
-                Action::Load { result, address } => drop(sources.insert(id(result), Source::Load { address })),
+                Action::Load { result, address } => drop(sources.insert(result.id(), Source::Load { address })),
                 ref action => pending.extend(action.operands()),
             }
         }
@@ -38,7 +37,7 @@ pub fn run(flow: &mut Flow) -> bool {
             _ => {}
         }
     }
-    let is_live = |symbol| live.contains(&id(symbol));
+    let is_live = |symbol: Value| live.contains(&symbol.id());
     for (block, links) in predecessors.iter().enumerate() {
         retain_phis(flow, block, links, is_live);
         let effects = &mut flow.blocks[block].effects;

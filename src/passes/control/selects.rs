@@ -1,7 +1,7 @@
 //! Turns a branch that only chooses between a few cheap values into selects.
 
 use crate::ir::{Edge, Exit, Flow, TermId, Terms, Value};
-use crate::passes::support::census::{Census, is_cast, may_fault};
+use crate::passes::support::census::{Census, may_fault};
 use rustc_hash::FxHashSet;
 
 /// Beyond these, an `if` reads better than what it would become.
@@ -21,7 +21,7 @@ pub fn run(flow: &mut Flow) -> bool {
         let pairs = || taken.inputs.iter().copied().zip(not_taken.inputs.iter().copied());
         let (if_set, if_clear): (Vec<Value>, Vec<Value>) = pairs().filter(|(a, b)| a != b).unzip();
         let own = census.exclusive(&flow.terms, if_set.iter().chain(&if_clear).copied(), SEARCH);
-        let operations = own.iter().filter_map(|&term| flow.terms.node(term)).filter(|node| !is_cast(node)).count();
+        let operations = own.iter().filter_map(|&term| flow.terms.node(term)).filter(|node| !node.is_cast()).count();
         let is_small = if_set.len() <= MOST_SELECTS && operations <= MOST_OPERATIONS;
         if is_small && runs_the_same_divisions(&flow.terms, &census, *condition, [&if_set, &if_clear]) {
             flow.terms.origin = block.origin;

@@ -1,11 +1,11 @@
 //! Jump threading: an edge that decides the exit of the block that it enters goes straight on.
 
 use super::attempts::Attempts;
+use crate::analysis::ranges::{Known, Place};
 use crate::ir::{Exit, Facts, Flow, Op, Substitution, Value};
 use crate::passes::cleanup::tidy::edge_for;
 use crate::passes::support::census::{Census, entering, replace_uses, successor};
 use crate::passes::support::cfg::{self, Cfg, Link};
-use crate::passes::support::known::{Known, Place};
 use crate::passes::support::variables;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -65,7 +65,7 @@ fn retarget_edges(flow: &mut Flow) -> bool {
     let (cfg, census, mut changed) = (Cfg::of(flow), Census::of(flow), false);
     for (block, links) in candidates {
         let phis = flow.blocks[block].phis.clone();
-        if cfg.is_header(block) || !cfg.is_reducible || phis.iter().any(|&phi| census.get(phi).last_use > block) {
+        if cfg.has_back_edge(block) || !cfg.is_reducible || phis.iter().any(|&phi| census.get(phi).last_use > block) {
             continue;
         }
         for (link, bits) in links {

@@ -1,8 +1,8 @@
 //! Which accesses may touch the same bytes.
 
+use crate::analysis::Linear;
 use crate::ir::{Action, Facts, Flow, Storage, Value, mask};
-use crate::memory::Linear;
-use crate::passes::support::census::{id, uses};
+use crate::passes::support::census::uses;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ impl Aliases {
             is_private
                 .iter_mut()
                 .zip(&flow.objects)
-                .for_each(|(is, &symbol)| *is &= exposed.binary_search(&id(symbol)).is_err());
+                .for_each(|(is, &symbol)| *is &= exposed.binary_search(&symbol.id()).is_err());
         }
         Aliases { places, is_private }
     }

@@ -4,12 +4,11 @@
 //! objects in place of constants, and only the use as an address reads the twin.
 
 use super::regions::{Reach, Regions};
+use crate::analysis::Linear;
+use crate::analysis::ranges::{Known, Place};
 use crate::image::{Image, Segment};
 use crate::ir::{Action, Exit, Facts, Flow, Op, Scalar, Substitution, Target, TermId, Terms, Value, signed};
-use crate::memory::Linear;
-use crate::passes::support::census::id;
 use crate::passes::support::cfg::{self, Cfg, Link};
-use crate::passes::support::known::{Known, Place};
 use crate::passes::values::addends;
 use crate::report::Assumption;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -130,20 +129,20 @@ fn possible_address_uses(flow: &mut Flow) -> Vec<&mut Value> {
 impl<'a> Tracer<'a> {
     fn new(flow: &'a mut Flow, image: &'a Image) -> Tracer<'a> {
         let (mut phis, mut loads, mut roles) = (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
-        roles.extend(flow.objects.iter().map(|&symbol| (id(symbol), Role::Pointer)));
+        roles.extend(flow.objects.iter().map(|&symbol| (symbol.id(), Role::Pointer)));
         let parameters = flow.parameters.iter().zip(&flow.declarations.parameters);
         roles.extend(
-            parameters.filter(|(_, p)| p.scalar == Scalar::Pointer).map(|(&symbol, _)| (id(symbol), Role::Pointer)),
+            parameters.filter(|(_, p)| p.scalar == Scalar::Pointer).map(|(&symbol, _)| (symbol.id(), Role::Pointer)),
         );
         for (block, contents) in flow.blocks.iter().enumerate() {
-            phis.extend(contents.phis.iter().enumerate().map(|(position, &phi)| (id(phi), (block, position))));
+            phis.extend(contents.phis.iter().enumerate().map(|(position, &phi)| (phi.id(), (block, position))));
             for effect in &contents.effects {
                 match &effect.action {
-                    Action::Load { result, address } => drop(loads.insert(id(*result), *address)),
+                    Action::Load { result, address } => drop(loads.insert(result.id(), *address)),
                     Action::Call { callee, results, .. } => {
                         let results = results.iter().zip(&flow.declarations.callees[callee.0].results);
                         let pointers = results.filter(|(_, scalar)| **scalar == Scalar::Pointer);
-                        roles.extend(pointers.map(|(&result, _)| (id(result), Role::Pointer)));
+                        roles.extend(pointers.map(|(&result, _)| (result.id(), Role::Pointer)));
                     }
                     Action::Store { .. } => {}
                 }
@@ -164,9 +163,9 @@ impl<'a> Tracer<'a> {
                 let facts = known.facts(&flow.terms, address);
                 self.bounds.entry(address).and_modify(|all| *all = all.union(facts)).or_insert(facts);
                 for (part, _) in Linear::of(&flow.terms, address).parts {
-                    let is_chosen = self.phis.contains_key(&id(part)) || flow.terms.as_op(part, Op::Select).is_some();
+                    let is_chosen = self.phis.contains_key(&part.id()) || flow.terms.as_op(part, Op::Select).is_some();
                     if !is_chosen && known.facts(&flow.terms, part).max <= BOUNDED_INDEX {
-                        self.roles.entry(id(part)).or_insert(Role::Index);
+                        self.roles.entry(part.id()).or_insert(Role::Index);
                     }
                 }
             }
@@ -294,7 +293,7 @@ impl<'a> Tracer<'a> {
     /// Each test of a constant against an address that comes from memory or from outside, with both operands.
     fn pointer_comparisons(&self) -> Vec<(Value, Value, Value)> {
         let terms = &self.flow.terms;
-        let is_pointer = |value: Value| self.seen.contains(&(value, ESCAPES)) || self.roles.contains_key(&id(value));
+        let is_pointer = |value: Value| self.seen.contains(&(value, ESCAPES)) || self.roles.contains_key(&value.id());
         let tests = terms
             .cone(self.flow.blocks.iter().flat_map(crate::passes::support::census::uses))
             .into_iter()
@@ -335,7 +334,7 @@ impl<'a> Tracer<'a> {
                 let address = addends::as_sum(terms, value, width);
                 terms.add(self.flow.objects[object.0], address).plus(start.wrapping_neg())
             } else {
-                let base = bases.entry(id(value)).or_insert_with(|| match terms.node(id(value)).copied() {
+                let base = bases.entry(value.id()).or_insert_with(|| match terms.node(value.id()).copied() {
                     Some(node) if node.op == Op::ZExt => twin_of(&twins, node[0]),
                     Some(node) if node.op == Op::Select => {
                         let [if_set, if_clear] = [1, 2].map(|arm| wide_twin(terms, &twins, node[arm], false));
@@ -349,7 +348,7 @@ impl<'a> Tracer<'a> {
                         terms.apply(node.op, width, &operands)
                     }
                     None => {
-                        phi_twins.push((id(value), terms.symbol(Facts::unknown(width))));
+                        phi_twins.push((value.id(), terms.symbol(Facts::unknown(width))));
                         phi_twins[phi_twins.len() - 1].1
                     }
                 });

@@ -7,7 +7,7 @@ use crate::ir::{
     Action, Block, BlockId, Edge, Exit, Facts, Flow, Function, Instruction, InstructionId, Kind, ObjectId, Operand,
     TermId, Value,
 };
-use crate::passes::support::census::{Census, id, successor};
+use crate::passes::support::census::{Census, successor};
 use crate::passes::support::cfg::{self, Cfg, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -86,7 +86,7 @@ fn choose_places(flow: &Flow, cfg: &Cfg, census: &Census) -> Places {
         blocks.dedup_by(|below, above| cfg.dominates(*above, *below));
         let mut common = cfg.common_dominator(blocks[0], blocks[blocks.len() - 1]);
         if !entry.is_guarded {
-            while let Some(header) = cfg.header[common].filter(|&header| entry.home < header) {
+            while let Some(header) = cfg.innermost[common].filter(|&header| entry.home < header) {
                 common = cfg.dominator[header];
             }
         }
@@ -145,9 +145,9 @@ impl Writer<'_> {
     fn blocks(&mut self, census: &Census) -> Vec<Block> {
         let flow = self.flow;
         self.known
-            .extend(flow.parameters.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Parameter(n))));
+            .extend(flow.parameters.iter().enumerate().map(|(n, &symbol)| ((symbol.id(), 0), Operand::Parameter(n))));
         self.known.extend(
-            flow.objects.iter().enumerate().map(|(n, &symbol)| ((id(symbol), 0), Operand::Object(ObjectId(n)))),
+            flow.objects.iter().enumerate().map(|(n, &symbol)| ((symbol.id(), 0), Operand::Object(ObjectId(n)))),
         );
         let mut residents = vec![Vec::new(); flow.blocks.len()];
         for (&term, blocks) in &self.places {
@@ -221,7 +221,7 @@ impl Writer<'_> {
 
     fn define(&mut self, symbol: Value, kind: Kind, origin: u64) {
         let result = self.push(kind, symbol.width(), origin);
-        self.known.insert((id(symbol), 0), Operand::Result(result));
+        self.known.insert((symbol.id(), 0), Operand::Result(result));
     }
 
     /// The copy of a term that a use in `block` reads.
@@ -250,17 +250,17 @@ impl Writer<'_> {
                 }
                 continue;
             }
-            let node = terms.node(id(value)).expect("a symbol's definition dominates its uses");
+            let node = terms.node(value.id()).expect("a symbol's definition dominates its uses");
             // The tallest operand goes first, which leaves each small one next to its user.
             let missing = node.iter().rev().filter(|&&operand| self.written(operand, block).is_none());
-            match missing.max_by_key(|&&operand| self.heights[id(operand).index()]) {
+            match missing.max_by_key(|&&operand| self.heights[operand.id().index()]) {
                 Some(&operand) => pending.push(operand),
                 None => {
                     let operands = node.iter().filter_map(|&operand| self.written(operand, block)).collect();
                     let origin = Some(terms.origin_of(value)).filter(|&at| at != 0);
                     let origin = origin.unwrap_or(self.flow.blocks[block].origin);
                     let result = self.push(Kind::Pure(node.op, operands), node.width, origin);
-                    self.known.insert((id(value), block), Operand::Result(result));
+                    self.known.insert((value.id(), block), Operand::Result(result));
                 }
             }
         }

@@ -24,11 +24,6 @@ pub fn definitions(block: &FlowBlock) -> impl Iterator<Item = Value> {
     block.phis.iter().chain(block.effects.iter().flat_map(|effect| effect.action.results())).copied()
 }
 
-/// The term of a value that is known not to be a constant, such as a phi.
-pub fn id(symbol: Value) -> TermId {
-    symbol.term().expect("a symbol is not a constant")
-}
-
 /// Whether the node is a division that some operands make fault.
 pub fn may_fault(terms: &Terms, node: &Node) -> bool {
     node.op.may_fault() && {
@@ -36,11 +31,6 @@ pub fn may_fault(terms: &Terms, node: &Node) -> bool {
         let overflows = matches!(node.op, Op::SDiv | Op::SRem) && divisor.allows(mask(node.width));
         divisor.allows(0) || overflows
     }
-}
-
-/// Whether the node only changes a value's width, which takes no operation.
-pub fn is_cast(node: &Node) -> bool {
-    matches!(node.op, Op::ZExt | Op::SExt | Op::Extract(0))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,7 +57,7 @@ impl Census {
         let mut census = Census { live: Vec::new(), entries: FxHashMap::default() };
         census.entries.reserve(live.len());
         for (home, block) in flow.blocks.iter().enumerate() {
-            census.entries.extend(definitions(block).map(|symbol| (id(symbol), Entry { home, ..Entry::default() })));
+            census.entries.extend(definitions(block).map(|symbol| (symbol.id(), Entry { home, ..Entry::default() })));
         }
         for &term in &live {
             let Some(node) = flow.terms.node(term) else { continue };
@@ -138,7 +128,7 @@ pub fn live_terms(flow: &Flow) -> Vec<TermId> {
 /// About how many operations the finished function will have. Casts and plain jumps are free.
 pub fn size(flow: &Flow) -> usize {
     let live = live_terms(flow);
-    let operations = live.iter().filter_map(|&term| flow.terms.node(term)).filter(|node| !is_cast(node)).count();
+    let operations = live.iter().filter_map(|&term| flow.terms.node(term)).filter(|node| !node.is_cast()).count();
     let sums: FxHashSet<Value> =
         all_uses(flow, &live).filter(|value| !value.is_constant() && value.offset() != 0).collect();
     let of_block = |block: &FlowBlock| {

@@ -2,5 +2,4 @@
 
 pub mod census;
 pub mod cfg;
-pub mod known;
 pub mod variables;

@@ -1,7 +1,7 @@
 //! Moves constants out of addresses and through phis, to where they take the fewest additions.
 
+use crate::analysis::Linear;
 use crate::ir::{Action, Flow, Op, Scalar, Substitution, TermId, Terms, Value};
-use crate::memory::Linear;
 use crate::passes::support::census::{all_uses, live_terms, substitute, successor};
 use crate::passes::support::cfg;
 use rustc_hash::FxHashMap;

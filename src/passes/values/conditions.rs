@@ -1,9 +1,9 @@
 //! Uses what the branches above a place have decided: in later branches, in selects, and in the inputs of phis.
 
+use crate::analysis::ranges::{Known, Place};
 use crate::ir::{Exit, Flow, Op, Terms, Value};
-use crate::passes::support::census::{Census, id};
+use crate::passes::support::census::Census;
 use crate::passes::support::cfg::Cfg;
-use crate::passes::support::known::{Known, Place};
 use rustc_hash::FxHashMap;
 
 /// How many of a phi's distinct inputs are tried as the value of them all.
@@ -91,7 +91,7 @@ fn chosen(known: &Known, terms: &Terms, value: Value) -> Value {
     if value.is_constant() || known.guards.is_empty() {
         return value;
     }
-    let select = terms.node(id(value)).filter(|node| node.op == Op::Select);
+    let select = terms.node(value.id()).filter(|node| node.op == Op::Select);
     let arm = select.and_then(|node| Some(node[2 - known.facts(terms, node[0]).as_constant()? as usize]));
     arm.map_or(value, |arm| arm.plus(value.offset()))
 }

@@ -1,7 +1,7 @@
 //! Induction variables: one counter for those in step, and no loop where counting is all that it does.
 
+use crate::analysis::Linear;
 use crate::ir::{Exit, Flow, Op, Substitution, Terms, Value, mask};
-use crate::memory::Linear;
 use crate::passes::support::census::{Census, substitute};
 use crate::passes::support::cfg::Cfg;
 use rustc_hash::FxHashMap;
@@ -21,7 +21,7 @@ pub fn run(flow: &mut Flow) -> bool {
         return false;
     }
     let (census, mut substitution, mut changed) = (Census::of(flow), Substitution::default(), false);
-    for header in (0..flow.blocks.len()).filter(|&block| cfg.is_header(block)) {
+    for header in (0..flow.blocks.len()).filter(|&block| cfg.has_back_edge(block)) {
         let counters = counters(flow, &cfg, &census, header);
         flow.terms.origin = flow.blocks[header].origin;
         let values =

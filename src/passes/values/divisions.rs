@@ -1,9 +1,9 @@
 //! Undoes a compiler's short cut for division, which takes the half-width instruction when both operands fit.
 
+use crate::analysis::ranges::{Known, Place};
 use crate::ir::{Flow, Op, Substitution, Value, mask};
 use crate::passes::support::census::{Census, replace_uses};
 use crate::passes::support::cfg::{Cfg, Link};
-use crate::passes::support::known::{Known, Place};
 use rustc_hash::FxHashMap;
 
 struct ShortCut {

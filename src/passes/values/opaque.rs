@@ -1,8 +1,8 @@
 //! Asks the prover whether a branch can go both ways. Unproved means kept.
 
+use crate::analysis::ranges::{Known, Place};
 use crate::ir::{Exit, Facts, Flow, Node, Op, TermId, Terms, Value};
 use crate::passes::support::cfg::Cfg;
-use crate::passes::support::known::{Known, Place};
 use crate::simplify::{Answer, solve};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;

@@ -1,22 +1,26 @@
-//! Finds the known bits and range of each phi, by abstract interpretation with widening to thresholds.
+//! Puts what the analysis of ranges finds about phis into their symbols, where every rewrite can see it.
 
-use crate::ir::{Facts, Flow, Substitution, TermId, Value, mask};
-use crate::passes::support::census::{Census, id, substitute, successor};
-use crate::passes::support::cfg::Cfg;
-use crate::passes::support::known::{Known, Place};
-use rustc_hash::FxHashMap;
-
-/// After this many sweeps a phi that still grows is given up, and after twice as many they all are.
-const SWEEPS: usize = 8;
+use crate::analysis::Cfg;
+use crate::analysis::ranges::phi_facts;
+use crate::ir::{Flow, Substitution};
+use crate::passes::support::census::{Census, substitute, successor};
 
 /// Gives each phi of which more is now known a new symbol. Whether there was one.
 pub fn run(flow: &mut Flow) -> bool {
-    let Some(solution) = solve(flow) else { return false };
+    if flow.blocks.iter().all(|block| block.phis.is_empty()) {
+        return false;
+    }
+    let (cfg, census) = (Cfg::of(flow), Census::of(flow));
+    let mut residents = vec![Vec::new(); flow.blocks.len()];
+    for &term in census.live.iter().filter(|&&term| flow.terms.node(term).is_some()) {
+        residents[census.get(flow.terms.value(term)).home].push(term);
+    }
+    let Some(solution) = phi_facts(flow, &cfg, &residents) else { return false };
     let (mut substitution, mut changed) = (Substitution::default(), false);
     for phi in flow.blocks.iter_mut().flat_map(|block| &mut block.phis) {
         let old = flow.terms.facts(*phi);
         if let Some(facts) =
-            solution.get(&id(*phi)).and_then(|facts| facts.intersect(old)).filter(|&facts| facts != old)
+            solution.get(&phi.id()).and_then(|facts| facts.intersect(old)).filter(|&facts| facts != old)
         {
             let new = successor(&mut flow.terms, *phi, facts);
             substitution.replace(std::mem::replace(phi, new), facts.as_constant().map_or(new, |bits| new.like(bits)));
@@ -25,90 +29,4 @@ pub fn run(flow: &mut Flow) -> bool {
     }
     substitute(flow, substitution);
     changed
-}
-
-fn solve(flow: &mut Flow) -> Option<FxHashMap<TermId, Facts>> {
-    flow.blocks.iter().find(|block| !block.phis.is_empty())?;
-    let (cfg, census) = (Cfg::of(flow), Census::of(flow));
-    let mut residents = vec![Vec::new(); flow.blocks.len()];
-    let mut thresholds: FxHashMap<Value, Vec<u64>> = FxHashMap::default();
-    for &term in &census.live {
-        let Some(node) = flow.terms.node(term) else { continue };
-        residents[census.get(flow.terms.value(term)).home].push(term);
-        for (own, other) in
-            node.op.is_comparison().then(|| [(node[0], node[1]), (node[1], node[0])]).into_iter().flatten()
-        {
-            let bound = own.like(flow.terms.facts(other).max.wrapping_sub(own.offset()));
-            let near = [u64::MAX, 0, 1].map(|distance| bound.plus(distance).offset());
-            thresholds.entry(uncast(flow, own.base())).or_default().extend(near);
-        }
-    }
-    // What came round back edges in earlier sweeps, widened.
-    let (mut carried, mut known) = (FxHashMap::<TermId, Facts>::default(), Known::default());
-    for sweep in 0..2 * SWEEPS {
-        let (mut arriving, mut returning) = (carried.clone(), FxHashMap::default());
-        known.walk(flow, &cfg, |known, flow, place| match place {
-            Place::Block(block) => {
-                for &phi in &flow.blocks[block].phis {
-                    let own = flow.terms.facts(phi);
-                    known
-                        .everywhere
-                        .insert(id(phi), arriving.get(&id(phi)).and_then(|facts| facts.intersect(own)).unwrap_or(own));
-                }
-                for &term in &residents[block] {
-                    let facts =
-                        flow.terms.node(term).map(|node| node.facts(|operand| known.general(&flow.terms, operand)));
-                    known.everywhere.extend(facts.map(|facts| (term, facts)));
-                }
-            }
-            Place::Edge(link) => {
-                let edge = link.edge(&flow.blocks);
-                let heard = if edge.target.0 > link.from { &mut arriving } else { &mut returning };
-                for (&phi, &input) in flow.blocks[edge.target.0].phis.iter().zip(&edge.inputs) {
-                    let facts = known.facts(&flow.terms, input);
-                    heard.entry(id(phi)).and_modify(|all| *all = all.union(facts)).or_insert(facts);
-                }
-            }
-        });
-        let mut is_stable = true;
-        for (term, facts) in returning {
-            let (phi, assumed) = (flow.terms.value(term), arriving[&term]);
-            if assumed.union(facts) != assumed {
-                let ends = thresholds.get(&phi).map_or(&[][..], Vec::as_slice);
-                carried.insert(
-                    term,
-                    if sweep < SWEEPS { widened(assumed, facts, ends) } else { Facts::unknown(phi.width()) },
-                );
-                is_stable = false;
-            }
-        }
-        if is_stable {
-            return Some(arriving);
-        }
-    }
-    None
-}
-
-/// A comparison of a narrowed or widened phi bounds the phi too.
-fn uncast(flow: &Flow, value: Value) -> Value {
-    let cast = value
-        .term()
-        .and_then(|term| flow.terms.node(term))
-        .filter(|node| crate::passes::support::census::is_cast(node));
-    cast.map_or(value, |node| node[0].base())
-}
-
-/// Facts that cover both, with each end that moved pushed on to the next threshold.
-fn widened(old: Facts, new: Facts, thresholds: &[u64]) -> Facts {
-    let (both, width) = (old.union(new), old.width);
-    let natural = [0, 1, mask(8), mask(31), mask(32), mask(width) >> 1, mask(width)];
-    let ends = || thresholds.iter().copied().chain(natural).filter(|&end| end <= mask(width));
-    let min = if both.min < old.min { ends().filter(|&end| end <= both.min).max().unwrap_or(0) } else { both.min };
-    let max =
-        if both.max > old.max { ends().filter(|&end| end >= both.max).min().unwrap_or(both.max) } else { both.max };
-    // High bits would give way one sweep at a time; the range speaks for them.
-    let low = !(u64::MAX << both.unknown_bits().trailing_zeros().min(63));
-    Facts::range(min, max, width)
-        .intersect(Facts::bits(both.zeros & low, both.ones & low, width))
-        .unwrap_or(Facts::unknown(width))
 }

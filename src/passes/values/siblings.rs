@@ -3,7 +3,7 @@
 //! Paths that meet halfway through a computation leave phis for `x`, `y` and `x & y`, which hides it from algebra.
 
 use crate::ir::{Flow, Substitution, Terms, Value};
-use crate::passes::support::census::{Census, is_cast, substitute};
+use crate::passes::support::census::{Census, substitute};
 use crate::passes::support::cfg::Cfg;
 use rustc_hash::FxHashMap;
 
@@ -85,7 +85,7 @@ pub fn run(flow: &mut Flow) -> bool {
                 let search = Search { terms, inputs: &inputs, is_usable: &is_usable, is_invariant: &is_invariant };
                 let is_free = !is_replaced[own] && !is_read[own];
                 let Some(steps) = is_free.then(|| search.express(model[own], DEPTH)).flatten() else { continue };
-                let is_operation = |term| terms.node(term).is_some_and(|node| !is_cast(node));
+                let is_operation = |term| terms.node(term).is_some_and(|node| !node.is_cast());
                 let cost =
                     steps.iter().filter(|step| matches!(step, Step::Like(v) if v.term().is_some_and(is_operation)));
                 let freed = census.exclusive(terms, edges.iter().map(|edge| edge[own]), steps.len());

@@ -4,7 +4,7 @@
 //! input, gives back all the others.
 
 use crate::ir::{Facts, Flow, Node, Substitution, TermId, Terms, Value};
-use crate::passes::support::census::{Census, is_cast, substitute, successor};
+use crate::passes::support::census::{Census, substitute, successor};
 use crate::passes::support::cfg::Cfg;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -111,7 +111,7 @@ impl Context {
             (between.len() < MOST_TERMS).then(|| between.push(term))?;
         }
         between.sort_unstable();
-        let computes = between.iter().filter_map(|&term| terms.node(term)).any(|node| !is_cast(node));
+        let computes = between.iter().filter_map(|&term| terms.node(term)).any(|node| !node.is_cast());
         computes.then_some(Context { root, hole, between })
     }
 

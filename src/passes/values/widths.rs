@@ -2,7 +2,7 @@
 
 use crate::ir::{Facts, Flow, Op, Substitution, TermId, Terms, Value, demanded_bits, mask};
 use crate::passes::schedule::legal::container;
-use crate::passes::support::census::{id, live_terms, substitute, successor};
+use crate::passes::support::census::{live_terms, substitute, successor};
 use crate::passes::support::cfg;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,8 @@ fn phi_inputs(flow: &Flow) -> FxHashMap<TermId, (usize, Vec<Value>)> {
     let mut found = FxHashMap::default();
     for (block, links) in cfg::predecessors(&flow.blocks).into_iter().enumerate() {
         for (position, &phi) in flow.blocks[block].phis.iter().enumerate() {
-            found.insert(id(phi), (block, links.iter().map(|link| link.edge(&flow.blocks).inputs[position]).collect()));
+            found
+                .insert(phi.id(), (block, links.iter().map(|link| link.edge(&flow.blocks).inputs[position]).collect()));
         }
     }
     found
@@ -65,8 +66,8 @@ fn source_widths(terms: &Terms, phis: &FxHashMap<TermId, (usize, Vec<Value>)>) -
             match (input.as_constant(), terms.as_op(input, Op::ZExt)) {
                 (Some(bits), _) => pending.push((phi, container((64 - bits.leading_zeros() as u8).max(1)))),
                 (_, Some(node)) => pending.push((phi, container(node[0].width()))),
-                _ if input.offset() == 0 && phis.contains_key(&id(input)) => {
-                    users.entry(id(input)).or_default().push(phi)
+                _ if input.offset() == 0 && phis.contains_key(&input.id()) => {
+                    users.entry(input.id()).or_default().push(phi)
                 }
                 _ => pending.push((phi, input.width())),
             }
@@ -94,9 +95,9 @@ pub fn narrow(flow: &mut Flow) -> bool {
         return false;
     }
     let (demanded, sources) = (demands(flow, &phis), source_widths(&flow.terms, &phis));
-    let wanted = |phi: Value| demanded.get(&id(phi)).copied().unwrap_or(0);
+    let wanted = |phi: Value| demanded.get(&phi.id()).copied().unwrap_or(0);
     let slice = |phi: Value| {
-        let bits = (wanted(phi) & mask(sources[&id(phi)])).max(1);
+        let bits = (wanted(phi) & mask(sources[&phi.id()])).max(1);
         let low = bits.trailing_zeros() as u8 & if bits.is_power_of_two() { !0 } else { !7 };
         let width = container(64 - bits.leading_zeros() as u8 - low);
         if width < phi.width() && low + width <= phi.width() { (low, width) } else { (0, phi.width()) }
@@ -147,7 +148,7 @@ pub fn join(flow: &mut Flow) -> bool {
     let is_join = |term: &TermId| flow.terms.node(*term).is_some_and(|node| node.op == Op::Concat);
     // The widest go first, and a new phi's inputs are joins of earlier phis in turn.
     let mut pending: BTreeMap<(u8, TermId), Value> = BTreeMap::new();
-    let entry = |value: Value| ((value.width(), id(value)), value);
+    let entry = |value: Value| ((value.width(), value.id()), value);
     pending.extend(live_terms(flow).into_iter().filter(is_join).map(|term| entry(flow.terms.value(term))));
     let (mut substitution, mut changed) = (Substitution::default(), false);
     while let Some((_, value)) = pending.pop_last() {
@@ -157,14 +158,14 @@ pub fn join(flow: &mut Flow) -> bool {
         let runs: Vec<(usize, &[Value])> = runs.filter_map(|run| Some((block_of(&run[0])?, run))).collect();
         for (block, run) in runs {
             let is_free =
-                |(index, piece): (usize, &Value)| phis.contains_key(&id(*piece)) && !run[..index].contains(piece);
+                |(index, piece): (usize, &Value)| phis.contains_key(&piece.id()) && !run[..index].contains(piece);
             if !run.iter().enumerate().all(is_free) {
                 continue;
             }
             let terms = &mut flow.terms;
             terms.origin = terms.origin_of(value);
             let joined = |edge: usize| {
-                run.iter().rev().map(|&piece| phis[&id(piece)].1[edge]).reduce(|low, high| terms.concat(high, low))
+                run.iter().rev().map(|&piece| phis[&piece.id()].1[edge]).reduce(|low, high| terms.concat(high, low))
             };
             let inputs: Vec<Value> = (0..predecessors[block].len()).filter_map(joined).collect();
             let is_whole = |&input: &Value| {
@@ -178,7 +179,7 @@ pub fn join(flow: &mut Flow) -> bool {
             let (whole, mut low) = (terms.symbol(Facts::unknown(inputs[0].width())), 0);
             for &piece in run.iter().rev() {
                 substitution.replace(piece, terms.extract(whole, low, piece.width()));
-                phis.remove(&id(piece));
+                phis.remove(&piece.id());
                 low += piece.width();
             }
             pending.extend(inputs.iter().copied().filter(|&input| terms.as_op(input, Op::Concat).is_some()).map(entry));

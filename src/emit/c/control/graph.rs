@@ -1,6 +1,7 @@
 //! Rewrites on the graph of statements that make it nest better.
 
 use super::{End, Node};
+use crate::analysis::reverse_post_order;
 use crate::emit::c::syntax::{Expression, Form, Head};
 use std::collections::BTreeSet;
 
@@ -32,25 +33,16 @@ fn skip_empty(nodes: &mut [Node]) {
 
 /// Drops what cannot be reached. Of two targets, the one that came first still does.
 fn renumbered(nodes: Vec<Node>) -> Vec<Node> {
-    let unvisited = |index: usize| {
+    let order = reverse_post_order(nodes.len(), |index| {
         let mut targets = nodes[index].targets();
         targets.sort_unstable();
-        (index, targets)
-    };
-    let (mut order, mut is_seen, mut path) = (Vec::new(), vec![false; nodes.len()], vec![unvisited(0)]);
-    is_seen[0] = true;
-    while let Some((index, targets)) = path.last_mut() {
-        match targets.pop() {
-            Some(to) if !std::mem::replace(&mut is_seen[to], true) => path.push(unvisited(to)),
-            Some(_) => {}
-            None => {
-                order.push(*index);
-                path.pop();
-            }
-        }
+        targets
+    });
+    let (mut numbers, mut is_seen) = (vec![0; nodes.len()], vec![false; nodes.len()]);
+    for (number, &index) in order.iter().enumerate() {
+        numbers[index] = number;
+        is_seen[index] = true;
     }
-    let mut numbers = vec![0; nodes.len()];
-    order.iter().rev().enumerate().for_each(|(number, &index)| numbers[index] = number);
     let mut reached: Vec<(usize, Node)> = nodes.into_iter().enumerate().filter(|&(index, _)| is_seen[index]).collect();
     reached.sort_by_key(|&(index, _)| numbers[index]);
     reached.iter_mut().for_each(|(_, node)| node.retarget(|to| numbers[to]));

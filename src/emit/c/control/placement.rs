@@ -5,7 +5,7 @@
 //! in an enclosing list of statements.
 
 use super::Node;
-use crate::emit::c::outline::Outline;
+use crate::analysis::Outline;
 
 /// A way out of a loop that has more statements than this goes after the loop, even if that takes a flag.
 const MAX_TAIL: usize = 12;
@@ -24,7 +24,7 @@ pub struct Placement {
 impl Placement {
     pub fn new(nodes: &[Node]) -> Placement {
         let count = nodes.len();
-        let outline = Outline::new(&nodes.iter().map(Node::targets).collect::<Vec<_>>());
+        let outline = Outline::structured(&nodes.iter().map(Node::targets).collect::<Vec<_>>());
         let mut sizes: Vec<usize> =
             nodes.iter().map(|node| node.statements.len() + usize::from(node.targets().len() > 1)).collect();
         (1..count).rev().for_each(|node| sizes[outline.dominator[node]] += sizes[node]);

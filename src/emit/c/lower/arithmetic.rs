@@ -1,7 +1,7 @@
 //! The IR's operations as C operators, with no undefined behaviour. `width` is always that of the operands.
 
 use super::typed::{Rank, Style, Typed};
-use crate::emit::c::ranges::Interval;
+use crate::analysis::ranges::Interval;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::ir::{Op, smear};
 use crate::types::Type;

@@ -10,11 +10,11 @@ pub use typed::{Style, Typed};
 use super::code::{Code, Definition, Id};
 use super::control::{End, Node};
 use super::memory::Typing;
-use super::ranges::Ranges;
 use super::schedule::Schedule;
 use super::syntax::{Expression, Form, Role, Statement, Variable};
 use super::text::{Helper, Names, string_literal};
 use super::variables::Variables;
+use crate::analysis::ranges::Ranges;
 use crate::ir::Exit;
 use crate::types::{Signature, Type};
 use rustc_hash::FxHashMap;
@@ -172,7 +172,7 @@ impl<'a> Lowering<'a> {
                 address,
                 *stored,
                 block,
-                Some(if is_flag { super::ranges::Interval::new(0, 1) } else { range }),
+                Some(if is_flag { crate::analysis::ranges::Interval::new(0, 1) } else { range }),
             );
             target.values.push(id);
             return Form::assign(target, self.converted(*stored, &of, block));

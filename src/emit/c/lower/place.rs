@@ -2,9 +2,9 @@
 
 use super::typed::{Style, Typed, integer};
 use super::{Lowering, arithmetic};
+use crate::analysis::ranges::Interval;
 use crate::emit::c::code::{Address, Definition, Id};
 use crate::emit::c::memory::{Path, Step, Want, unaligned};
-use crate::emit::c::ranges::Interval;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::string_literal;
 use crate::ir::Op;
@@ -31,7 +31,7 @@ impl Lowering<'_> {
         {
             return (self.follow(base, &path.steps, block), path.of.clone());
         }
-        let of = unaligned(width, self.votes.get(moved).is_some_and(|&vote| vote > 0));
+        let of = unaligned(width, self.votes.get(moved.0).is_some_and(|&vote| vote > 0));
         let bytes = self.bytes(address, path, block);
         let is_usable =
             bytes.of.pointee().is_some_and(|own| own.is_compatible(&of) && (stored.is_none() || !own.is_const()));

@@ -3,7 +3,7 @@
 //! An expression stands for a value of `w` bits when the two are congruent modulo `2^w`. Its own type may be wider or
 //! narrower. So truncation prints as nothing, and a cast appears only where the range shows that one is needed.
 
-use crate::emit::c::ranges::{Bounds, Interval};
+use crate::analysis::ranges::{Bounds, Interval};
 use crate::emit::c::syntax::{Expression, Head};
 use crate::ir::{Scalar, signed};
 use crate::types::Type;

@@ -2,8 +2,8 @@
 
 use super::typed::{Style, Typed};
 use super::{Lowering, arithmetic};
+use crate::analysis::ranges::Interval;
 use crate::emit::c::code::{Definition, Id};
-use crate::emit::c::ranges::Interval;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::{Helper, format_widths};
 use crate::ir::{Op, Target};
@@ -12,7 +12,7 @@ use crate::types::{Prototype, Type};
 impl Lowering<'_> {
     /// A use of `id` in `block`.
     pub fn value(&mut self, id: Id, block: usize) -> Typed {
-        let typed = match self.variables.of.get(id).copied().flatten() {
+        let typed = match self.variables.of.get(id.0).copied().flatten() {
             Some(variable) => Typed::new(Expression::variable(variable), self.variables.list[variable].of.clone()),
             None => self.define(id),
         };

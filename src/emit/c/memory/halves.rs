@@ -1,8 +1,8 @@
 //! Reads a field whole where the machine read its two halves, as 32-bit code does with 64 bits.
 
 use super::{Typing, Want};
+use crate::analysis::ranges::Ranges;
 use crate::emit::c::code::{Address, Code, Definition, Id};
-use crate::emit::c::ranges::Ranges;
 use crate::ir::Op;
 
 pub fn join(code: &mut Code, typing: &Typing, ranges: &Ranges) {

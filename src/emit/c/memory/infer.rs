@@ -6,11 +6,11 @@
 use super::layout::{Access, Builder};
 use super::typing::access;
 use super::{Typing, common_divisor};
+use crate::analysis::ranges::Ranges;
+use crate::emit::c::classes::Classes;
 use crate::emit::c::code::{Code, Definition, Id};
-use crate::emit::c::ranges::Ranges;
 use crate::ir::Storage;
 use crate::types::Type;
-use petgraph::unionfind::UnionFind;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each round joins the pointers one load further from their roots.
@@ -18,9 +18,8 @@ const MAX_ROUNDS: usize = 8;
 
 pub fn layouts(typing: &mut Typing, code: &Code, ranges: &Ranges, votes: &[i32]) {
     let live = code.live();
-    let count = code.values.len();
     let is_vague: Vec<bool> =
-        (0..count).map(|id| typing.is_pointer(code, id) && typing.contents(code, id).is_none()).collect();
+        code.ids().map(|id| typing.is_pointer(code, id) && typing.contents(code, id).is_none()).collect();
     let classes = classes(code, &live, &is_vague);
 
     let mut accesses: BTreeMap<Id, Vec<Access>> = BTreeMap::new();
@@ -44,7 +43,7 @@ pub fn layouts(typing: &mut Typing, code: &Code, ranges: &Ranges, votes: &[i32])
                 _ if is_vague[moved] => Some(Builder::placeholder(classes.find(moved))),
                 declared => declared,
             };
-            let is_signed = votes.get(moved).is_some_and(|&vote| vote > 0);
+            let is_signed = votes.get(moved.0).is_some_and(|&vote| vote > 0);
             let terms = address.terms.iter().map(bounded).collect();
             accesses.entry(class).or_default().push(Access { offset: address.offset, size, terms, is_signed, pointer });
         } else if classes.find(id) == class {
@@ -55,11 +54,11 @@ pub fn layouts(typing: &mut Typing, code: &Code, ranges: &Ranges, votes: &[i32])
 
     // A compiler may reorder plain accesses of different types, and the machine would not have.
     let has_locals = code.declarations.objects.iter().any(|object| matches!(object.storage, Storage::Local { .. }));
-    let may_overlap =
-        live.iter().any(|&id| matches!(code[id], Definition::Store(..))) && (kinds.len() > 1 || has_locals);
+    let may_overlap = typing.has_neighbours
+        || live.iter().any(|&id| matches!(code[id], Definition::Store(..))) && (kinds.len() > 1 || has_locals);
     let mut builder = Builder::new(&mut typing.catalog, may_overlap);
     let step_of = |class| steps.get(&class).copied().unwrap_or(0);
-    let pointers = (0..count).filter(|&id| is_vague[id] && !matches!(code[id], Definition::Object(_)));
+    let pointers = code.ids().filter(|&id| is_vague[id] && !matches!(code[id], Definition::Object(_)));
     let mut pointers: Vec<Id> = pointers.collect();
     pointers.sort_by_key(|&id| code[id].is_computed());
     let mut seen = BTreeSet::new();
@@ -90,8 +89,8 @@ fn moved_value(code: &Code, id: Id) -> Id {
     if let Definition::Store(_, stored) = code[id] { stored } else { id }
 }
 
-fn classes(code: &Code, live: &[Id], is_vague: &[bool]) -> UnionFind<Id> {
-    let mut classes = UnionFind::new(code.values.len());
+fn classes(code: &Code, live: &[Id], is_vague: &[bool]) -> Classes {
+    let mut classes = Classes::new(code);
     for &id in live.iter().filter(|&&id| is_vague[id]) {
         code[id].choices().into_iter().filter(|&input| is_vague[input]).for_each(|input| _ = classes.union(id, input));
     }
@@ -104,7 +103,7 @@ fn classes(code: &Code, live: &[Id], is_vague: &[bool]) -> UnionFind<Id> {
                 && let Some(base) = address.base.filter(|&base| is_vague[base] && is_vague[moved])
                 && !matches!(code[moved], Definition::Object(_))
             {
-                let first = *fields.entry((classes.find_mut(base), address.offset)).or_insert(moved);
+                let first = *fields.entry((classes.find(base), address.offset)).or_insert(moved);
                 has_changed |= classes.union(first, moved);
             }
         }

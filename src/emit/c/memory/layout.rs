@@ -4,7 +4,8 @@
 //! a made struct is never relied on.
 
 use super::{Catalog, unaligned};
-use crate::emit::c::ranges::Interval;
+use crate::analysis::ranges::Interval;
+use crate::emit::c::code::Id;
 use crate::ir::Object;
 use crate::types::{Field, Record, Type};
 use std::collections::BTreeMap;
@@ -53,7 +54,7 @@ pub struct Builder<'b, 'a> {
     catalog: &'b mut Catalog<'a>,
     may_overlap: bool,
     /// What each class points to. Pointers in these are still placeholders, since classes may form cycles.
-    targets: BTreeMap<usize, Type>,
+    targets: BTreeMap<Id, Type>,
     tags: Vec<Arc<str>>,
 }
 
@@ -63,8 +64,8 @@ impl<'b, 'a> Builder<'b, 'a> {
     }
 
     /// A pointer to whatever `class` turns out to point to.
-    pub fn placeholder(class: usize) -> Type {
-        Type::Record { tag: format!("{PLACEHOLDER}{class}").into(), is_union: false }.pointer()
+    pub fn placeholder(class: Id) -> Type {
+        Type::Record { tag: format!("{PLACEHOLDER}{}", class.0).into(), is_union: false }.pointer()
     }
 
     pub fn resolve(&self, of: &Type) -> Type {
@@ -76,7 +77,7 @@ impl<'b, 'a> Builder<'b, 'a> {
             Type::Pointer(target) => self.resolve_within(target, depth).pointer(),
             Type::Array(element, length) => self.resolve_within(element, depth).array(*length),
             Type::Record { tag, .. } if let Some(class) = tag.strip_prefix(PLACEHOLDER) => {
-                let target = class.parse().ok().and_then(|class| self.targets.get(&class)).filter(|_| depth > 0);
+                let target = class.parse().ok().and_then(|class| self.targets.get(&Id(class))).filter(|_| depth > 0);
                 target.map_or(Type::Void, |target| self.resolve_within(target, depth - 1))
             }
             _ => of.clone(),
@@ -92,7 +93,7 @@ impl<'b, 'a> Builder<'b, 'a> {
     }
 
     /// `step` is the distance that pointers of the class move by, or zero.
-    pub fn add_class(&mut self, class: usize, mut accesses: Vec<Access>, step: i64) {
+    pub fn add_class(&mut self, class: Id, mut accesses: Vec<Access>, step: i64) {
         accesses.retain(|access| (-MAX_OFFSET..MAX_OFFSET).contains(&access.offset));
         let target = match (1..MAX_OFFSET).contains(&step).then_some(step).or_else(|| sole_stride(&accesses)) {
             Some(stride) => self.element(&accesses, 0, stride, 0),

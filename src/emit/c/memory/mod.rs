@@ -10,11 +10,34 @@ mod typing;
 pub use path::{Path, Step, Want};
 pub use typing::Typing;
 
+use crate::ir::{Declarations, Module, SharedObject};
 use crate::types::{Record, Type, Types};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// What the functions of one file must agree on.
+pub struct Shared<'a> {
+    pub catalog: Catalog<'a>,
+    /// The type that the first function to use each global gave it.
+    objects: BTreeMap<SharedObject<'a>, Type>,
+    is_module: bool,
+}
+
+impl<'a> Shared<'a> {
+    pub fn new(module: &Module, types: &'a Types) -> Shared<'a> {
+        Shared { catalog: Catalog::new(types), objects: BTreeMap::new(), is_module: module.functions.len() > 1 }
+    }
+
+    /// Takes over what one function's typing settled.
+    pub fn adopt(&mut self, declared: &'a Declarations, typing: &Typing<'a>) {
+        self.catalog = typing.catalog.clone();
+        let typed = declared.objects.iter().zip(&typing.objects);
+        self.objects.extend(typed.filter_map(|(object, of)| object.identity().zip(of.clone())));
+    }
+}
+
 /// The user's types, and the structs that the emitter made.
+#[derive(Clone)]
 pub struct Catalog<'a> {
     pub types: &'a Types,
     made: BTreeMap<Arc<str>, Record>,

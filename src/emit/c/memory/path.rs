@@ -4,8 +4,8 @@
 //! several ways fit, as with `a[i + 7]` and its neighbour `b[i - 1]`, the one with the smallest constants wins.
 
 use super::Catalog;
+use crate::analysis::ranges::{Interval, Ranges};
 use crate::emit::c::code::{Address, Code, Id};
-use crate::emit::c::ranges::{Interval, Ranges};
 use crate::ir::Scalar;
 use crate::types::Type;
 

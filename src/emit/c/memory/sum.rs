@@ -1,7 +1,8 @@
 //! Takes an address apart into a constant and strided terms.
 
+use crate::analysis::ranges::{Interval, Ranges};
+use crate::analysis::{factor_of, summands};
 use crate::emit::c::code::{Address, Code, Definition, Id};
-use crate::emit::c::ranges::{Interval, Ranges};
 use crate::ir::{Op, signed};
 use rustc_hash::FxHashMap;
 
@@ -74,12 +75,14 @@ impl<'a> Splitter<'a> {
             return Some(vec![multiple]);
         }
         // An index that is computed anyway is better named than spelled out again.
-        let is_named = stride != 1 && self.is_wanted_whole.get(id) == Some(&true) && code.as_increment(id).is_none();
+        let is_named = stride != 1 && self.is_wanted_whole.get(id.0) == Some(&true) && code.as_increment(id).is_none();
         match code.as_pure(id)? {
-            (Op::Add, &[a, b]) if !is_named || is_one_multiple(code, a, b) => Some(vec![(a, 1), (b, 1)]),
-            (Op::Sub, &[a, b]) if !is_named || is_one_multiple(code, a, b) => Some(vec![(a, 1), (b, -1)]),
-            (Op::Neg, &[a]) => Some(vec![(a, -1)]),
-            (Op::Not, &[a]) => Some(vec![(a, -1), (code.constant(1, code.pointer_width()), -1)]),
+            (Op::Add | Op::Sub, &[a, b]) if is_named && !is_one_multiple(code, a, b) => None,
+            (op, operands) if let Some((addend, factors)) = summands(op, None, code.pointer_width()) => {
+                let mut parts: Vec<_> = operands.iter().copied().zip(factors.into_iter().flatten()).collect();
+                parts.extend((addend != 0).then(|| (code.constant(1, code.pointer_width()), addend)));
+                Some(parts)
+            }
             (Op::Or | Op::Xor, &[a, b]) if self.are_disjoint(code, a, b) || self.are_disjoint(code, b, a) => {
                 Some(vec![(a, 1), (b, 1)])
             }
@@ -115,11 +118,10 @@ impl<'a> Splitter<'a> {
 
 fn as_multiple(code: &Code, id: Id) -> Option<(Id, i64)> {
     let width = code.values[id].width;
-    match code.with_constant(id)? {
-        (Op::Mul, index, factor) => Some((index, signed(factor, width))),
-        (Op::Shl, index, count) if count < u64::from(width) - 1 => Some((index, 1 << count)),
-        _ => None,
-    }
+    let (op, index, constant) = code.with_constant(id)?;
+    // A shift into the sign bit or past it scales nothing.
+    let factor = factor_of(op, constant, width).filter(|&factor| op == Op::Mul || factor > 0)?;
+    Some((index, factor))
 }
 
 /// Whether both are multiples of one value, as in the `x + x * 2` of an `lea`.

@@ -4,15 +4,16 @@
 //! for the pointers whose targets nobody declared, and those spread in turn.
 
 use super::sum::Splitter;
-use super::{Catalog, Path, Want, common_divisor, halves, infer};
+use super::{Catalog, Path, Shared, Want, common_divisor, halves, infer};
+use crate::analysis::pointers::carriers;
+use crate::analysis::ranges::Ranges;
 use crate::emit::c::code::{Address, Code, Definition, Id};
-use crate::emit::c::ranges::Ranges;
 use crate::ir::{Exit, Op, Scalar, Storage, Target};
-use crate::types::{Prototype, Signature, Type, Types};
+use crate::types::{Prototype, Signature, Type};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// A pass in program order settles all but what comes round a loop. What is left untyped is cast where it is used.
+/// A sweep in program order settles all but what comes round a loop. What is left untyped is cast where it is used.
 const MAX_ROUNDS: usize = 8;
 
 pub struct Typing<'a> {
@@ -21,6 +22,8 @@ pub struct Typing<'a> {
     pub types: Vec<Option<Type>>,
     pub objects: Vec<Option<Type>>,
     pub callees: Vec<Prototype>,
+    /// Whether other functions of the file may access the same memory, as other types.
+    pub has_neighbours: bool,
     /// Whether the value may be the base of an address, or is handed on as a pointer.
     is_wanted: Vec<bool>,
     /// The additions among those, taken apart.
@@ -30,12 +33,16 @@ pub struct Typing<'a> {
 
 impl<'a> Typing<'a> {
     /// Also rewrites every address in `code` as a base, a constant and strided terms.
-    pub fn new(code: &mut Code, signature: &Signature, types: &'a Types, votes: &[i32]) -> (Typing<'a>, Ranges) {
+    pub fn new(code: &mut Code, signature: &Signature, shared: &Shared<'a>, votes: &[i32]) -> (Typing<'a>, Ranges) {
         let declared = code.declarations;
-        let mut catalog = Catalog::new(types);
+        let mut catalog = shared.catalog.clone();
+        let types = catalog.types;
         let callees =
             declared.callees.iter().map(|callee| crate::emit::c::callee::prototype(callee, &mut catalog)).collect();
         let objects = declared.objects.iter().map(|object| {
+            if let Some(earlier) = object.identity().and_then(|identity| shared.objects.get(&identity)) {
+                return Some(earlier.clone());
+            }
             let is_named = matches!(object.storage, Storage::Global { .. } | Storage::External { .. });
             let of = types.variable(&object.name).filter(|_| is_named)?;
             crate::emit::c::text::can_hold(&catalog, of, object).then(|| of.clone())
@@ -46,6 +53,7 @@ impl<'a> Typing<'a> {
             types: Vec::new(),
             objects,
             callees,
+            has_neighbours: shared.is_module,
             is_wanted: Vec::new(),
             is_used: Vec::new(),
             sums: FxHashMap::default(),
@@ -66,7 +74,7 @@ impl<'a> Typing<'a> {
         operands
             .chain(code.exits.iter().filter_map(|exit| exit.value().copied()))
             .for_each(|id| typing.is_used[id] = true);
-        let mut order: Vec<Id> = (0..code.values.len()).filter(|&id| code[id].is_computed()).collect();
+        let mut order: Vec<Id> = code.ids().filter(|&id| code[id].is_computed()).collect();
         order.sort_by_key(|&id| (code.values[id].block, code.values[id].position));
         typing.forget_byte_pointers(code);
         typing.spread(code, &ranges, &order);
@@ -95,7 +103,7 @@ impl<'a> Typing<'a> {
                     pending.push(*stored)
                 }
                 Definition::Call(callee, arguments) => {
-                    let is_pointer = |n| code.callee(*callee).parameters.get(n).is_none_or(|&of| of == Scalar::Pointer);
+                    let is_pointer = |n| code.callee(*callee).argument_type(n).is_none_or(|of| of == Scalar::Pointer);
                     pending.extend(arguments.iter().enumerate().filter(|&(n, _)| is_pointer(n)).map(|(_, &id)| id));
                 }
                 _ => {}
@@ -136,7 +144,7 @@ impl<'a> Typing<'a> {
     /// A pointer to bytes that is mostly read in larger pieces says nothing about its target.
     fn forget_byte_pointers(&mut self, code: &Code) {
         let mut balance: FxHashMap<Id, i32> = FxHashMap::default();
-        for id in 0..code.values.len() {
+        for id in code.ids() {
             if let Some((address, size)) = access(code, id) {
                 let weight = if size == 1 { -1 } else { 1 + i32::from(address.terms.len() > 1) };
                 bases(address).for_each(|base| *balance.entry(base).or_default() += weight);
@@ -173,7 +181,7 @@ impl<'a> Typing<'a> {
 
     /// Gives each copy that scheduling made of a pointer's step the type of that pointer.
     pub fn cover_copies(&mut self, code: &Code) {
-        for id in self.types.len()..code.values.len() {
+        for id in code.ids().skip(self.types.len()) {
             self.types.push(code[id].address().and_then(|address| self.types[address.base?].clone()));
         }
     }
@@ -395,7 +403,7 @@ impl<'a> Typing<'a> {
                 let counts = inputs.iter().any(|&input| code.as_increment(input).is_some());
                 !(inputs.iter().all(is_number) || (counts && inputs.iter().any(is_number)))
             }
-            Definition::Pure(op, _) => matches!(op, Op::Add | Op::Sub),
+            Definition::Pure(op, _) => !carriers(*op).is_empty(),
             Definition::Call(callee, _) => !matches!(code.callee(*callee).target, Target::Intrinsic(_)),
             _ => true,
         }

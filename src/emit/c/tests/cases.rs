@@ -227,8 +227,11 @@ fn a_function_too_deep_to_nest_is_still_right() {
 fn spans_cover_the_text_of_their_values() {
     let function = parse(GCD).unwrap();
     let types = Types::parse(None, Abi { bits: 64, system: System::Linux }).unwrap();
-    let mapped =
-        super::super::file(&function, &types.signature("uint64_t gcd(uint64_t a, uint64_t b)").unwrap(), &types);
+    let mapped = super::super::file(
+        &function.into(),
+        &[types.signature("uint64_t gcd(uint64_t a, uint64_t b)").unwrap()],
+        &types,
+    );
     let says = |value: Operand, text: &str| {
         mapped.values.iter().any(|(range, own)| *own == value && mapped.text[range.clone()] == *text)
     };

@@ -19,7 +19,21 @@ fn emit(function: &Function, system: System, header: &str, signature: Option<&st
             declared.result,
         ),
     };
-    super::file(function, &signature, &types).text
+    super::file(&function.clone().into(), &[signature], &types).text
+}
+
+#[test]
+fn functions_of_a_module_call_each_other_and_share_a_global() {
+    let module = crate::ir::parse_module(crate::emit::tests::PARITY).unwrap();
+    let abi = Abi { bits: 64, system: System::Linux };
+    let signature = |function: &Function| {
+        let declared = &function.declarations;
+        Signature::untyped(&declared.name, Convention::default_for(abi), declared.parameters.clone(), declared.result)
+    };
+    let signatures: Vec<Signature> = module.functions.iter().map(signature).collect();
+    let text = super::file(&module, &signatures, &Types::parse(None, abi).unwrap()).text;
+    let main = r#"int printf(const char *, ...); int main(void) { printf("%u ", even(6)); printf("%u", even(3)); }"#;
+    compile_and_run("module", 64, &(text + main), "301 500");
 }
 
 /// The source is kept if anything goes wrong.

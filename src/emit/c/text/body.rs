@@ -6,7 +6,7 @@ use crate::emit::c::MappedText;
 use crate::emit::c::code::{Code, Id};
 use crate::emit::c::syntax::{Assignment, Expression, Form, Head, Loop, Role, Statement, Variable};
 use crate::ir::BlockId;
-use crate::types::{Prototype, Signature, Type};
+use crate::types::{Prototype, Type};
 
 const CHOICE: u8 = 2;
 const PREFIX: u8 = 13;
@@ -76,17 +76,17 @@ impl<'p, 'a> Printer<'p, 'a> {
     }
 
     /// `locals` are the definitions of the local objects.
-    pub fn function(mut self, signature: &Signature, locals: &str, body: &[Statement]) -> MappedText {
-        let mut parameters: Vec<_> =
-            self.names.parameters.iter().cloned().map(Some).zip(signature.parameter_types.clone()).collect();
+    pub fn function(mut self, definition: &Prototype, locals: &str, body: &[Statement]) -> MappedText {
+        let mut named = definition.clone();
+        for ((name, _), own) in named.parameters.iter_mut().zip(&self.names.parameters) {
+            *name = Some(own.clone());
+        }
         for variable in self.variables {
             if let Role::Parameter(index) = variable.role {
-                parameters[index].1 = variable.of.clone();
+                named.parameters[index].1 = variable.of.clone();
             }
         }
-        let (result, variadic) = (signature.result_type.clone(), signature.variadic);
-        let of =
-            Type::Function(Prototype { result, parameters, variadic, never_returns: false, convention: None }.into());
+        let of = Type::Function(named.into());
         self.out.text = self.declarer.declaration(&of, &self.names.function);
         self.mark_parameters();
         self.write(" {\n");
@@ -285,13 +285,19 @@ impl<'p, 'a> Printer<'p, 'a> {
             None => {
                 let update = update(target, value);
                 let is_step = matches!(update, Some(("+" | "-", by)) if by.is_atom("1") || by.is_atom("1u"));
+                let start = self.out.text.len();
                 self.expression(target, if is_step { POSTFIX } else { 0 });
                 if let Some((operator, by)) = update {
                     if is_step {
-                        return self.write(&operator.repeat(2));
+                        self.write(&operator.repeat(2));
+                    } else {
+                        self.write(&format!(" {operator}= "));
+                        self.expression(by, 0);
                     }
-                    self.write(&format!(" {operator}= "));
-                    return self.expression(by, 0);
+                    // The target stands for the old value too, which has no text of its own.
+                    let old = value.operands.iter().find(|operand| *operand == target);
+                    self.mark(start, &[&value.values[..], old.map_or(&[], |old| &old.values)].concat());
+                    return;
                 }
             }
         }

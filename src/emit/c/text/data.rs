@@ -128,6 +128,7 @@ impl Data<'_, '_> {
         reached
     }
 
+    /// `objects` must be in order.
     pub fn definitions(&mut self, objects: &[usize]) -> String {
         let declared = self.declared;
         let pointed_ahead = objects.iter().flat_map(|&index| {
@@ -138,7 +139,7 @@ impl Data<'_, '_> {
             .iter()
             .copied()
             .filter(is_external)
-            .chain(pointed_ahead.filter(|target| !self.literals.contains(target)))
+            .chain(pointed_ahead.filter(|target| objects.binary_search(target).is_ok()))
             .collect();
         let mut text: String = early.into_iter().map(|index| self.head(index) + ";\n").collect();
         for index in objects.iter().copied().filter(|index| !is_external(index)) {

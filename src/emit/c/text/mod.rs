@@ -1,4 +1,4 @@
-//! The text of the file: the body, and before it whatever the body refers to.
+//! The text of the file: the functions, and before them whatever they refer to.
 
 mod body;
 mod data;
@@ -13,63 +13,106 @@ pub use names::Names;
 pub use strings::{character, format_widths, is_text, string_literal};
 
 use super::MappedText;
-use super::callee::is_recursive;
+use super::callee::defined;
 use super::code::Code;
 use super::lower::Uses;
-use super::memory::Typing;
+use super::memory::{Catalog, Typing};
 use super::syntax::{Statement, Variable};
-use crate::ir::{Storage, Target};
-use crate::types::{Signature, Type};
+use crate::ir::{Module, Storage, Target};
+use crate::types::{Prototype, Type};
 use std::collections::BTreeSet;
 use types::Declarer;
 
-pub fn file(
-    code: &Code,
-    typing: &Typing,
-    signature: &Signature,
-    body: &[Statement],
-    variables: &[Variable],
-    names: Names,
-    uses: Uses,
-) -> MappedText {
-    let declared = code.declarations;
-    let mut declarer = Declarer::new(&typing.catalog);
-    let mut bases: Vec<Type> =
-        code.live().into_iter().filter_map(|id| typing.contents(code, code[id].address()?.base?)).collect();
-    bases.dedup();
-    bases.iter().for_each(|of| declarer.complete(of));
+pub struct File<'a> {
+    module: &'a Module,
+    definitions: &'a [Prototype],
+    declarer: Declarer<'a>,
+    /// The names of file scope that have their declaration.
+    written: BTreeSet<String>,
+    prototypes: String,
+    globals: String,
+    helpers: Vec<String>,
+    functions: Vec<MappedText>,
+}
 
-    let mut data = data::Data { declared, typing, names: &names, declarer: &mut declarer, literals: BTreeSet::new() };
-    let (locals, globals): (Vec<usize>, Vec<usize>) = data
-        .reached_from(uses.objects)
-        .into_iter()
-        .partition(|&index| matches!(declared.objects[index].storage, Storage::Local { .. }));
-    let (locals, globals) = (data.definitions(&locals), data.definitions(&globals));
-
-    let (mut prototypes, mut helpers) = (String::new(), Vec::new());
-    for index in uses.callees.into_iter().filter(|&index| !is_recursive(declared, index)) {
-        let (callee, prototype, name) = (&declared.callees[index], &typing.callees[index], &names.callees[index]);
-        declarer.complete(&prototype.result);
-        match callee.target {
-            Target::Intrinsic(intrinsic) => {
-                helpers.push(helpers::intrinsic(intrinsic, name, prototype, declared.pointer_width, &mut declarer))
-            }
-            _ => {
-                let promise = if prototype.never_returns { "_Noreturn " } else { "" };
-                let head = declarer.declaration(&Type::Function(prototype.clone().into()), name);
-                prototypes += &format!("{promise}{head}{};\n", names::link(name, &callee.name));
-            }
-        }
+impl<'a> File<'a> {
+    pub fn new(module: &'a Module, catalog: &'a Catalog, definitions: &'a [Prototype]) -> File<'a> {
+        let (written, prototypes, globals, helpers, functions) = Default::default();
+        File { module, definitions, declarer: Declarer::new(catalog), written, prototypes, globals, helpers, functions }
     }
-    helpers.extend(uses.helpers.iter().map(|(helper, name)| helper.definition(name)));
 
-    let function = body::Printer::new(code, variables, names, &mut declarer).function(signature, &locals, body);
-    let sections = [declarer.finish(), prototypes, globals, helpers.join("\n")];
-    let sections: String =
-        sections.into_iter().filter(|section| !section.is_empty()).map(|section| section + "\n").collect();
-    let mode = if declared.pointer_width == 32 { " It is 32-bit code: compile it with -m32." } else { "" };
-    let includes = includes(&[&sections, &function.text]);
-    function.after(format!("// Recovered by unvirt from {:#x}.{mode}\n{includes}\n{sections}", declared.address))
+    /// Adds the module's next function, and what it needs that no earlier one did.
+    pub fn add(
+        &mut self,
+        code: &Code,
+        typing: &Typing,
+        body: &[Statement],
+        variables: &[Variable],
+        names: Names,
+        uses: Uses,
+    ) {
+        let declared = code.declarations;
+        let mut bases: Vec<Type> =
+            code.live().into_iter().filter_map(|id| typing.contents(code, code[id].address()?.base?)).collect();
+        bases.dedup();
+        bases.iter().for_each(|of| self.declarer.complete(of));
+
+        let declarer = &mut self.declarer;
+        let mut data = data::Data { declared, typing, names: &names, declarer, literals: BTreeSet::new() };
+        let (locals, mut globals): (Vec<usize>, Vec<usize>) = data
+            .reached_from(uses.objects)
+            .into_iter()
+            .partition(|&index| matches!(declared.objects[index].storage, Storage::Local { .. }));
+        globals.retain(|&index| self.written.insert(names.objects[index].clone()));
+        let locals = data.definitions(&locals);
+        self.globals += &data.definitions(&globals);
+
+        for index in uses.callees {
+            self.declare_callee(code, index, &typing.callees[index], &names.callees[index]);
+        }
+        let helpers = uses.helpers.iter().filter(|(_, name)| self.written.insert(name.to_string()));
+        self.helpers.extend(helpers.map(|(helper, name)| helper.definition(name)));
+
+        let definition = &self.definitions[self.functions.len()];
+        let printer = body::Printer::new(code, variables, names, &mut self.declarer);
+        self.functions.push(printer.function(definition, &locals, body));
+    }
+
+    fn declare_callee(&mut self, code: &Code, index: usize, prototype: &Prototype, name: &str) {
+        let callee = code.callee(index);
+        let is_defined = defined(self.module, code.declarations, callee).is_some_and(|at| at <= self.functions.len());
+        if is_defined || !self.written.insert(name.to_owned()) {
+            return;
+        }
+        self.declarer.complete(&prototype.result);
+        if let Target::Intrinsic(intrinsic) = callee.target {
+            let width = code.pointer_width();
+            self.helpers.push(helpers::intrinsic(intrinsic, name, prototype, width, &mut self.declarer));
+            return;
+        }
+        let promise = if prototype.never_returns { "_Noreturn " } else { "" };
+        let head = self.declarer.declaration(&Type::Function(prototype.clone().into()), name);
+        let is_here = defined(self.module, code.declarations, callee).is_some();
+        let link = if is_here { String::new() } else { names::link(name, &callee.name) };
+        self.prototypes += &format!("{promise}{head}{link};\n");
+    }
+
+    pub fn finish(mut self) -> MappedText {
+        let declared = &self.module.functions[0].declarations;
+        let sections = [self.declarer.finish(), self.prototypes, self.globals, self.helpers.join("\n")];
+        let sections: String =
+            sections.into_iter().filter(|section| !section.is_empty()).map(|section| section + "\n").collect();
+        let mut code = self.functions.remove(0);
+        code.functions.push(0..code.text.len());
+        for function in self.functions {
+            code.text.push('\n');
+            code.functions.push(code.text.len()..code.text.len() + function.text.len());
+            code.text += &function.text;
+        }
+        let mode = if declared.pointer_width == 32 { " It is 32-bit code: compile it with -m32." } else { "" };
+        let includes = includes(&[&sections, &code.text]);
+        code.after(format!("// Recovered by unvirt from {:#x}.{mode}\n{includes}\n{sections}", declared.address))
+    }
 }
 
 fn includes(texts: &[&str]) -> String {
@@ -83,7 +126,7 @@ fn includes(texts: &[&str]) -> String {
 impl MappedText {
     fn after(mut self, preamble: String) -> MappedText {
         let values = self.values.iter_mut().map(|(range, _)| range);
-        for range in values.chain(self.blocks.iter_mut().map(|(range, _)| range)) {
+        for range in values.chain(self.blocks.iter_mut().map(|(range, _)| range)).chain(&mut self.functions) {
             *range = range.start + preamble.len()..range.end + preamble.len();
         }
         MappedText { text: preamble + &self.text, ..self }

@@ -1,7 +1,7 @@
 //! Distinct, valid C identifiers for things that a binary or a user named.
 
-use crate::emit::c::callee::is_recursive;
-use crate::ir::{Declarations, Storage, Target};
+use crate::emit::c::callee::defined;
+use crate::ir::{Callee, Module, SharedObject, Storage, Target};
 use crate::types::Types;
 use rustc_hash::FxHashMap;
 
@@ -13,6 +13,7 @@ const RESERVED: &str = "alignas alignof asm auto bool break case char const cons
     _Thread_local __asm __const __inline __int128 __restrict __signed __thread __typeof __volatile __linux __unix \
     __i386 __amd64 __x86_64 linux unix i386 NULL offsetof unreachable size_t ptrdiff_t wchar_t max_align_t nullptr_t";
 
+#[derive(Clone)]
 pub struct Names<'a> {
     pub function: String,
     pub parameters: Vec<String>,
@@ -24,30 +25,51 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(declared: &Declarations, types: &'a Types) -> Names<'a> {
-        let (parameters, objects, callees) = (Vec::new(), Vec::new(), Vec::new());
-        let mut names =
-            Names { function: String::new(), parameters, objects, callees, types, taken: FxHashMap::default() };
-        names.function = names.claim(&declared.name);
-        for (index, callee) in declared.callees.iter().enumerate() {
-            let name = match callee.target {
-                Target::Indirect => String::new(),
-                _ if is_recursive(declared, index) => names.function.clone(),
-                _ => names.claim(&callee.name),
-            };
-            names.callees.push(name);
+    /// The names as each function sees them. Those of file scope are the same in all.
+    pub fn of_module(module: &Module, types: &'a Types) -> Vec<Names<'a>> {
+        let all = || module.functions.iter().map(|function| &function.declarations);
+        let (function, parameters, objects, callees, taken) = Default::default();
+        let mut file = Names { function, parameters, objects, callees, types, taken };
+        let functions: Vec<String> = all().map(|declared| file.claim(&declared.name)).collect();
+        let mut outside: Vec<(&Callee, String)> = Vec::new();
+        let mut callees = vec![Vec::new(); functions.len()];
+        for (declared, names) in all().zip(&mut callees) {
+            for callee in &declared.callees {
+                names.push(match defined(module, declared, callee) {
+                    _ if callee.target == Target::Indirect => String::new(),
+                    Some(index) => functions[index].clone(),
+                    None if let Some((_, name)) = outside.iter().find(|(other, _)| *other == callee) => name.clone(),
+                    None => outside.push_mut((callee, file.claim(&callee.name))).1.clone(),
+                });
+            }
         }
-        // What is defined elsewhere chooses before a parameter, which chooses before the rest.
-        let is_external = |storage| matches!(storage, Storage::External { .. });
-        let externals: Vec<_> = declared
-            .objects
-            .iter()
-            .map(|object| is_external(object.storage).then(|| names.claim(&object.name)))
-            .collect();
-        names.parameters = declared.parameters.iter().map(|parameter| names.claim(&parameter.name)).collect();
-        let objects = externals.into_iter().zip(&declared.objects);
-        names.objects = objects.map(|(name, object)| name.unwrap_or_else(|| names.claim(&object.name))).collect();
-        names
+        // What is defined elsewhere chooses before a parameter of the first function, which chooses before the rest.
+        let mut globals: FxHashMap<SharedObject, String> = FxHashMap::default();
+        let mut name_globals = |file: &mut Names, are_external: bool| {
+            for object in all().flat_map(|declared| &declared.objects) {
+                let is_external = matches!(object.storage, Storage::External { .. });
+                if let Some(identity) = object.identity().filter(|_| is_external == are_external) {
+                    globals.entry(identity).or_insert_with(|| file.claim(&object.name));
+                }
+            }
+        };
+        name_globals(&mut file, true);
+        let first = &module.functions[0].declarations.parameters;
+        let first: Vec<String> = first.iter().map(|parameter| file.claim(&parameter.name)).collect();
+        name_globals(&mut file, false);
+        first.iter().for_each(|name| _ = file.taken.remove(name));
+
+        let mut scopes = Vec::new();
+        for ((declared, function), callees) in all().zip(functions).zip(callees) {
+            let mut names = Names { function, callees, ..file.clone() };
+            names.parameters = declared.parameters.iter().map(|parameter| names.claim(&parameter.name)).collect();
+            for object in &declared.objects {
+                let name = object.identity().map_or_else(|| names.claim(&object.name), |it| globals[&it].clone());
+                names.objects.push(name);
+            }
+            scopes.push(names);
+        }
+        scopes
     }
 
     pub fn is_free(&self, name: &str) -> bool {

@@ -1,9 +1,26 @@
 //! The normal form of an address: a constant plus a sum of strides times indexes.
 
-use crate::ir::{Op, Terms, Value, View, mask};
+use crate::ir::{Node, Op, Terms, Value, View, mask, signed};
 
 /// How many nodes of one address are opened. What lies deeper is an index like any other.
 const MOST_NODES: usize = 48;
+
+/// What `x op constant` multiplies `x` by, if it is a multiple.
+pub fn factor_of(op: Op, constant: u64, width: u8) -> Option<i64> {
+    matches!(op, Op::Mul | Op::Shl).then(|| signed(op.fold(width, width, [1, constant, 0]), width))
+}
+
+/// An operation as a sum: a constant, and the factor of each operand that takes part. `second` is the second operand,
+/// if that is a constant.
+pub fn summands(op: Op, second: Option<u64>, width: u8) -> Option<(i64, [Option<i64>; 2])> {
+    Some(match op {
+        Op::Add => (0, [Some(1), Some(1)]),
+        Op::Sub => (0, [Some(1), Some(-1)]),
+        Op::Neg => (0, [Some(-1), None]),
+        Op::Not => (-1, [Some(-1), None]),
+        _ => (0, [Some(factor_of(op, second?, width)?), None]),
+    })
+}
 
 /// `(p + 8) + i*4 - 4` and `p + (i + 1)*4` have the same form.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,19 +44,17 @@ impl Linear {
                 View::Node(node) if opened < MOST_NODES => Some(node),
                 _ => None,
             };
-            let negative = stride.wrapping_neg();
-            match node.map(|node| (node.op, node[0], node.get(1).copied())) {
-                Some((Op::Add, a, Some(b))) => pending.extend([(a, stride), (b, stride)]),
-                Some((Op::Sub, a, Some(b))) => pending.extend([(a, stride), (b, negative)]),
-                Some((Op::Neg, a, _)) => pending.push((a, negative)),
-                Some((Op::Not, a, _)) => pending.push((a.plus(1), negative)),
-                Some((op @ (Op::Mul | Op::Shl), a, Some(b))) if b.is_constant() => {
-                    pending.push((a, op.fold(width, width, [stride & mask(width), b.offset(), 0])));
-                }
-                _ => match form.parts.iter_mut().find(|(index, _)| *index == value.base()) {
-                    Some((_, total)) => *total = total.wrapping_add(stride) & mask(width),
-                    None => form.parts.push((value.base(), stride & mask(width))),
-                },
+            let constant = |node: &Node| node.get(1).and_then(|second| second.as_constant());
+            if let Some(node) = node
+                && let Some((addend, factors)) = summands(node.op, constant(&node), width)
+            {
+                form.constant = form.constant.wrapping_add(stride.wrapping_mul(addend as u64)) & mask(width);
+                let scaled = factors.into_iter().flatten().map(|factor| stride.wrapping_mul(factor as u64));
+                pending.extend(node.iter().copied().zip(scaled));
+            } else if let Some((_, total)) = form.parts.iter_mut().find(|(index, _)| *index == value.base()) {
+                *total = total.wrapping_add(stride) & mask(width);
+            } else {
+                form.parts.push((value.base(), stride & mask(width)));
             }
         }
         form.parts.retain(|&(_, stride)| stride != 0);

@@ -1,6 +1,7 @@
 //! What the branches above a place say about values there.
 
-use super::cfg::{Cfg, Link};
+use super::{Comparison, Interval};
+use crate::analysis::{Cfg, Link};
 use crate::ir::{Exit, Facts, Flow, FlowBlock, Op, TermId, Terms, Value, View, mask};
 use rustc_hash::FxHashMap;
 
@@ -97,7 +98,6 @@ impl Known {
     fn consequences(&self, terms: &Terms, value: Value, facts: Facts) -> Vec<(Value, Facts)> {
         let View::Node(node) = terms.view(value) else { return Vec::new() };
         let (a, b, width) = (node[0], node[node.len() - 1], node[0].width());
-        let between = |min, max| Facts { min, max, ..Facts::unknown(width) };
         match (node.op, facts.as_constant()) {
             (Op::Not, _) => vec![(a, Facts::of(Op::Not, width, &[facts]))],
             (Op::ZExt, _) => vec![(a, Facts::of(Op::Extract(0), width, &[facts]))],
@@ -113,26 +113,30 @@ impl Known {
                 vec![(a, beside(b)), (b, beside(a))]
             }
             (Op::Or, _) => [a, b].map(|operand| (operand, Facts::bits(facts.zeros, 0, width))).to_vec(),
-            (Op::Eq | Op::Ne, Some(bits)) if (bits == 1) == (node.op == Op::Eq) => {
-                vec![(a, self.facts(terms, b)), (b, self.facts(terms, a))]
-            }
-            (Op::Eq | Op::Ne, Some(_)) => match (self.facts(terms, a), b.as_constant()) {
-                (own, Some(end)) if end == own.min && end < own.max => vec![(a, between(end + 1, own.max))],
-                (own, Some(end)) if end == own.max && end > own.min => vec![(a, between(own.min, end - 1))],
-                _ => Vec::new(),
-            },
-            (Op::Ult | Op::Ule | Op::Slt | Op::Sle, Some(bits)) => {
-                let [a, b] = if matches!(node.op, Op::Slt | Op::Sle) { [a, b].map(biased) } else { [a, b] };
-                let (low, high) = if bits == 1 { (a, b) } else { (b, a) };
-                let gap = u64::from((bits == 1) == matches!(node.op, Op::Ult | Op::Slt));
-                let (least, most) = (self.facts(terms, low).min, self.facts(terms, high).max);
-                vec![
-                    (low, between(0, most.saturating_sub(gap))),
-                    (high, between(least.saturating_add(gap), mask(width))),
-                ]
+            (op, Some(bits)) if let Some(comparison) = Comparison::new(op, [a, b], bits == 1) => {
+                self.compared(terms, comparison)
             }
             _ => Vec::new(),
         }
+    }
+
+    /// What a comparison says about its operands.
+    fn compared(&self, terms: &Terms, comparison: Comparison<Value>) -> Vec<(Value, Facts)> {
+        let operands = if comparison.is_signed() { comparison.operands.map(biased) } else { comparison.operands };
+        let facts = operands.map(|operand| self.facts(terms, operand));
+        if comparison.op == Op::Eq {
+            return vec![(operands[0], facts[1]), (operands[1], facts[0])];
+        }
+        let ranges = facts.map(|facts| Interval::new(facts.min, facts.max));
+        let narrowed = |side: usize| {
+            let is_excluded = comparison.op == Op::Ne;
+            let own = if is_excluded { ranges[side] } else { Interval::of(facts[side].width, false) };
+            let Interval { low, high } = comparison.narrow(side, own, ranges[1 - side]);
+            let is_news = !is_excluded || (operands[1 - side].is_constant() && Interval { low, high } != own);
+            let facts = Facts { min: low as u64, max: high as u64, ..Facts::unknown(facts[side].width) };
+            (is_news && low <= high).then_some((operands[side], facts))
+        };
+        (0..2).filter_map(narrowed).collect()
     }
 
     /// The facts of a value with no regard to the place.
