@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod analysis;
+mod boundary;
 mod check;
 mod emit;
 mod emulate;

@@ -5,7 +5,7 @@ mod interface;
 mod output;
 
 use crate::check::{self, Runs, Subject};
-use crate::explore::{Request, Trail, explore};
+use crate::explore::{Class, Lesson, Plan, Reason, Request, Trail, explore};
 use crate::ir::{Argument, Exit, Function, Module};
 use crate::memory::Extents;
 use crate::types::{Abi, Signature, Types};
@@ -122,8 +122,11 @@ pub fn lift_with_progress(
         None => symbol.and_then(|symbol| types.declared_function(&symbol.name)?.ok()),
     };
     let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
-    let interface = interface::interface(name, address, declared, abi, &options.arguments)?;
-    let kept_calls = options.keep_calls.iter().map(|name| image.resolve(name)).collect::<Result<_, _>>()?;
+    let boundary = interface::boundary(name, address, declared, abi, &options.arguments)?;
+    let mut plan = Plan::default();
+    for name in &options.keep_calls {
+        plan.learn(Lesson::KeepCall(image.resolve(name)?), Reason::Asked);
+    }
     let mut private = options.private.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat();
     let mut report = Report::default();
 
@@ -132,29 +135,27 @@ pub fn lift_with_progress(
         let started = startup::run(image, address, &options.argv, options.limits.startup_steps);
         (report.assumptions, report.startup_steps) = (started.assumptions(), started.steps);
         private.push(started.heap);
+        for range in &started.written {
+            plan.learn(Lesson::Memory(range.clone(), Class::Constant), Reason::WrittenByStartup);
+        }
         (started.image, Some(started.written.into_iter().collect()))
     } else {
         (image.clone(), None)
     };
-    let request = Request {
-        image: &memory,
-        types: &types,
-        interface: &interface,
-        private: private.iter().cloned().collect(),
-        kept_calls,
-        started,
-        limits: &options.limits,
-    };
+    for range in &private {
+        plan.learn(Lesson::Memory(range.clone(), Class::Private), Reason::Asked);
+    }
+    let request = Request { image: &memory, types: &types, boundary: &boundary, started, limits: &options.limits };
     progress(Progress { phase: Phase::Explore, steps: 0, blocks: 0 });
     let mut explored =
-        explore(&request, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
+        explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
     progress(Progress { phase: Phase::Simplify, steps: explored.steps, blocks: explored.flow.blocks.len() });
-    let (signature, fixed_arguments) = match interface.declared.clone() {
-        Some(signature) => (signature, interface.parameters.iter().map(|&(.., fixed)| fixed).collect()),
+    let (signature, fixed_arguments) = match boundary.declared.clone() {
+        Some(signature) => (signature, boundary.inputs.iter().map(|input| input.fixed).collect()),
         None => {
             let (draft, _) = passes::finish(explored.flow.clone(), &memory);
-            infer::signature(&mut explored, &interface, &draft, abi)
+            infer::signature(&mut explored, &boundary, &draft, abi)
         }
     };
     let (function, assumptions) = passes::finish(explored.flow, &memory);

@@ -1,7 +1,8 @@
 //! Inferring a signature from how a first, generous result uses its parameters.
 
 use crate::analysis::pointers::{Role, Roles};
-use crate::explore::{Explored, Interface};
+use crate::boundary::Boundary;
+use crate::explore::Explored;
 use crate::ir::{Exit, Facts, Function, Kind, Op, Operand, Parameter, Scalar, Substitution, mask};
 use crate::types::{Abi, Convention, Place, Signature};
 use rustc_hash::FxHashSet;
@@ -10,15 +11,15 @@ use rustc_hash::FxHashSet;
 /// value of each of its parameters.
 pub fn signature(
     explored: &mut Explored,
-    interface: &Interface,
+    boundary: &Boundary,
     draft: &Function,
     abi: Abi,
 ) -> (Signature, Vec<Option<u64>>) {
     let (widths, pointers) = (used_widths(draft), pointers(draft));
-    let places: Vec<Place> = interface.parameters.iter().map(|&(_, place, _)| place).collect();
+    let places: Vec<Place> = boundary.inputs.iter().map(|input| input.place).collect();
     let is_used = |index: usize| {
         let is_popped = matches!(places[index], Place::Stack(offset) if offset <= explored.popped_bytes);
-        widths[index] > 0 || interface.parameters[index].2.is_some() || is_popped
+        widths[index] > 0 || boundary.inputs[index].fixed.is_some() || is_popped
     };
     let convention = match abi.bits {
         32 if is_used(1) => Convention::Fastcall,
@@ -40,7 +41,7 @@ pub fn signature(
         let symbol = flow.terms.symbol(Facts::unknown(width));
         substitution.replace(candidates[index], flow.terms.resize(symbol, abi.bits));
         flow.parameters.push(symbol);
-        flow.declarations.parameters.push(Parameter { name: interface.parameters[index].0.name.clone(), scalar });
+        flow.declarations.parameters.push(Parameter { name: boundary.inputs[index].parameter.name.clone(), scalar });
     }
     for (_, &unused) in candidates.iter().enumerate().filter(|(index, _)| !kept.contains(index)) {
         substitution.replace(unused, unused.like(0));
@@ -57,7 +58,7 @@ pub fn signature(
     let declarations = &flow.declarations;
     let signature =
         Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
-    (signature, kept.iter().map(|&index| interface.parameters[index].2).collect())
+    (signature, kept.iter().map(|&index| boundary.inputs[index].fixed).collect())
 }
 
 /// For each parameter, how many of its low bits are read.

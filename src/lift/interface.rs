@@ -1,7 +1,7 @@
 //! From the user's signature and fixed arguments to where the explorer finds each parameter.
 
 use crate::Error;
-use crate::explore::Interface;
+use crate::boundary::{Boundary, Input};
 use crate::ir::{Parameter, Scalar, mask};
 use crate::types::{Abi, Convention, Place, Signature};
 
@@ -10,13 +10,13 @@ const STACK_CANDIDATES: usize = 16;
 
 /// Without a signature, every place that some convention of the platform uses is a parameter, named `aN`
 /// by its position under the usual one.
-pub fn interface(
+pub fn boundary(
     name: String,
     address: u64,
     declared: Option<Signature>,
     abi: Abi,
     fixed: &[String],
-) -> Result<Interface, Error> {
+) -> Result<Boundary, Error> {
     let word = Scalar::Integer { width: abi.bits, signed: false };
     let usual = Convention::default_for(abi);
     let places: Vec<(Parameter, Place)> = match &declared {
@@ -32,27 +32,28 @@ pub fn interface(
             named.chain(numbered).map(|(name, place)| (Parameter { name, scalar: word }, place)).collect()
         }
     };
-    let mut parameters: Vec<_> = places.into_iter().map(|(parameter, place)| (parameter, place, None)).collect();
+    let mut inputs: Vec<_> =
+        places.into_iter().map(|(parameter, place)| Input { parameter, place, fixed: None }).collect();
     for text in fixed {
         let bad = |cause: String| Error::BadOption { option: "--arg", value: text.clone(), cause };
         let (name, value) = text.split_once('=').ok_or_else(|| bad("expected NAME=VALUE".to_owned()))?;
-        let names: Vec<&str> = parameters.iter().map(|(parameter, ..)| parameter.name.as_str()).collect();
+        let names: Vec<&str> = inputs.iter().map(|input| input.parameter.name.as_str()).collect();
         let index = names.iter().position(|&known| known == name.trim()).ok_or_else(|| match &declared {
             Some(_) if names.is_empty() => bad("the signature has no parameters".to_owned()),
             Some(_) => bad(format!("the parameters are {}", names.join(", "))),
             None => bad("with no signature, the parameters are a0, a1 and so on".to_owned()),
         })?;
-        let (parameter, _, slot) = &mut parameters[index];
+        let Input { parameter, fixed: slot, .. } = &mut inputs[index];
         let bits = parse_value(value, parameter.scalar.width(abi.bits)).map_err(bad)?;
         if slot.replace(bits).is_some_and(|earlier| earlier != bits) {
             return Err(bad(format!("{} already has another value", parameter.name)));
         }
     }
     let result = declared.as_ref().map_or(Some(word), Signature::result);
-    Ok(Interface {
+    Ok(Boundary {
         name: declared.as_ref().map_or(name, |signature| signature.name.clone()),
         address,
-        parameters,
+        inputs,
         result,
         declared,
     })

@@ -1,0 +1,148 @@
+//! Makes attempts, and adds their lessons to the plan, until one teaches nothing new.
+
+use super::cause::Cause;
+use super::engine::Engine;
+use super::evidence::seen::Read;
+use super::evidence::survey::Survey;
+use super::findings;
+use super::learn::{Learner, calls, constants, extents};
+use super::paths::code::Trail;
+use super::plan::{Choice, Class, Lesson, Plan, Reason};
+use super::request::Request;
+use crate::ir::Flow;
+use crate::memory::Extents;
+use crate::{Advice, Assumption, VirtualMachine};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+pub struct Explored {
+    pub flow: Flow,
+    /// How many bytes of arguments the function removes from the stack.
+    pub popped_bytes: u64,
+    /// Whether any path leaves something of its own in the result register.
+    pub returns_value: bool,
+    pub assumptions: Vec<Assumption>,
+    /// Writable memory whose value the result relies on, as data or as code.
+    pub pinned: Extents,
+    /// To give if the result stays partial, and in any case.
+    pub advice_if_partial: Vec<Advice>,
+    pub advice: Vec<Advice>,
+    pub vm: VirtualMachine,
+    pub native: Trail,
+    pub steps: u64,
+}
+
+/// The plan for the next attempt, while this one still runs under the old.
+struct Revision {
+    plan: Plan,
+    /// Those whose lessons make this attempt void.
+    objecting: BTreeSet<Learner>,
+}
+
+impl Revision {
+    fn add(&mut self, learner: Learner, lessons: Vec<Choice>) {
+        for (lesson, reason) in lessons {
+            // The attempt has presumed byte code already, so confirming it changes nothing there.
+            let confirms = matches!(lesson, Lesson::Memory(_, Class::ByteCode));
+            if self.plan.learn(lesson, reason) && !confirms {
+                self.objecting.insert(learner);
+            }
+        }
+    }
+
+    /// Whether the attempt is void, counting what the engine learnt while it ran.
+    fn voids(&mut self, engine: &mut Engine) -> bool {
+        if let Some((learner, lessons)) = engine.restart.take() {
+            self.add(learner, lessons);
+            self.objecting.insert(learner);
+        }
+        !self.objecting.is_empty()
+    }
+}
+
+/// `progress` is told the instructions run and the blocks alive.
+pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, usize)) -> Explored {
+    let (mut survey, mut spent) = (Survey::default(), BTreeMap::<Learner, u32>::new());
+    let (mut settled, mut given_up) = (FxHashMap::<u64, Read>::default(), None);
+    loop {
+        let mut engine = Engine::new(request, &plan, survey, progress);
+        engine.seen.reads.clone_from(&settled);
+        engine.given_up.clone_from(&given_up);
+        let mut revision = Revision { plan: plan.clone(), objecting: BTreeSet::new() };
+        if let Some(explored) = attempt(request, &mut engine, &mut revision) {
+            return explored;
+        }
+        log::debug!("attempt void after {} instructions: {:?}", engine.survey.steps, revision.objecting);
+        let (mut reads, is_more_settled) = (engine.seen.reads, revision.plan.settled != plan.settled);
+        survey = engine.survey;
+        plan = revision.plan;
+        if is_more_settled {
+            reads.retain(|at, _| plan.settled.contains(at));
+            reads.values_mut().for_each(|read| read.is_settled = true);
+            settled = reads;
+        }
+        for learner in revision.objecting {
+            let attempts = spent.entry(learner).or_default();
+            *attempts += 1;
+            if *attempts >= learner.budget() {
+                given_up = Some(Cause::Unsettled { subject: learner.subject(), attempts: *attempts });
+            }
+            match learner {
+                // A loop that was unrolled to keep memory tracked may stay a loop now.
+                Learner::Extents => survey.marks.forget_roles(),
+                Learner::Constants if *attempts >= constants::PRESUMING_ATTEMPTS => {
+                    plan.learn(Lesson::StopPresuming, Reason::BudgetSpent);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The result, unless a learner objects. The cheap reviews come first, since an objection saves the rest.
+fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Option<Explored> {
+    engine.follow_paths();
+    if revision.voids(engine) {
+        return None;
+    }
+    revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
+    revision.add(Learner::Calls, calls::review(&engine.evidence()));
+    if revision.voids(engine) {
+        return None;
+    }
+    engine.join_tails();
+    if revision.voids(engine) {
+        return None;
+    }
+    revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
+    let live = engine.liveness(&revision.plan);
+    revision.add(Learner::Constants, constants::hidden_operands(&engine.evidence(), &revision.plan, &live));
+    if revision.voids(engine) {
+        return None;
+    }
+    let mut reached = extents::review(&engine.evidence(), &live);
+    revision.add(Learner::Extents, std::mem::take(&mut reached.lessons));
+    if revision.voids(engine) {
+        return None;
+    }
+
+    let evidence = super::evidence::Evidence { plan: &revision.plan, ..engine.evidence() };
+    let assumptions = findings::assumptions(&evidence, &live, &reached.guessed);
+    let (advice_if_partial, advice) = findings::advice(&evidence, request.started.is_some());
+    let (vm, pinned) = (findings::virtual_machine(&evidence), findings::pinned(&evidence));
+    let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
+    let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
+    let flow = engine.resolve(&revision.plan, &live, reached.anchors);
+    Some(Explored {
+        flow,
+        pinned,
+        popped_bytes,
+        returns_value,
+        assumptions,
+        advice_if_partial,
+        advice,
+        vm,
+        native,
+        steps,
+    })
+}

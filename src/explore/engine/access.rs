@@ -1,0 +1,364 @@
+//! Loads and stores: which are mere bookkeeping, which are effects, and what a store may alias.
+//!
+//! Memory is *tracked* where only this function's stores at known addresses change it: the frame, private
+//! memory, and read-only or pinned data. All other memory is real, and the tracker merely caches it.
+
+use super::attempt::Engine;
+use super::stop::Stop;
+use crate::explore::cause::Cause;
+use crate::explore::paths::state::{describe_position, frame_position};
+use crate::explore::paths::symbols::Source;
+use crate::explore::plan::Class;
+use crate::ir::{Action, Facts, Intrinsic, Terms, Value, signed};
+use crate::memory::{Linear, Space, span};
+use crate::x86::{Interrupted, Machine};
+
+/// The largest table whose entries are all tried.
+const FEW_ENTRIES: u64 = 64;
+
+/// The kinds of real memory, for deciding what a store may alias.
+#[derive(Clone, Copy, PartialEq)]
+enum Region {
+    Global,
+    Local,
+    Thread,
+    /// Reached through a pointer of unknown origin.
+    Outside,
+}
+
+impl Machine for Engine<'_> {
+    #[inline(always)]
+    fn terms(&mut self) -> &mut Terms {
+        &mut self.terms
+    }
+
+    #[inline]
+    fn load(&mut self, address: Value, width: u8) -> Result<Value, Interrupted> {
+        if address.base() == self.inputs.sp {
+            let cell = self.path.memory.frame.starting_at(frame_position(address.offset(), self.bits));
+            if cell.width() == width {
+                return Ok(cell);
+            }
+        }
+        self.load_anywhere(address, width).map_err(|stop| self.interrupt(stop))
+    }
+
+    #[inline]
+    fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted> {
+        if address.base() == self.inputs.sp && self.plan.frame.is_empty() {
+            self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value);
+            return Ok(());
+        }
+        self.store_anywhere(address, value).map_err(|stop| self.interrupt(stop))
+    }
+
+    fn decide(&mut self, condition: Value) -> Result<bool, Interrupted> {
+        self.branch(condition).map_err(|stop| self.interrupt(stop))
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted> {
+        self.call_intrinsic(intrinsic, arguments).map_err(|stop| self.interrupt(stop))
+    }
+}
+
+impl Engine<'_> {
+    #[cold]
+    fn interrupt(&mut self, stop: Stop) -> Interrupted {
+        self.cursor.stop = Some(stop);
+        Interrupted
+    }
+
+    #[inline]
+    pub(super) fn is_private(&self, address: u64) -> bool {
+        self.plan.memory.class_at(address) == Some(Class::Private)
+    }
+
+    /// Whether a settled address is tracked; `None` if only some of the bytes are.
+    #[inline]
+    fn tracks(&self, address: Value, width: u8) -> Option<bool> {
+        if address.is_constant() {
+            let first = self.is_tracked(address.offset());
+            (width == 8 || first == self.is_tracked(span(address.offset(), width).end - 1)).then_some(first)
+        } else {
+            let bytes = span(frame_position(address.offset(), self.bits), width);
+            let is_local = self.plan.frame.overlaps(&bytes, Class::Real);
+            (!is_local || self.plan.frame.covers(&bytes, Class::Real)).then_some(!is_local)
+        }
+    }
+
+    pub(super) fn load_anywhere(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
+        if !self.is_settled(address) {
+            return self.load_computed(address, width);
+        }
+        match self.tracks(address, width) {
+            Some(true) if address.is_constant() => self.load_fixed(address.offset(), width),
+            Some(true) => Ok(self.load_frame(frame_position(address.offset(), self.bits), width)),
+            Some(false) if address.is_constant() => self.load_global(address.offset(), width),
+            Some(false) => Ok(self.load_real(address, address, width, Source::Memory { address })),
+            None => {
+                let low = self.load_anywhere(address, width / 2)?;
+                let high = self.load_anywhere(address.plus(u64::from(width / 16)), width / 2)?;
+                Ok(self.terms.concat(high, low))
+            }
+        }
+    }
+
+    fn load_frame(&mut self, position: u64, width: u8) -> Value {
+        let mut gaps = Vec::new();
+        let value = self.path.memory.frame.read(&mut self.terms, position, width, |terms, at, width| {
+            let name = format!("[{}]", describe_position(at));
+            gaps.push((at, self.symbols.make(terms, Facts::unknown(width), Source::Undefined { name })));
+            gaps.last().map(|&(_, gap)| gap)
+        });
+        gaps.into_iter().for_each(|(at, gap)| self.path.memory.frame.write(&mut self.terms, at, gap));
+        value.expect("every gap was filled")
+    }
+
+    fn load_fixed(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        let stored = &self.path.memory.fixed;
+        let cell = stored.starting_at(address);
+        if cell.width() == width {
+            return Ok(cell);
+        }
+        let is_stored = stored.touches(address, u64::from(width / 8));
+        let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
+        let value = if is_stored {
+            stored.read(&mut self.terms, address, width, from_file)
+        } else {
+            from_file(&mut self.terms, address, width)
+        };
+        let value = value.ok_or(Stop::Stuck(Cause::UnmappedLoad(address)))?;
+        if is_stored {
+            return Ok(value);
+        }
+        self.note_fetch(address)?;
+        Ok(self.traced_constant(address, value))
+    }
+
+    /// Passes the mark of a read from the image, unless the instruction always reads there.
+    #[inline]
+    pub(super) fn note_fetch(&mut self, address: u64) -> Result<(), Stop> {
+        if self.cursor.has_fixed_address {
+            return Ok(());
+        }
+        let known = self.survey.marks.count();
+        let mark = self.survey.marks.id(self.terms.origin, Some(address));
+        (self.cursor.fetch, self.cursor.decided) = (Some(mark), None);
+        self.cursor.is_fetch_new |= mark.index() == known;
+        self.pass_mark(mark)
+    }
+
+    fn load_global(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        let pointer = self.pointer(address);
+        if let Some(cookie) = self.cookie_at(address, width) {
+            return Ok(cookie);
+        }
+        let is_the_files =
+            self.image.import_at(address).is_none() && self.plan.memory.class_at(address) != Some(Class::Real);
+        match self.image.read(address, width / 8).filter(|_| is_the_files) {
+            Some(bits) => self.load_writable(address, Value::constant(bits, width)),
+            None => {
+                self.seen.reads_unmapped |= is_the_files;
+                Ok(self.load_real(pointer, pointer, width, Source::Memory { address: pointer }))
+            }
+        }
+    }
+
+    /// The space and offset that real memory is cached at, given an address in normal form.
+    fn cache_place(&self, normal: Value) -> (Space, u64) {
+        let offset = if normal.is_constant() { normal.offset() } else { signed(normal.offset(), self.bits) as u64 };
+        (Space::Based(normal.base()), offset)
+    }
+
+    pub(super) fn cached(&mut self, normal: Value, width: u8) -> Option<Value> {
+        let (space, offset) = self.cache_place(normal);
+        self.path.memory.cells(space)?.known(&mut self.terms, offset, width)
+    }
+
+    pub(super) fn load_real(&mut self, address: Value, normal: Value, width: u8, source: Source) -> Value {
+        self.cached(normal, width).unwrap_or_else(|| {
+            let result = self.symbols.make(&mut self.terms, Facts::unknown(width), source);
+            self.emit(Action::Load { result, address });
+            let (space, offset) = self.cache_place(normal);
+            self.path.memory.cells_mut(space).write(&mut self.terms, offset, result);
+            result
+        })
+    }
+
+    fn load_computed(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
+        if let Some(bits) = self.path.guards.lookup(address) {
+            return self.load_decided(address, bits, width);
+        }
+        let form = Linear::of(&self.terms, address);
+        let normal = form.build(&mut self.terms);
+        if self.is_settled(normal) {
+            return self.load_anywhere(normal, width);
+        }
+        if let Some(value) = self.load_thread(normal, width) {
+            return Ok(value);
+        }
+        let leaves = self.presume_for_address(address)?;
+        if form.has_base(self.inputs.sp) {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+                let (if_set, if_clear) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
+                return Ok(self.terms.select(condition, if_set, if_clear));
+            }
+        } else if let Some(only) = self.fork_on_fetch(address)? {
+            return self.load_decided(address, only, width);
+        } else if let Some(table) = self.table_under(address, &form) {
+            let entries = self.few_entries(address, &form, width, table)?;
+            self.index_private(address, width, table, &leaves, false)?;
+            let stored = self.path.memory.fixed.clone();
+            let is_new = self.cached(normal, width).is_none();
+            let result = self.load_real(address, normal, width, Source::Table { address, stored });
+            if let Some(entries) = entries.filter(|entries| is_new && !entries.is_empty()) {
+                self.terms.restrict(result, entries);
+            }
+            self.expose_if_used(result);
+            return Ok(result);
+        } else if self.evidence().depends_on_control(&leaves) {
+            // A pointer that is merged from constants may be a program counter, so its reads must stay traceable.
+            let stored = self.path.memory.fixed.clone();
+            return Ok(self.load_real(address, normal, width, Source::Table { address, stored }));
+        }
+        self.seen.follows_null |= matches!(self.symbols.source(normal), Some(Source::Global { bits: 0, .. }));
+        let result = self.load_real(address, normal, width, Source::Memory { address });
+        self.expose_if_used(result);
+        Ok(result)
+    }
+
+    /// A load whose address only the guards make constant. A merge drops guards, so the state gets the constant too.
+    fn load_decided(&mut self, address: Value, bits: u64, width: u8) -> Result<Value, Stop> {
+        let base = address.base();
+        if !self.cursor.is_quiet && self.cursor.decided.replace(base) != Some(base) {
+            return Err(Stop::Substitute(vec![(base, base.like(bits.wrapping_sub(address.offset())))]));
+        }
+        self.load_anywhere(self.pointer(bits), width)
+    }
+
+    /// All that a load from a small constant table can give. An opaque constant is what they have in common.
+    fn few_entries(&mut self, address: Value, form: &Linear, width: u8, table: u64) -> Result<Option<Vec<u64>>, Stop> {
+        if !self.is_tracked(table) {
+            return Ok(None);
+        }
+        let Some(cut) = self.find_cut(address, FEW_ENTRIES, false, None) else {
+            // A remainder by a constant bounds an index, but compilers spell it as a multiplication.
+            let facts = self.terms.facts(address);
+            let is_unbounded = self.image.segment_at(facts.min).is_none() || self.image.segment_at(facts.max).is_none();
+            for &(index, _) in form.parts.iter().filter(|_| is_unbounded) {
+                self.simplify_in_place(index)?;
+            }
+            return Ok(None);
+        };
+        let places: Option<Vec<u64>> = cut.cases.iter().map(|case| case.root).collect();
+        let is_constant =
+            |places: &Vec<u64>| places.iter().all(|&at| self.tracks(self.pointer(at), width) == Some(true));
+        let Some(places) = places.filter(is_constant) else { return Ok(None) };
+        let entry = |at: u64| {
+            let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
+            self.path.memory.fixed.read(&mut self.terms, at, width, from_file)?.as_constant()
+        };
+        Ok(places.into_iter().map(entry).collect())
+    }
+
+    pub(super) fn store_anywhere(&mut self, address: Value, value: Value) -> Result<(), Stop> {
+        if !self.is_settled(address) {
+            return self.store_computed(address, value);
+        }
+        let width = value.width();
+        let Some(is_tracked) = self.tracks(address, width) else {
+            let [low, high] = [0, width / 2].map(|low| self.terms.extract(value, low, width / 2));
+            self.store_anywhere(address, low)?;
+            return self.store_anywhere(address.plus(u64::from(width / 16)), high);
+        };
+        if let Some(at) = address.as_constant() {
+            self.note_store(at, value);
+        }
+        match address.as_constant() {
+            _ if !is_tracked => self.store_real(address, address, value),
+            None => self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value),
+            Some(at) => {
+                self.path.memory.fixed.write(&mut self.terms, at, value);
+                if !self.is_private(at) {
+                    self.emit_store(address, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn note_store(&mut self, address: u64, value: Value) {
+        let bytes = span(address, value.width());
+        if self.image.segment_at(address).is_some_and(|segment| segment.executable) {
+            self.cursor.written_code.insert(bytes.clone());
+            self.cursor.wrote_code |= address.wrapping_sub(self.terms.origin) < 1 << 13;
+        }
+        if !matches!(self.plan.memory.class_at(address), Some(Class::Private | Class::Real)) {
+            self.seen.written.insert(bytes);
+            *self.seen.stores.entry(address).or_default() +=
+                usize::from(self.is_settled(value) && self.cursor.fetch.is_some());
+        }
+    }
+
+    fn store_computed(&mut self, address: Value, value: Value) -> Result<(), Stop> {
+        if let Some(bits) = self.path.guards.lookup(address) {
+            return self.store_anywhere(self.pointer(bits), value);
+        }
+        let (form, width) = (Linear::of(&self.terms, address), value.width());
+        let normal = form.build(&mut self.terms);
+        if self.is_settled(normal) {
+            return self.store_anywhere(normal, value);
+        }
+        let leaves = self.presume_for_address(address)?;
+        if form.has_base(self.inputs.sp) {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+                let (old_first, old_second) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
+                let overlap = first.offset().abs_diff(second.offset()) < u64::from(width / 8);
+                let new_first = self.terms.select(condition, value, old_first);
+                self.store_anywhere(first, new_first)?;
+                let old_second = if overlap { self.load_anywhere(second, width)? } else { old_second };
+                let new_second = self.terms.select(condition, old_second, value);
+                return self.store_anywhere(second, new_second);
+            }
+        } else if let Some(table) = self.table_under(address, &form) {
+            self.index_private(address, width, table, &leaves, true)?;
+        } else {
+            self.seen.stores_outside = true;
+        }
+        self.store_real(address, normal, value);
+        Ok(())
+    }
+
+    fn emit_store(&mut self, address: Value, value: Value) {
+        self.note_escape(value);
+        self.emit(Action::Store { address, value });
+    }
+
+    fn store_real(&mut self, address: Value, normal: Value, value: Value) {
+        self.emit_store(address, value);
+        let own = self.region(normal.base());
+        let may_alias = |other| match (own, other) {
+            (Region::Outside, Region::Local) | (Region::Local, Region::Outside) => self.plan.frame_escapes,
+            (Region::Outside, _) | (_, Region::Outside) => true,
+            _ => own == other,
+        };
+        let bases = self.path.memory.bases();
+        let aliased: Vec<Value> = bases.filter(|&base| base != normal.base() && may_alias(self.region(base))).collect();
+        self.path.memory.retain_bases(|base| !aliased.contains(&base));
+        let (space, offset) = self.cache_place(normal);
+        self.path.memory.cells_mut(space).write(&mut self.terms, offset, value);
+    }
+
+    fn region(&self, base: Value) -> Region {
+        let form = Linear::of(&self.terms, base);
+        if base.is_constant() {
+            Region::Global
+        } else if form.has_base(self.inputs.sp) {
+            Region::Local
+        } else if form.has_base(self.thread.pointer) {
+            Region::Thread
+        } else {
+            Region::Outside
+        }
+    }
+}

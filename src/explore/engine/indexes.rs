@@ -1,0 +1,116 @@
+//! Computed addresses in tracked memory, and addresses that leave the function.
+//!
+//! The engine only notes these as exposures. The `extents` learner finds how far each reaches.
+
+use super::attempt::Engine;
+use super::steer::MOST_WAYS;
+use super::stop::{Outcomes, Stop};
+use crate::explore::learn::control;
+use crate::explore::paths::exposure::Exposure;
+use crate::explore::paths::symbols::{Leaves, Source};
+use crate::explore::plan::Class;
+use crate::ir::{Op, Value};
+use crate::memory::Linear;
+
+/// Below this, a constant added to a pointer is taken for an offset even if the image is mapped there. No system maps
+/// a program that low, so only a file that is based at zero has data there.
+const LARGEST_OFFSET: u64 = 1 << 16;
+
+impl Engine<'_> {
+    pub(super) fn exposure(&self, address: Value, width: u8, is_frame: bool) -> Exposure {
+        let memory = &self.path.memory;
+        Exposure {
+            address,
+            width,
+            is_frame,
+            result: None,
+            guards: self.path.guards.clone(),
+            cells: if is_frame { memory.frame.clone() } else { memory.fixed.clone() },
+            last_fetch: self.cursor.fetch.and_then(|mark| self.survey.marks[mark].fetched),
+        }
+    }
+
+    pub(super) fn note_escape(&mut self, value: Value) {
+        if self.is_in_frame(value) {
+            self.body.exposures.push(self.exposure(value, 0, true));
+        }
+    }
+
+    /// Ties the exposure that the current load has just made, if any, to its result.
+    pub(super) fn expose_if_used(&mut self, result: Value) {
+        let (Some(Source::Table { address, .. } | Source::Memory { address }), Some(last)) =
+            (self.symbols.source(result), self.body.exposures.last_mut())
+        else {
+            return;
+        };
+        if last.address == *address && last.width != 0 && last.result.is_none() {
+            last.result = Some(result);
+        }
+    }
+
+    /// Deals with a computed frame address. If it is one of two, returns them, and when the first holds.
+    pub(super) fn index_frame(
+        &mut self,
+        address: Value,
+        width: u8,
+        leaves: &Leaves,
+    ) -> Result<Option<(Value, [Value; 2])>, Stop> {
+        let sp = self.inputs.sp;
+        if self.plan.frame.at(self.evidence().typical_position(address, 0)).is_none() {
+            self.accuse(control::behind_index(&self.evidence(), leaves))?;
+            let distance = self.distance(address, sp);
+            let is_fetched = leaves.found.iter().any(|&(_, fetched)| fetched);
+            let cut = self.find_cut(distance, MOST_WAYS as u64, true, None);
+            let outcomes = cut.and_then(|cut| self.outcomes(distance, cut, None));
+            let through_tables = is_fetched.then(|| self.outcomes_through_tables(distance, false)).flatten();
+            let known = self.path.guards.lookup(distance).map(Outcomes::One);
+            match (known.or(through_tables), outcomes) {
+                (Some(Outcomes::One(only)), _) | (_, Some(Outcomes::One(only))) => {
+                    return Ok(Some((Value::TRUE, [sp.plus(only); 2])));
+                }
+                (Some(Outcomes::Several(fork)), _) => return Err(Stop::Fork(fork)),
+                (_, Some(Outcomes::Several(fork)))
+                    if let Some((condition, distances)) = fork.as_choice(&mut self.terms) =>
+                {
+                    return Ok(Some((condition, distances.map(|distance| sp.plus(distance)))));
+                }
+                _ => {}
+            }
+        }
+        self.body.exposures.push(self.exposure(address, width, true));
+        Ok(None)
+    }
+
+    /// A typical address of the access, if it indexes something in the image.
+    pub(super) fn table_under(&self, address: Value, form: &Linear) -> Option<u64> {
+        let is_pointer = |&(index, stride): &(Value, u64)| {
+            stride == 1
+                && self.terms.facts(index).max > u64::from(u32::MAX >> 1)
+                && !self.evidence().is_control_like(index)
+                && self.terms.as_op(index, Op::SExt).or(self.terms.as_op(index, Op::ZExt)).is_none()
+        };
+        let has_no_pointer = !form.parts.iter().any(is_pointer);
+        let is_based_here = |&at: &u64| (at >= LARGEST_OFFSET || has_no_pointer) && self.image.segment_at(at).is_some();
+        // An index may be out of range for the least inputs, which a guard has then ruled out.
+        Some(self.evidence().typical(address, 0)).filter(is_based_here).or(Some(form.constant).filter(is_based_here))
+    }
+
+    /// Deals with a computed address in the image, near `typical`.
+    pub(super) fn index_private(
+        &mut self,
+        address: Value,
+        width: u8,
+        typical: u64,
+        leaves: &Leaves,
+        is_store: bool,
+    ) -> Result<(), Stop> {
+        let is_writable = self.is_tracked(typical) && self.image.is_writable(typical);
+        if is_writable && (is_store || self.path.memory.fixed.touches(typical, u64::from(width / 8))) {
+            self.accuse(control::behind_index(&self.evidence(), leaves))?;
+        }
+        if is_writable || self.plan.memory.class_at(typical) == Some(Class::Real) {
+            self.body.exposures.push(self.exposure(address, width, false));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,30 @@
+//! One attempt: from an image and a plan to a graph of paths, and the evidence gathered on the way.
+//!
+//! Blocks run straight on while control is constant (`run`), fork where it is not (`steer`), and meet again where
+//! their keys agree (`merge`). The engine takes nothing on trust by itself. What it presumes it records, and the
+//! attempt is void unless a learner confirms it.
+
+mod access;
+mod attempt;
+mod blame;
+mod bounds;
+mod calls;
+mod entry;
+mod fills;
+mod indexes;
+mod inputs;
+mod liveness;
+mod merge;
+mod presume;
+mod refuter;
+mod resolve;
+mod run;
+mod schedule;
+mod signals;
+mod steer;
+mod stop;
+mod thread;
+mod writable;
+
+pub use attempt::Engine;
+pub use fills::FILLS;

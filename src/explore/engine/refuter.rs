@@ -1,0 +1,60 @@
+//! Asking the prover whether conditions can hold, for as long as it gives answers.
+
+use crate::ir::{Terms, Value};
+use crate::simplify::{self, Answer};
+use rustc_hash::FxHashMap;
+
+/// The most entries that a jump table is taken to have.
+pub const LARGEST_TABLE: u64 = 4096;
+const CONFLICTS: u64 = 2000;
+/// How often the prover may give up on one kind of question in an attempt, before it is asked no more.
+const MOST_FAILURES: u32 = 32;
+
+#[derive(Default)]
+pub struct Refuter {
+    failures: u32,
+}
+
+impl Refuter {
+    pub fn is_spent(&self) -> bool {
+        self.failures >= MOST_FAILURES
+    }
+
+    /// Whether `conditions` are proved never to hold together.
+    pub fn refutes(&mut self, terms: &Terms, conditions: &[Value], conflicts: u64) -> bool {
+        let answer = simplify::solve(terms, conditions, conflicts);
+        self.failures += u32::from(matches!(answer, Answer::Unknown));
+        matches!(answer, Answer::Never)
+    }
+}
+
+/// What the prover has said of indexes, each under a list of conditions.
+#[derive(Default)]
+pub struct Bounds {
+    answers: FxHashMap<(Value, Vec<Value>), Option<u64>>,
+    refuter: Refuter,
+}
+
+impl Bounds {
+    /// A value that `index` does not exceed while all of `known` hold.
+    pub fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
+        *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
+            if self.refuter.is_spent() {
+                return None;
+            }
+            let mut is_bound = |most: u64| {
+                let beyond = terms.ult(index.like(most), index);
+                self.refuter.refutes(terms, &[&known[..], &[beyond]].concat(), CONFLICTS)
+            };
+            let (mut low, mut high) = (0, LARGEST_TABLE - 1);
+            if !is_bound(high) {
+                return None;
+            }
+            while low < high {
+                let middle = (low + high) / 2;
+                if is_bound(middle) { high = middle } else { low = middle + 1 }
+            }
+            Some(high)
+        })
+    }
+}

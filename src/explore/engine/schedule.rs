@@ -1,0 +1,52 @@
+//! Running blocks until the graph is complete.
+
+use super::attempt::Engine;
+use crate::explore::learn::{Learner, calls, joins};
+use crate::explore::paths::graph::Start;
+use crate::explore::paths::marks::Role;
+
+/// Blocks run between two reports of progress.
+const BLOCKS_PER_REPORT: u32 = 64;
+/// Blocks run between two looks for callees that are not worth following.
+const BLOCKS_PER_REVIEW: u32 = 4096;
+
+impl Engine<'_> {
+    /// Follows every path from the entry.
+    pub fn follow_paths(&mut self) {
+        let entry = self.entry_state();
+        self.graph.add_block(Start::Entry, None, entry, 0);
+        self.run_waiting();
+    }
+
+    /// Makes paths that end alike meet, so that their shared tail is kept once.
+    pub fn join_tails(&mut self) {
+        while self.restart.is_none() && self.exhausted().is_none() {
+            let mut marks = joins::shared_tails(&self.evidence());
+            marks.retain(|&mark| self.tried_joins.insert(mark));
+            if marks.is_empty() {
+                return;
+            }
+            marks.iter().for_each(|&mark| self.survey.marks.set_role(mark, Role::Join));
+            self.stop_at(&marks);
+            self.run_waiting();
+        }
+    }
+
+    fn run_waiting(&mut self) {
+        let mut count = 0;
+        while let Some(block) = self.graph.next_waiting().filter(|_| self.restart.is_none()) {
+            self.run_block(block);
+            count += 1;
+            self.survey.runs += 1;
+            if count % BLOCKS_PER_REVIEW == 0 && self.exhausted().is_none() {
+                let lessons = calls::stuck_callees(&self.evidence());
+                if !lessons.is_empty() {
+                    self.restart.get_or_insert((Learner::Calls, lessons));
+                }
+            }
+            if count % BLOCKS_PER_REPORT == 0 {
+                self.report_progress();
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What one attempt saw, apart from its graph.
+
+use crate::ir::Value;
+use crate::memory::Extents;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+
+/// The furthest that one virtual instruction's bytes lie from its opcode. It only decides what is presumed, and the
+/// `constants` learner confirms or bans each presumption.
+const LONGEST_INSTRUCTION: u64 = 256;
+/// At how many sites a value must be tested to count as an opcode, or read to count as the interpreter's own. Two
+/// would take in every `if` with an `else if`.
+pub const FEWEST_SITES: usize = 3;
+
+#[derive(Default)]
+pub struct Seen {
+    /// The reads of writable data at constant addresses.
+    pub reads: FxHashMap<u64, Read>,
+    /// Symbols that have been given a constant for all their uses.
+    pub presumed: FxHashMap<Value, Value>,
+    /// Every constant address stored to outside private memory, on any path.
+    pub written: Extents,
+    /// How often a known value was stored to each global after a fetch.
+    pub stores: FxHashMap<u64, usize>,
+    pub popped_bytes: u64,
+    pub returns_value: bool,
+    pub reads_unmapped: bool,
+    pub stores_outside: bool,
+    pub calls_out: bool,
+    pub fixes_cpu: bool,
+    pub fills: bool,
+    pub uses_thread: bool,
+    /// A load went through a global pointer that is null in the file.
+    pub follows_null: bool,
+    pub guessed_calls: BTreeSet<String>,
+    pub installed_signals: BTreeSet<u64>,
+    pub raised_signals: BTreeSet<u64>,
+}
+
+/// What is known of the reads at one address.
+#[derive(Clone, Default)]
+pub struct Read {
+    pub width: u8,
+    /// The first few instructions that read it.
+    pub sites: Vec<u64>,
+    pub is_computed: bool,
+    pub is_presumed: bool,
+    /// An earlier attempt confirmed it, and it needs no more evidence.
+    pub is_settled: bool,
+    pub bits: u64,
+    /// The last opcode on the path before it.
+    pub after: u64,
+    /// The reads that gave this one its address, and those that steered the same jump.
+    pub parents: Vec<u64>,
+    pub partners: Vec<u64>,
+    pub tested_at: Vec<u64>,
+    pub steers_jump: bool,
+}
+
+impl Read {
+    pub fn steers(&self) -> bool {
+        self.steers_jump || !self.tested_at.is_empty()
+    }
+
+    pub fn is_opcode(&self) -> bool {
+        self.steers_jump || self.tested_at.len() >= FEWEST_SITES
+    }
+}
+
+pub fn is_near(a: u64, b: u64) -> bool {
+    a.abs_diff(b) <= LONGEST_INSTRUCTION
+}

@@ -1,0 +1,29 @@
+//! What one attempt hands to the next besides the plan: the code, and what was learnt of its control. None of it
+//! refers to a term, and none of it can make a result wrong.
+
+use super::keys::Keys;
+use super::sightings::Sightings;
+use crate::explore::paths::code::Code;
+use crate::explore::paths::marks::Marks;
+use crate::explore::paths::state::Location;
+
+#[derive(Default)]
+pub struct Survey {
+    pub code: Code,
+    pub marks: Marks,
+    pub keys: Keys,
+    pub sightings: Sightings,
+    /// Blocks and instructions run, over all attempts.
+    pub runs: usize,
+    pub steps: u64,
+}
+
+impl Survey {
+    pub fn is_program_counter(&self, location: Location) -> bool {
+        self.keys.program_counters.contains(&location) || self.sightings.follows_fetches(location)
+    }
+
+    pub fn is_interpreted(&self) -> bool {
+        !self.keys.is_empty() || self.sightings.program_counter().is_some()
+    }
+}

@@ -1,0 +1,39 @@
+//! From evidence to lessons, one kind a file. A learner changes nothing: it only answers.
+//!
+//! `control`, `loops` and `joins` are asked while an attempt runs, and only the blocks concerned run again. They
+//! choose between results that are all right, so their thresholds can cost size or time but never truth. The others
+//! change what earlier loads and calls meant, so their lessons take a new attempt.
+
+pub mod calls;
+pub mod constants;
+pub mod control;
+pub mod extents;
+pub mod joins;
+pub mod loops;
+
+/// The learners whose lessons take a new attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Learner {
+    Constants,
+    Extents,
+    Calls,
+}
+
+impl Learner {
+    /// How many new attempts it may ask for. Past that the result is partial.
+    pub fn budget(self) -> u32 {
+        match self {
+            Learner::Constants => constants::BUDGET,
+            Learner::Extents => extents::BUDGET,
+            Learner::Calls => calls::BUDGET,
+        }
+    }
+
+    pub fn subject(self) -> &'static str {
+        match self {
+            Learner::Constants => "which data is constant",
+            Learner::Extents => "the layout of memory",
+            Learner::Calls => "which callees stay calls",
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! The paths of one attempt, as data: their states, the graph that joins them, and the symbols in them.
+
+pub mod code;
+pub mod cut;
+pub mod exposure;
+pub mod graph;
+pub mod marks;
+pub mod ranges;
+pub mod state;
+pub mod symbols;

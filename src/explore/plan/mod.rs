@@ -1,0 +1,82 @@
+//! Every choice that an attempt rests on, as plain data. The engine only reads it.
+
+mod lesson;
+mod objects;
+
+pub use lesson::{Choice, Lesson, Reason};
+pub use objects::{Class, Objects};
+
+use crate::Image;
+use crate::memory::Extents;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    /// By address.
+    pub memory: Objects,
+    /// By position in the frame.
+    pub frame: Objects,
+    pub frame_escapes: bool,
+    pub settled: BTreeSet<u64>,
+    pub stopped_presuming: bool,
+    pub kept_calls: BTreeSet<u64>,
+    pub keeps_fills: bool,
+    pub real_signals: BTreeSet<u64>,
+    /// Those that changed the plan, in order.
+    choices: Vec<Choice>,
+}
+
+impl Plan {
+    /// Returns whether the plan changed.
+    pub fn learn(&mut self, lesson: Lesson, reason: Reason) -> bool {
+        let raise = |flag: &mut bool| !std::mem::replace(flag, true);
+        let is_news = match &lesson {
+            Lesson::Memory(range, class) => self.memory.assign(range.clone(), *class, |old| rank(old) < rank(*class)),
+            Lesson::Local(range) => self.frame.assign(range.clone(), Class::Real, |_| true),
+            Lesson::FrameEscapes => raise(&mut self.frame_escapes),
+            Lesson::SettleByteCode(reads) => reads.iter().fold(false, |any, &at| any | self.settled.insert(at)),
+            Lesson::StopPresuming => raise(&mut self.stopped_presuming),
+            Lesson::KeepCall(address) => self.kept_calls.insert(*address),
+            Lesson::KeepFills => raise(&mut self.keeps_fills),
+            Lesson::RealSignal(number) => self.real_signals.insert(*number),
+        };
+        if is_news {
+            self.choices.push((lesson, reason));
+        }
+        is_news
+    }
+
+    /// All that was ever given `class` for a reason that `is_wanted`, even if a later lesson took part of it.
+    pub fn ever(&self, class: Class, is_wanted: impl Fn(Reason) -> bool) -> Extents {
+        let ranges = self.choices.iter().filter_map(|(lesson, reason)| match lesson {
+            Lesson::Memory(range, given) if *given == class && is_wanted(*reason) => Some(range.clone()),
+            _ => None,
+        });
+        ranges.collect()
+    }
+
+    pub fn has_byte_code(&self) -> bool {
+        self.choices.iter().any(|(lesson, _)| matches!(lesson, Lesson::Memory(_, Class::ByteCode)))
+    }
+
+    /// Whether the byte at a constant address keeps its value unless this code stores to that very address.
+    #[inline]
+    pub fn is_tracked(&self, image: &Image, address: u64) -> bool {
+        image.segment_at(address).is_some_and(|segment| match self.memory.class_at(address) {
+            Some(Class::Real) => false,
+            Some(Class::Private | Class::Constant) => true,
+            _ => !segment.writable || !image.is_writable(address),
+        })
+    }
+}
+
+/// A class only ever gives way to one of a higher rank, so that lessons about memory cannot go round in circles.
+fn rank(class: Class) -> u8 {
+    match class {
+        Class::Variable => 0,
+        Class::ByteCode => 1,
+        Class::Constant => 2,
+        Class::Private => 3,
+        Class::Real => 4,
+    }
+}

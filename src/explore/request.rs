@@ -1,0 +1,15 @@
+//! What to explore. Nothing here changes from one attempt to the next.
+
+use crate::boundary::Boundary;
+use crate::memory::Extents;
+use crate::types::Types;
+use crate::{Image, Limits};
+
+pub struct Request<'a> {
+    pub image: &'a Image,
+    pub types: &'a Types,
+    pub boundary: &'a Boundary,
+    /// What start-up wrote, if it ran. Then the CPU is start-up's too.
+    pub started: Option<Extents>,
+    pub limits: &'a Limits,
+}
