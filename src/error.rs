@@ -126,6 +126,9 @@ pub enum Error {
     /// The image came from a link, which left out the byte at this address.
     #[error("this needs the byte at {0:#x}, which the link left out: open the original file")]
     Omitted(u64),
+    /// A program cannot be set going, for this reason.
+    #[error("the program cannot start: {0}")]
+    CannotStart(String),
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

@@ -1,19 +1,41 @@
 //! Runs a program on concrete values, inside the library. Nothing here runs on the host.
+//!
+//! An [`Emulator`] runs instructions until it needs the outside. A [`Process`] answers it with [`Model`]s of the
+//! system and its libraries. The world that they show is fixed: the files that the user gave, no environment, one
+//! thread, and a clock that starts at the same moment.
 
+#![allow(dead_code, unused_imports)]
+
+mod calls;
 mod emulator;
+mod files;
 mod fixed_cpu;
-mod library;
+mod guest;
+mod heap;
+mod libc;
+mod linux;
 mod memory;
+mod model;
 mod modelled;
 mod places;
 mod process;
+mod streams;
 #[cfg(test)]
 pub mod tests;
+mod windows;
 
 pub use emulator::{Emulator, Halt};
+pub use files::{Channel, Files};
 pub use fixed_cpu::fixed_cpu;
-pub use library::model;
-pub use memory::{Memory, PAGE_SIZE};
-pub use modelled::Reached;
+pub use guest::{Guest, Static};
+pub use heap::Heap;
+pub use memory::{Access, Memory, PAGE_SIZE};
+pub use model::{MemoryRow, Model, Row, model};
+pub use modelled::Outcome;
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 pub use process::Process;
+pub use streams::Streams;
+
+/// The start of 2020.
+const UNIX_TIME: u64 = 1_577_836_800;
+const PROCESS_ID: u64 = 1000;

@@ -1,71 +1,91 @@
-//! A program under emulation: its thread, its calls in and out, and the state of its libraries.
+//! A program under emulation: its thread, its memory, and the state of its system and libraries.
 
-use super::library::{Heap, Model, Random};
+use super::calls::CallState;
+use super::guest::LONGEST;
 use super::memory::Surroundings;
-use super::{Emulator, Halt, Memory, PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
-use crate::Image;
+use super::modelled::Imports;
+use super::{Emulator, Files, Guest, Heap, Memory, Places, Streams, libc, linux, windows};
+use super::{PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::ir::mask;
 use crate::types::{Abi, Convention, Place, System};
 use crate::x86::{Cpu, Slot};
-use std::collections::BTreeMap;
+use crate::{Image, Invocation};
 
 /// 256 MB of memory, with as much again for the marks.
 const MOST_PAGES: usize = 1 << 16;
-/// A function that a model calls back is entered this far below the model, as lifting has it for signal handlers.
-const CALLBACK_FRAME: u64 = 16;
 const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
-
-/// What to do when the code now running returns to [`Places::exit`].
-pub(super) enum Continuation {
-    Call {
-        address: u64,
-        arguments: Vec<u64>,
-    },
-    Resume {
-        cpu: Box<Cpu>,
-        address: u64,
-    },
-    /// `main` has returned.
-    End,
-}
-
-/// What the models of library functions remember.
-#[derive(Default)]
-pub(super) struct LibraryState {
-    pub heap: Heap,
-    pub random: Random,
-    pub signal_handlers: BTreeMap<u64, u64>,
-    /// `argc`, `argv` and `envp` in three words, then the command line.
-    pub program_arguments: u64,
-    pub error_number: Option<u64>,
-    /// Where the area for `brk` starts, and where it ends now.
-    pub program_break: Option<(u64, u64)>,
-    pub has_run_initialisers: bool,
-    /// The last runs first.
-    pub continuations: Vec<Continuation>,
-}
 
 pub struct Process {
     pub emulator: Emulator,
     pub places: Places,
     pub abi: Abi,
-    pub(super) library: LibraryState,
+    pub heap: Heap,
+    pub files: Files,
+    pub streams: Streams,
+    pub libc: libc::State,
+    pub linux: linux::State,
+    pub windows: windows::State,
+    /// If there is a list, each import and system call adds a line to it.
+    pub trace: Option<Vec<String>>,
+    pub(super) call: CallState,
+    pub(super) imports: Imports,
 }
 
 impl Process {
     /// Nothing outside the image exists until [`Process::restart`].
     pub fn new(image: &Image) -> Process {
-        let emulator = Emulator::new(Memory::new(image, Box::new(|_, _| false), MOST_PAGES));
-        Process { emulator, places: Places::around(image), abi: Abi::of(image), library: LibraryState::default() }
+        let (places, abi) = (Places::around(image), Abi::of(image));
+        Process {
+            emulator: Emulator::new(Memory::new(image, Box::new(|_, _| false), MOST_PAGES)),
+            heap: Heap::new(places.heap.clone()),
+            files: Files::new(abi.system == System::Windows),
+            streams: Streams::default(),
+            libc: libc::State::default(),
+            linux: linux::State::default(),
+            windows: windows::State::default(),
+            trace: None,
+            call: CallState::default(),
+            imports: Imports::default(),
+            places,
+            abi,
+        }
+    }
+
+    /// The program as its system would start it, with none of its code run yet. An error says why it cannot start.
+    pub fn start(image: &Image, invocation: &Invocation) -> Result<Process, String> {
+        let mut process = Process::new(image);
+        process.restart_empty();
+        if image.entry().is_none() && image.initialisers().is_empty() {
+            return Err("the file has no entry point or initialiser".to_owned());
+        }
+        for (name, bytes) in &invocation.files {
+            process.files.add(name, bytes.clone());
+        }
+        process.files.add_input(&invocation.stdin);
+        let start = if process.abi.system == System::Windows { windows::start } else { linux::start };
+        let started = libc::start(&mut process, invocation).and_then(|()| start(&mut process, invocation));
+        started.ok_or("its arguments do not fit in memory")?;
+        Ok(process)
     }
 
     /// Goes back to the image's memory and a new thread.
     pub fn restart(&mut self, surroundings: Surroundings) {
         self.memory().reset(surroundings);
-        self.library = LibraryState::default();
+        self.heap = Heap::new(self.places.heap.clone());
+        self.files = Files::new(self.abi.system == System::Windows);
+        (self.streams, self.libc, self.linux, self.windows, self.call) = Default::default();
         self.emulator.cpu = Cpu::new(self.abi.bits);
         self.emulator.set(Slot::SP, self.places.stack_top());
         self.start_thread();
+    }
+
+    /// Starts again with only a stack, a thread, a heap and buffers outside the image. All of it is zero.
+    pub fn restart_empty(&mut self) {
+        let (places, image) = (self.places.clone(), self.memory().image().clone());
+        self.restart(Box::new(move |page, _| {
+            let areas = [&places.stack, &places.thread, &places.heap, &places.buffers];
+            areas.iter().any(|area| area.contains(&page)) || image.import_at(page).is_some()
+        }));
     }
 
     /// Thread-local storage that does not fit is left out.
@@ -113,13 +133,24 @@ impl Process {
     }
 
     pub fn load_word(&mut self, address: u64) -> Option<u64> {
-        let bytes = self.abi.bits / 8;
-        self.memory().load(address, bytes)
+        Guest::load_word(self, address)
     }
 
     pub fn store_word(&mut self, address: u64, value: u64) -> Option<()> {
-        let bytes = self.abi.bits / 8;
-        self.memory().store(address, bytes, value)
+        Guest::store_word(self, address, value)
+    }
+
+    pub fn allocate_pages(&mut self, size: u64) -> Option<u64> {
+        let page = super::PAGE_SIZE as u64;
+        self.allocate_aligned(size.checked_next_multiple_of(page)?, page)
+    }
+
+    /// Notes the address of an access that failed.
+    fn reached<T>(&mut self, address: u64, access: Option<T>) -> Option<T> {
+        if access.is_none() {
+            self.call.bad_address = Some(address);
+        }
+        access
     }
 
     /// An argument of the function that has just been entered.
@@ -165,61 +196,73 @@ impl Process {
         self.emulator.jump(return_address);
         Some(())
     }
+}
 
-    /// Has `calls` made in order, each when the one before it returns, ahead of any that are waiting already.
-    pub fn schedule(&mut self, calls: impl DoubleEndedIterator<Item = (u64, Vec<u64>)>) {
-        let calls = calls.rev().map(|(address, arguments)| Continuation::Call { address, arguments });
-        self.library.continuations.extend(calls);
+/// A model's work counts against the budget, at a step for each access or byte.
+impl Guest for Process {
+    fn abi(&self) -> Abi {
+        self.abi
     }
 
-    /// Like [`Emulator::run`], but a return to [`Places::exit`] goes on to whatever is scheduled.
-    pub fn run(&mut self, limit: u64) -> Halt {
-        loop {
-            let halt = self.emulator.run(limit);
-            if halt != Halt::Outside || self.emulator.pc != self.places.exit || self.continue_scheduled().is_none() {
-                return halt;
-            }
-        }
+    fn word_argument(&mut self, index: usize) -> Option<u64> {
+        self.argument(Convention::default_for(self.abi).place(index), self.abi.bits)
     }
 
-    fn continue_scheduled(&mut self) -> Option<()> {
-        // Even calls to nowhere must use up the budget.
+    fn vector_argument(&mut self, index: usize) -> Option<u64> {
+        Some(self.emulator.get(Slot::xmm(index as u8, 0)))
+    }
+
+    fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
         self.emulator.steps += 1;
-        match self.library.continuations.pop()? {
-            Continuation::End => return None,
-            Continuation::Resume { cpu, address } => {
-                self.emulator.cpu = *cpu;
-                self.emulator.jump(address);
-            }
-            Continuation::Call { address, arguments } => {
-                let suspended = self.library.continuations.iter().rev().find_map(|waiting| match waiting {
-                    Continuation::Resume { cpu, .. } => Some(cpu.stored(Slot::SP).offset()),
-                    _ => None,
-                });
-                self.enter(address, suspended.unwrap_or(self.places.stack_top()).wrapping_sub(CALLBACK_FRAME))?;
-                let convention = Convention::default_for(self.abi);
-                for (index, argument) in arguments.into_iter().enumerate() {
-                    self.set_argument(convention.place(index), self.abi.bits, argument)?;
-                }
-            }
+        let address = address & mask(self.abi.bits);
+        let loaded = self.memory().load(address, bytes);
+        self.reached(address, loaded)
+    }
+
+    fn store(&mut self, address: u64, bytes: u8, value: u64) -> Option<()> {
+        self.emulator.steps += 1;
+        let address = address & mask(self.abi.bits);
+        let stored = self.memory().store(address, bytes, value);
+        self.reached(address, stored)
+    }
+
+    fn copy(&mut self, to: u64, from: u64, length: u64) -> Option<()> {
+        let length = self.reached(from, Some(length).filter(|&length| length <= LONGEST))?;
+        let goes_backwards = to.wrapping_sub(from) < length;
+        let mut done = 0;
+        while done < length {
+            let bytes = if length - done >= 8 { 8 } else { 1 };
+            let offset = if goes_backwards { length - done - bytes } else { done };
+            let piece = self.load(from.wrapping_add(offset), bytes as u8)?;
+            self.store(to.wrapping_add(offset), bytes as u8, piece)?;
+            done += bytes;
         }
         Some(())
     }
 
-    /// Runs the model of the import that has just been entered, and returns from it. `None` if it cannot go on.
-    pub fn call_model(&mut self, model: &Model) -> Option<()> {
-        let (convention, bits) = (Convention::default_for(self.abi), self.abi.bits);
-        let arguments = (0..model.arity).map(|index| self.argument(convention.place(index), bits));
-        let arguments: Vec<u64> = arguments.collect::<Option<_>>()?;
-        let waiting = self.library.continuations.len();
-        let result = model.apply(self, &arguments)?;
-        self.leave(result, if model.pops_arguments && bits == 32 { 4 * model.arity as u64 } else { 0 })?;
-        // What the model scheduled runs before its caller goes on.
-        if self.library.continuations.len() > waiting {
-            let caller = Continuation::Resume { cpu: Box::new(self.emulator.cpu.clone()), address: self.emulator.pc };
-            self.library.continuations.insert(waiting, caller);
-            self.emulator.jump(self.places.exit);
+    fn fill(&mut self, to: u64, byte: u8, length: u64) -> Option<()> {
+        let (words, word) = (self.reached(to, Some(length / 8).filter(|_| length <= LONGEST))?, [byte; 8]);
+        (0..words).try_for_each(|index| self.store(to.wrapping_add(8 * index), 8, u64::from_ne_bytes(word)))?;
+        self.write(to.wrapping_add(8 * words), &word[..length as usize % 8])
+    }
+
+    fn allocate_aligned(&mut self, size: u64, alignment: u64) -> Option<u64> {
+        let (block, is_reused) = self.heap.take(size, alignment)?;
+        if is_reused {
+            self.fill(block, 0, size)?;
         }
-        Some(())
+        Some(block)
+    }
+
+    fn free(&mut self, block: u64) -> Option<()> {
+        self.heap.release(block)
+    }
+
+    fn block_size(&mut self, block: u64) -> Option<u64> {
+        self.heap.size_of(block)
+    }
+
+    fn statics(&self) -> u64 {
+        self.places.heap.start
     }
 }

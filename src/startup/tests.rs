@@ -66,7 +66,7 @@ fn cpuid_shows_the_fixed_cpu() {
 fn an_early_stop_names_its_cause_and_keeps_the_memory() {
     let cases: [(Writer, &str); 7] = [
         (|code| code.call(import("unheard_of")), "the import unheard_of has no model"),
-        (|code| code.call(import("exit")), "the program called exit"),
+        (|code| code.call(import("exit")), "the program ran to its end"),
         (|code| code.call(import("raise")), "the model of raise cannot serve this call"),
         (|code| code.ret(), "the program ran to its end"),
         (|code| code.jmp(function(1)), "it used its budget of 10000 instructions"),
