@@ -96,9 +96,23 @@ impl Lifted {
 
     pub(crate) fn subject(&self) -> Subject<'_> {
         let (function, signature) = (self.function(), self.signature());
-        let Lifted { fixed_arguments, types, image, report, pinned, .. } = self;
+        let Lifted { module, signatures, fixed_arguments, types, image, report, pinned, .. } = self;
+        let fills = report.assumptions.iter().any(|assumption| assumption.kind == "fills");
+        let carried_out = crate::explore::FILLS.iter().filter(|_| fills).map(|&name| name.to_owned()).collect();
         let private = self.private.iter().cloned().collect();
-        Subject { function, signature, fixed_arguments, types, image, report, private, pinned }
+        Subject {
+            module,
+            signatures,
+            function,
+            signature,
+            fixed_arguments,
+            types,
+            image,
+            report,
+            private,
+            pinned,
+            carried_out,
+        }
     }
 }
 

@@ -66,17 +66,23 @@ pub struct Mismatch {
     pub input: String,
     /// What each did.
     pub difference: String,
+    /// The assumption that the input breaks, if the check can tell.
+    #[serde(skip)]
+    pub(crate) broken: Option<crate::check::Broken>,
 }
 
 impl std::fmt::Display for Check {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Check { inputs, edges_covered, edges, .. } = self;
-        let plural = if *inputs == 1 { "" } else { "s" };
+        let inputs = match inputs {
+            1 => "only 1 input, which shows little".to_owned(),
+            _ => format!("{inputs} inputs"),
+        };
         match (&self.mismatch, &self.cause) {
-            (Some(Mismatch { input, difference }), _) => write!(f, "with {input}: {difference}"),
+            (Some(Mismatch { input, difference, .. }), _) => write!(f, "with {input}: {difference}"),
             (_, Some(cause)) => write!(f, "inconclusive: {cause}"),
-            _ if *edges == 0 => write!(f, "passed on {inputs} input{plural}; there are no branches to cover"),
-            _ => write!(f, "passed on {inputs} input{plural}, covering {edges_covered} of {edges} edges"),
+            _ if *edges == 0 => write!(f, "passed on {inputs}; there are no branches to cover"),
+            _ => write!(f, "passed on {inputs}, covering {edges_covered} of {edges} edges"),
         }
     }
 }

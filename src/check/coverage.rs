@@ -11,9 +11,11 @@ pub struct Goals {
     edge_count: usize,
     first_outcomes: Vec<Option<usize>>,
     count: usize,
+    /// For each block, where its edges lead.
+    targets: Vec<Vec<BlockId>>,
 }
 
-/// A set of goals.
+/// A set of goals, or of other small numbers.
 #[derive(Clone, Default)]
 pub struct Coverage(Vec<u64>);
 
@@ -25,18 +27,30 @@ impl Goals {
             next += ways;
             Some(first)
         };
-        let ways: Vec<usize> = function.blocks.iter().map(|block| block.exit.edges().len()).collect();
+        let targets: Vec<Vec<BlockId>> =
+            function.blocks.iter().map(|block| block.exit.edges().into_iter().copied().collect()).collect();
+        let ways: Vec<usize> = targets.iter().map(Vec::len).collect();
         let first_edges = ways.iter().map(|&ways| number(ways)).collect();
         let outcomes = function.instructions.iter().map(|instruction| match instruction.kind {
             Kind::Pure(op, _) if op.is_comparison() => number(2),
             _ => None,
         });
         let first_outcomes = outcomes.collect();
-        Goals { first_edges, edge_count: ways.iter().filter(|&&ways| ways > 1).sum(), first_outcomes, count: next }
+        Goals {
+            first_edges,
+            edge_count: ways.iter().filter(|&&ways| ways > 1).sum(),
+            first_outcomes,
+            count: next,
+            targets,
+        }
     }
 
     pub fn edge(&self, from: BlockId, edge: usize) -> Option<usize> {
         Some(self.first_edges[from.0]? + edge)
+    }
+
+    pub fn target(&self, from: BlockId, edge: usize) -> BlockId {
+        self.targets[from.0][edge]
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! One input: the arguments, the memory that they lead to, and what callees return. All follow from a seed.
 
-use super::recovered::Plan;
+use super::setup::Setup;
+use super::trace::Event;
 use crate::emulate::PAGE_SIZE;
 use crate::ir::{Scalar, mask};
 use fastrand::Rng;
@@ -13,12 +14,12 @@ const BUFFER_SPACING: u64 = 0x1_0000;
 const SPARE_BUFFERS: Range<u64> = 64..1024;
 /// As a count, this ends a loop soon; as an index, it is within most arrays.
 const SMALL: u64 = 12;
-/// Larger globals are varied only where the prover asks for it.
+/// Larger globals are varied only where a run has read them.
 const LARGEST_RANDOM_GLOBAL: u64 = 64;
 
 /// How numbers are drawn.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Numbers {
+pub enum Numbers {
     Uniform,
     Small,
     /// Of every size, and often at the end of a range.
@@ -40,34 +41,37 @@ pub struct Input {
     pub arguments: Vec<u64>,
     pub seed: u64,
     pub filling: Filling,
-    numbers: Numbers,
+    pub numbers: Numbers,
     /// Bytes that differ from the filling or the image.
     pub memory: BTreeMap<u64, u8>,
     /// Results that differ from the drawn ones, by the call's position in the run and the result's in the call.
     pub results: BTreeMap<(usize, usize), u64>,
+    /// The code itself bounds the indexes, so an access that leaves its object is the result's fault.
+    pub is_within_bounds: bool,
 }
 
 impl Input {
     /// The first is the likeliest to show wrong arithmetic, and the second to end soon.
-    pub fn random(plan: &Plan, seed: u64) -> Input {
+    pub fn random(setup: &Setup, seed: u64) -> Input {
         use {Filling::*, Numbers::*};
         let numbers = [Uniform, Small, Mixed, Mixed][seed as usize % 4];
         let filling = [Noise, Records, Text, Noise, Records][seed as usize % 5];
-        let (mut random, declared) = (Rng::with_seed(seed), &plan.subject.function.declarations);
+        let (mut random, declared) = (Rng::with_seed(seed), &setup.subject.function.declarations);
         let mut arguments = Vec::new();
-        for (parameter, fixed) in declared.parameters.iter().zip(plan.subject.fixed_arguments) {
+        for (parameter, fixed) in declared.parameters.iter().zip(setup.subject.fixed_arguments) {
             let own = arguments.len() as u64 % SPARE_BUFFERS.start;
             let drawn = match (parameter.scalar, if numbers == Mixed { random.u8(..8) } else { u8::MAX }) {
                 (Scalar::Pointer, 0) => 0,
-                (Scalar::Pointer, 1) => buffer(&plan.places.buffers, random.u64(..=own)),
-                (Scalar::Pointer, _) => buffer(&plan.places.buffers, own),
+                (Scalar::Pointer, 1) => buffer(&setup.places.buffers, random.u64(..=own)),
+                (Scalar::Pointer, _) => buffer(&setup.places.buffers, own),
                 (Scalar::Integer { width, .. }, _) => numbers.draw(&mut random, width),
                 (Scalar::Float { width }, _) => numbers.draw_float(&mut random, width),
             };
             arguments.push(fixed.unwrap_or(drawn));
         }
-        let mut input = Input { arguments, seed, filling, numbers, memory: BTreeMap::new(), results: BTreeMap::new() };
-        let globals = plan.variables.iter().filter(|range| range.end - range.start <= LARGEST_RANDOM_GLOBAL);
+        let (memory, results) = Default::default();
+        let mut input = Input { arguments, seed, filling, numbers, memory, results, is_within_bounds: false };
+        let globals = setup.variables.ranges().iter().filter(|range| range.end - range.start <= LARGEST_RANDOM_GLOBAL);
         for global in globals.filter(|_| seed % 3 == 2) {
             for address in global.clone().step_by(4) {
                 input.set_memory(address, (global.end - address).min(4) as u8, numbers.draw(&mut random, 32));
@@ -76,17 +80,30 @@ impl Input {
         input
     }
 
+    /// This input, with other values in the larger globals that its run has read. `None` if it read none.
+    pub fn with_globals_varied(&self, setup: &Setup, trace: &[Event]) -> Option<Input> {
+        let (mut input, mut random) = (self.clone(), Rng::with_seed(self.seed));
+        for event in trace {
+            if let Event::Load { address, .. } = *event
+                && setup.variables.around(address).is_some_and(|at| at.end - at.start > LARGEST_RANDOM_GLOBAL)
+            {
+                input.memory.entry(address).or_insert_with(|| self.numbers.draw(&mut random, 8) as u8);
+            }
+        }
+        (input.memory.len() > self.memory.len()).then_some(input)
+    }
+
     pub fn set_memory(&mut self, address: u64, bytes: u8, value: u64) {
         self.memory.extend((0..bytes.into()).map(|offset| address.wrapping_add(offset)).zip(value.to_le_bytes()));
     }
 
     /// What the run's call number `call` returns.
-    pub fn results_of(&self, plan: &Plan, call: usize, results: &[Scalar]) -> Vec<u64> {
+    pub fn results_of(&self, setup: &Setup, call: usize, results: &[Scalar]) -> Vec<u64> {
         let mut random = Rng::with_seed(self.seed << 32 ^ !call as u64);
         let results = results.iter().enumerate().map(|(index, scalar)| {
             let drawn = match *scalar {
                 Scalar::Pointer if self.numbers == Numbers::Mixed && random.u8(..4) == 0 => 0,
-                Scalar::Pointer => buffer(&plan.places.buffers, random.u64(SPARE_BUFFERS)),
+                Scalar::Pointer => buffer(&setup.places.buffers, random.u64(SPARE_BUFFERS)),
                 Scalar::Integer { width, .. } => self.numbers.draw(&mut random, width),
                 Scalar::Float { width } => self.numbers.draw_float(&mut random, width),
             };

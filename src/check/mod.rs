@@ -1,37 +1,60 @@
 //! Compares a recovered function with the original, by running both on the same inputs.
 //!
 //! The recovered function is cheap to run and the original is not. So inputs are *rehearsed* on the recovered
-//! function alone (`search`), and the original runs only on those that end soon and add something (`compare`).
+//! function alone (`search`, `hunt`), and only those that end soon and add something get a *trial*, in which both run.
+//! Every run also follows what would happen with the objects moved (`moved`, `addresses`). The outcome of all trials is
+//! the *verdict*, and a failure names the assumption that it refutes where it can (`Broken`).
 
-mod bounds;
-mod compare;
+mod addresses;
+mod again;
+mod broken;
 mod coverage;
+mod hunt;
 mod input;
+mod moved;
+mod original;
 mod recovered;
 mod run;
 mod search;
+mod setup;
 mod stage;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod trial;
 
+pub use broken::Broken;
 pub use run::{Run, Runs, run};
 
-use crate::emulate::Process;
-use crate::ir::{Callee, Function, Target};
+use crate::image::Addressing;
+use crate::ir::{Callee, Function, Module, Target};
 use crate::memory::Extents;
 use crate::types::{Convention, Place, Signature, Types};
 use crate::{Check, Image, Mismatch, Report, Verdict};
-use compare::Divergence;
+use again::Changes;
+use broken::Divergence;
 use coverage::Coverage;
-use recovered::Plan;
+use search::Rehearsal;
+use setup::Setup;
+use trial::Sides;
 
 /// An input that adds no coverage is tried if, for one of these, the counts of inputs and of the original's
 /// instructions are expected to stay within it.
 const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (4, 4_000_000)];
 
+/// The most trials that are repeated as a second call, and with the image moved.
+const SECOND_CALLS: u32 = 2;
+const REBASED_TRIALS: u32 = 8;
+/// Private memory is tested with a second call if the first took no more instructions than this.
+const CHEAP_CALL: u64 = 500_000;
+
 /// A recovered function, and what it was recovered from.
+#[derive(Clone)]
 pub struct Subject<'a> {
+    pub module: &'a Module,
+    /// One for each function of the module.
+    pub signatures: &'a [Signature],
+    /// The function of the module that is run.
     pub function: &'a Function,
     pub signature: &'a Signature,
     pub fixed_arguments: &'a [Option<u64>],
@@ -40,8 +63,10 @@ pub struct Subject<'a> {
     pub report: &'a Report,
     /// Stores here are not effects.
     pub private: Extents,
-    /// Writable memory whose value lifting relied on.
+    /// Writable memory that lifting took as constant. All other writable data is varied.
     pub pinned: &'a Extents,
+    /// The imports that lifting may have carried out. Where the result makes no such call, the original runs its model.
+    pub carried_out: Vec<String>,
 }
 
 impl Subject<'_> {
@@ -49,13 +74,22 @@ impl Subject<'_> {
         self.report.assumptions.iter().any(|assumption| assumption.kind == kind)
     }
 
+    /// Whether the result names objects for numbers that only look like addresses, and the file can tell which are.
+    fn guesses_addresses(&self) -> bool {
+        let listed = self.image.listed();
+        self.assumes("address-constant")
+            && listed.addressing == Addressing::Relative
+            && !listed.has_run
+            && self.report.startup_steps == 0
+    }
+
     /// With none, the callee's arguments were guessed.
     fn prototype(&self, callee: &Callee) -> Option<Signature> {
-        match callee.target {
-            Target::Indirect | Target::Intrinsic(_) => None,
-            Target::Internal { address } if address == self.function.declarations.address => {
-                Some(self.signature.clone()).filter(|own| own.is_declared)
-            }
+        match (callee.target, self.module.called(&self.function.declarations, callee)) {
+            (Target::Indirect | Target::Intrinsic(_), _) => None,
+            (_, Some(index)) => Some(self.signatures[index].clone()).filter(|own| {
+                own.is_declared || own.parameters().iter().map(|parameter| &parameter.scalar).eq(&callee.parameters)
+            }),
             _ => self.types.prototype(&callee.name),
         }
     }
@@ -73,26 +107,99 @@ impl Subject<'_> {
     }
 }
 
-/// The original runs about `budget` instructions at most.
+struct Trials<'a> {
+    setup: &'a Setup<'a>,
+    sides: Sides,
+    budget: u64,
+    repeated: Repeated,
+}
+
+/// What has been spent on repeating trials.
+#[derive(Default)]
+struct Repeated {
+    second_calls: u32,
+    rebased: u32,
+    /// The instructions run in moved images, and the suspects that were judged there.
+    steps: u64,
+    sites: Coverage,
+}
+
+impl Trials<'_> {
+    /// One trial, and those that its outcome calls for.
+    fn run(&mut self, rehearsal: &Rehearsal) -> Result<(), Divergence> {
+        let Trials { setup, sides, budget, repeated } = self;
+        let before = sides.original.emulator.steps;
+        trial::run(setup, &rehearsal.input, rehearsal.fuel, sides, *budget)?;
+        let steps = sides.original.emulator.steps - before;
+        if repeated.second_calls < SECOND_CALLS
+            && let Some(changes) = Changes::of(setup, &mut sides.original)
+            && (!changes.frozen.ranges().is_empty() || (steps <= CHEAP_CALL && repeated.second_calls == 0))
+        {
+            repeated.second_calls += 1;
+            again::second_call(setup, rehearsal, changes, sides, steps).map_or(Ok(()), Err)?;
+        }
+        if !repeated.sites.includes(&rehearsal.seen.suspect_sites) {
+            repeated.sites.add(&rehearsal.seen.suspect_sites);
+            repeated.rebased += 1;
+            if repeated.rebased <= REBASED_TRIALS {
+                let (difference, spent) = again::rebased(setup, rehearsal, steps);
+                repeated.steps += spent;
+                difference.map_or(Ok(()), |difference| Err(Divergence::Differs(difference)))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Checks each function of the module by itself. Their calls of each other are compared like any other call, so what
+/// holds for all of them holds for the whole. The original runs about `budget` instructions at most for each.
 pub fn check(subject: &Subject, budget: u64) -> Check {
-    let [mut original, mut stand_in] = [(); 2].map(|()| Process::new(subject.image));
-    let plan = Plan::new(subject, &stand_in.places);
-    let found = search::search(&plan, &mut stand_in, budget);
+    let mut whole = check_function(subject, budget);
+    for (function, signature) in subject.module.functions.iter().zip(subject.signatures).skip(1) {
+        if whole.verdict == Verdict::Failed {
+            break;
+        }
+        let fixed_arguments = &vec![None; function.declarations.parameters.len()];
+        let part = check_function(&Subject { function, signature, fixed_arguments, ..subject.clone() }, budget);
+        let name = &function.declarations.name;
+        whole.inputs += part.inputs;
+        whole.edges += part.edges;
+        whole.edges_covered += part.edges_covered;
+        whole.steps += part.steps;
+        if part.verdict != Verdict::Passed {
+            whole.verdict = part.verdict;
+            whole.cause = part.cause.map(|cause| format!("for {name}, {cause}"));
+            whole.mismatch = part.mismatch.map(|found| Mismatch { input: format!("{name}({})", found.input), ..found });
+        }
+    }
+    whole
+}
+
+fn check_function(subject: &Subject, budget: u64) -> Check {
+    let sides = Sides::new(subject.image);
+    let setup = Setup::new(subject, &sides.original.places);
+    let mut trials = Trials { setup: &setup, sides, budget, repeated: Repeated::default() };
+    let found = search::search(&setup, &mut trials.sides.stand_in, budget);
     let (mut covered, mut inputs, mut cause, mut mismatch) = (Coverage::default(), 0, found.obstacle, None);
     let mut work = 0;
-    for rehearsal in found.rehearsals.iter().chain(&found.beginnings) {
-        let spent = original.emulator.steps;
+    for (index, rehearsal) in found.urgent.iter().chain(&found.rehearsals).chain(&found.beginnings).enumerate() {
+        let spent = trials.sides.original.emulator.steps;
         let expected = spent.saturating_add(spent.saturating_mul(rehearsal.seen.work) / work.max(1));
         let is_cheap = EFFORTS.iter().any(|&(most_inputs, most_steps)| inputs < most_inputs && expected <= most_steps);
-        if spent > 0 && (expected >= budget || !is_cheap && covered.includes(&rehearsal.seen.coverage) && inputs > 0) {
+        let adds_nothing = index >= found.urgent.len()
+            && inputs > 0
+            && covered.includes(&rehearsal.seen.coverage)
+            && trials.repeated.sites.includes(&rehearsal.seen.suspect_sites);
+        if spent > 0 && (expected >= budget || !is_cheap && adds_nothing) {
             continue;
         }
         work += rehearsal.seen.work;
-        match compare::compare(&plan, rehearsal, &mut original, &mut stand_in, budget) {
-            Err(Divergence::CutShort) => {}
+        match trials.run(rehearsal) {
+            Err(Divergence::CutShort | Divergence::Escapes(_)) => {}
             Err(Divergence::Unknown(why)) => cause = why,
             Err(Divergence::Differs(difference)) => {
-                mismatch = Some(Mismatch { input: trace::describe(&plan, rehearsal), difference });
+                let input = trace::describe(&setup, rehearsal);
+                mismatch = Some(Mismatch { input, difference: difference.text, broken: difference.broken });
                 inputs += 1;
                 break;
             }
@@ -113,9 +220,9 @@ pub fn check(subject: &Subject, budget: u64) -> Check {
     Check {
         verdict,
         inputs,
-        edges_covered: plan.goals.edges_in(&covered),
-        edges: plan.goals.edge_count(),
-        steps: original.emulator.steps,
+        edges_covered: setup.goals.edges_in(&covered),
+        edges: setup.goals.edge_count(),
+        steps: trials.sides.original.emulator.steps + trials.repeated.steps,
         cause: (verdict == Verdict::Inconclusive).then_some(cause),
         mismatch,
     }

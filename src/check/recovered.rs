@@ -1,15 +1,16 @@
 //! Runs the recovered function on one input, and notes what it reaches.
 
-use super::Subject;
-use super::bounds::{self, Base};
-use super::compare::{Divergence, Original};
-use super::coverage::{Coverage, Goals};
+use super::broken::Divergence;
+use super::coverage::Coverage;
 use super::input::Input;
+use super::moved::{Moved, Source};
+use super::original::Original;
+use super::setup::Setup;
 use super::trace::Event;
-use crate::emulate::{Places, Process, fixed_cpu};
-use crate::ir::{BlockId, Callee, Environment, InstructionId, Intrinsic, Kind, Object, Stop, Storage, Target};
+use crate::emulate::{Process, fixed_cpu};
+use crate::ir::{BlockId, Callee, Environment, Exit, InstructionId, Intrinsic, Kind, Stop, Storage, Target};
 use crate::ir::{interpret, mask};
-use crate::types::Signature;
+use crate::memory::Extents;
 use crate::x86::Slot;
 use std::ops::Range;
 
@@ -19,78 +20,40 @@ const FUEL_PER_CALL: u64 = 64;
 const FUEL_PER_PAGE: u64 = 64;
 const LONGEST_TRACE: usize = 2048;
 
-/// What is worked out once for all the runs of a function.
-pub struct Plan<'a> {
-    pub subject: &'a Subject<'a>,
-    pub places: Places,
-    pub goals: Goals,
-    /// The globals that the result must be right for, whatever they hold.
-    pub variables: Vec<Range<u64>>,
-    /// The result relies on indexes staying in bounds, so an input that leaves them shows nothing.
-    assumes_bounds: bool,
-    /// By callee.
-    prototypes: Vec<Option<Signature>>,
-    /// By instruction.
-    bases: Vec<Base>,
-}
-
-impl<'a> Plan<'a> {
-    pub fn new(subject: &'a Subject, places: &Places) -> Plan<'a> {
-        let (function, declared) = (subject.function, &subject.function.declarations);
-        let globals = declared.objects.iter().filter_map(|object| match object.storage {
-            Storage::Global { address, writable: true } if object.pointers.is_empty() => {
-                Some(address..address + object.size)
-            }
-            _ => None,
-        });
-        Plan {
-            subject,
-            places: places.clone(),
-            goals: Goals::of(function),
-            variables: globals.filter(|at| !subject.pinned.overlaps(at) && !subject.private.overlaps(at)).collect(),
-            assumes_bounds: subject.assumes("extent") || subject.assumes("object-bounds"),
-            prototypes: declared.callees.iter().map(|callee| subject.prototype(callee)).collect(),
-            bases: bounds::of_accesses(function, subject.image),
-        }
-    }
-
-    /// Whether an address is the program's own: an outside pointer is assumed to reach little there.
-    pub fn is_inside(&self, address: u64) -> bool {
-        let Places { stack, thread, .. } = &self.places;
-        stack.contains(&address) || thread.contains(&address) || self.subject.image.segment_at(address).is_some()
-    }
-
-    pub fn prototype(&self, callee: &Callee) -> Option<&Signature> {
-        let callees = &self.subject.function.declarations.callees;
-        self.prototypes[callees.iter().position(|known| known == callee)?].as_ref()
-    }
-}
-
 /// What one run did.
 #[derive(Default)]
 pub struct Seen {
     pub coverage: Coverage,
+    /// The loads and stores that ran, by instruction, and those of them where an input chose the place in an object.
+    pub accesses: Coverage,
+    pub indexed: Coverage,
     /// The start of the run.
     pub trace: Vec<Event>,
     /// About the instructions run.
     pub work: u64,
-    /// The input may break an assumption, so that a difference would prove nothing.
+    /// An outside pointer led into the program's own memory, so that a difference would prove nothing.
     pub is_doubtful: bool,
+    /// Constant bytes that an indexed store or a callee wrote to.
+    pub frozen_written: Extents,
+    /// Values that left the function and may be taken for the wrong thing, number or address, and where they left.
+    pub suspects: Vec<u64>,
+    pub suspect_sites: Coverage,
 }
 
 pub struct Recovered<'a, 'b> {
-    plan: &'a Plan<'a>,
-    input: &'a Input,
+    pub(super) setup: &'a Setup<'a>,
+    pub(super) input: &'a Input,
+    pub(super) moved: Moved<'a>,
+    pub(super) seen: Seen,
+    /// Some branch so far depended on the input.
+    pub(super) is_steered: bool,
     process: &'a mut Process,
     /// Kept in step at every call. A rehearsal has none.
     original: Option<&'a mut Original<'b>>,
-    objects: Vec<Range<u64>>,
     fuel: u64,
-    /// The latest load or store.
-    access: Range<u64>,
+    block: BlockId,
     calls: usize,
     divergence: Option<Divergence>,
-    seen: Seen,
 }
 
 /// How a run ended, unless it diverged before that.
@@ -98,25 +61,52 @@ pub type Ending = Result<Result<Option<u64>, Stop>, Divergence>;
 
 /// `process` has been staged.
 pub fn run<'a>(
-    plan: &'a Plan,
+    setup: &'a Setup,
     input: &'a Input,
     process: &'a mut Process,
     original: Option<&'a mut Original<'_>>,
     fuel: u64,
 ) -> (Ending, Seen) {
-    let (function, objects, seen) = (plan.subject.function, Vec::new(), Seen::default());
-    let mut run =
-        Recovered { plan, input, process, original, objects, fuel, access: 0..0, calls: 0, divergence: None, seen };
-    let starts = function.declarations.objects.iter().map(|object| (object.storage.address(&run), object.size));
-    let width = function.declarations.pointer_width;
-    run.objects = starts.map(|(start, size)| start & mask(width)..(start & mask(width)).saturating_add(size)).collect();
-    let pages = run.process.memory().page_count();
+    let (function, pages) = (setup.subject.function, process.memory().page_count());
+    let moved = Moved::new(setup, input, objects(setup, process));
+    let (seen, block) = (Seen::default(), BlockId(0));
+    let mut run = Recovered {
+        setup,
+        input,
+        moved,
+        seen,
+        is_steered: false,
+        process,
+        original,
+        fuel,
+        block,
+        calls: 0,
+        divergence: None,
+    };
     let ending = match interpret(function, &input.arguments, &mut run, fuel) {
         Err(Stop::Call(_) | Stop::Memory(_)) => Err(Stop::OutOfFuel),
         ending => ending,
     };
+    if let (Ok(_), &Exit::Return(Some(value))) = (ending, &function.blocks[run.block.0].exit) {
+        let judged = run.judge_output(function.instructions.len() + run.block.0, value, None);
+        run.keep_fault(judged);
+    }
     run.seen.work += FUEL_PER_PAGE * (run.process.memory().page_count() - pages) as u64;
     (run.divergence.map_or(Ok(ending), Err), run.seen)
+}
+
+/// Where each object is in a staged process.
+pub fn objects(setup: &Setup, process: &Process) -> Vec<Range<u64>> {
+    let declared = &setup.subject.function.declarations;
+    let ranges = declared.objects.iter().map(|object| {
+        let start = match object.storage {
+            Storage::Global { address, .. } | Storage::External { address } => address,
+            Storage::Local { offset } => process.emulator.get(Slot::SP).wrapping_add_signed(offset),
+            Storage::Thread { offset } => setup.places.thread_pointer().wrapping_add_signed(offset),
+        } & mask(declared.pointer_width);
+        start..start.saturating_add(object.size)
+    });
+    ranges.collect()
 }
 
 impl Recovered<'_, '_> {
@@ -126,45 +116,43 @@ impl Recovered<'_, '_> {
         }
     }
 
-    fn begin_access(&mut self, address: u64, bytes: u8) -> Option<()> {
-        self.access = address..address.saturating_add(bytes.into());
-        self.divergence.is_none().then_some(())
-    }
-
-    fn judge_access(&mut self, id: InstructionId, is_store: bool) {
-        let (plan, access) = (self.plan, self.access.clone());
-        let holds = |object: &Range<u64>| object.start <= access.start && access.end <= object.end;
-        let is_inside = || plan.is_inside(access.start) || plan.is_inside(access.end - 1);
-        let is_in_image = || plan.subject.image.segment_at(access.start).is_some();
-        let function = plan.subject.function;
-        let reaches = |what| {
-            Divergence::Differs(format!("at {:#x} the result reaches {what}", function.instructions[id.0].origin))
-        };
-        let by_address = || reaches(format!("{:#x} by its address in the file", access.start));
-        self.divergence = Some(match plan.bases[id.0] {
-            Base::Object(object) if holds(&self.objects[object.0]) => return,
-            Base::Object(_) if !is_inside() => {
-                return self.seen.is_doubtful |= !plan.places.buffers.contains(&access.start);
-            }
-            Base::Object(object) if !plan.assumes_bounds => {
-                let offset = access.start.wrapping_sub(self.objects[object.0].start) as i64;
-                let Object { name, size, .. } = &function.declarations.objects[object.0];
-                reaches(format!("offset {offset} of {name}, which has {size} bytes"))
-            }
-            Base::Absolute | Base::Computed if is_in_image() => by_address(),
-            _ if !is_inside() => return,
-            Base::Other | Base::FromFile if self.objects.iter().any(holds) => {
-                return self.seen.is_doubtful |= is_store && is_in_image();
-            }
-            Base::FromFile if is_in_image() && !plan.assumes_bounds => by_address(),
-            _ => Divergence::Unknown("every input led an access out of bounds".to_owned()),
-        });
+    /// The first fault ends the run, at the next access or call. With the image moved, only the original judges.
+    fn keep_fault<T>(&mut self, judged: Result<T, Divergence>) -> Option<T> {
+        match judged {
+            Err(fault) if self.divergence.is_none() && self.setup.rebased.is_none() => self.divergence = Some(fault),
+            Err(_) => {}
+            Ok(value) => return Some(value),
+        }
+        None
     }
 
     /// The rest of the local that each argument points into.
     fn locals_passed(&self, arguments: &[u64]) -> Vec<Range<u64>> {
-        let on_stack = arguments.iter().filter(|address| self.plan.places.stack.contains(address));
-        on_stack.filter_map(|at| Some(*at..self.objects.iter().find(|object| object.contains(at))?.end)).collect()
+        let on_stack = arguments.iter().filter(|address| self.setup.places.stack.contains(address));
+        on_stack.filter_map(|at| Some(*at..self.moved.objects.iter().find(|object| object.contains(at))?.end)).collect()
+    }
+
+    /// Changes a byte behind each pointer that the callee may write through, which must then be read anew.
+    fn write_as_callee(&mut self, callee: &Callee, arguments: &[u64]) -> Option<()> {
+        let (setup, image) = (self.setup, self.setup.subject.image);
+        let given = &arguments[usize::from(callee.target == Target::Indirect)..];
+        for (_, &address) in given.iter().enumerate().filter(|&(index, _)| setup.may_write(callee, index)) {
+            let is_object = self.moved.objects.iter().any(|object| object.contains(&address));
+            let is_data = image.is_writable(address) && image.segment_at(address).is_some_and(|at| !at.executable);
+            if !(setup.places.buffers.contains(&address)
+                || is_object && (is_data || setup.places.stack.contains(&address)))
+            {
+                continue;
+            }
+            if setup.subject.pinned.contains(address) {
+                self.seen.frozen_written.insert(address..address + 1);
+            }
+            let byte = self.input.seed.wrapping_mul(self.calls as u64).wrapping_add(1);
+            self.moved.forget(address);
+            self.process.memory().store(address, 1, byte)?;
+            self.original.iter_mut().try_for_each(|original| original.process.memory().store(address, 1, byte))?;
+        }
+        Some(())
     }
 }
 
@@ -174,65 +162,79 @@ impl Environment for Recovered<'_, '_> {
     }
 
     fn thread_pointer(&self) -> u64 {
-        self.plan.places.thread_pointer()
+        self.setup.places.thread_pointer()
     }
 
     fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
-        self.begin_access(address, bytes)?;
-        self.process.memory().load(address, bytes)
+        self.process.memory().load(address, bytes).filter(|_| self.divergence.is_none())
     }
 
     fn store(&mut self, address: u64, bytes: u8, value: u64) -> Option<()> {
-        self.begin_access(address, bytes)?;
-        self.process.memory().store(address, bytes, value)
+        self.process.memory().store(address, bytes, value).filter(|()| self.divergence.is_none())
     }
 
-    /// No callee runs. Its results are drawn, and it changes one byte behind each pointer, which must then be read anew.
+    /// No callee runs, and its results are drawn.
     fn call(&mut self, callee: &Callee, arguments: &[u64]) -> Option<Vec<u64>> {
         self.seen.work += FUEL_PER_CALL;
         self.calls += 1;
         if self.divergence.is_some() || self.calls as u64 * FUEL_PER_CALL > self.fuel {
             return None;
         }
-        if callee.target == Target::Intrinsic(Intrinsic::Cpuid) && self.plan.subject.assumes("cpu") {
+        if callee.target == Target::Intrinsic(Intrinsic::Cpuid) && self.setup.subject.assumes("cpu") {
             return fixed_cpu(Intrinsic::Cpuid, arguments)
                 .inspect(|results| self.note(Event::Results(results.clone())));
         }
         let (results, locals) =
-            (self.input.results_of(self.plan, self.calls, &callee.results), self.locals_passed(arguments));
+            (self.input.results_of(self.setup, self.calls, &callee.results), self.locals_passed(arguments));
         if let Some(original) = &mut self.original {
             self.divergence = original.follow_call(self.process, callee, arguments, &locals, &results).err();
         }
         if callee.target.touches_memory() {
-            let buffers = arguments.iter().copied().filter(|address| self.plan.places.buffers.contains(address));
-            for address in buffers.chain(locals.iter().map(|local| local.start)) {
-                let byte = self.input.seed.wrapping_mul(self.calls as u64).wrapping_add(1);
-                self.process.memory().store(address, 1, byte)?;
-                self.original.iter_mut().try_for_each(|original| original.process.memory().store(address, 1, byte))?;
-            }
+            self.write_as_callee(callee, arguments)?;
         }
         self.note(Event::Results(results.clone()));
         self.divergence.is_none().then_some(results)
     }
 
     fn take_edge(&mut self, from: BlockId, edge: usize) {
-        self.seen.work += self.plan.subject.function.blocks[from.0].instructions.len() as u64 + 1;
-        self.plan.goals.edge(from, edge).inspect(|&goal| self.seen.coverage.insert(goal));
+        let block = &self.setup.subject.function.blocks[from.0];
+        self.seen.work += block.instructions.len() as u64 + 1;
+        self.setup.goals.edge(from, edge).inspect(|&goal| self.seen.coverage.insert(goal));
         self.note(Event::Edge(edge));
+        self.is_steered |= block.exit.value().is_some_and(|&tested| self.moved.get(tested).source != Source::Fixed);
+        self.block = self.setup.goals.target(from, edge);
+        self.moved.enter(from, self.block);
     }
 
     #[inline]
     fn observe(&mut self, id: InstructionId, bits: u64) {
-        match self.plan.subject.function.instructions[id.0].kind {
-            Kind::Load { .. } => {
-                self.judge_access(id, false);
-                self.note(Event::Load { address: self.access.start, bits });
+        let function = self.setup.subject.function;
+        match function.instructions[id.0].kind {
+            Kind::Load { address } => {
+                let judged = self.judge_access(id, address, function.instructions[id.0].width, false);
+                self.keep_fault(judged).flatten().inspect(|_| self.seen.indexed.insert(id.0));
+                let address = self.moved.get(address);
+                self.note(Event::Load { address: address.bits, object: self.moved.object_of(address), bits });
             }
-            Kind::Store { .. } => {
-                self.judge_access(id, true);
-                self.note(Event::Store { address: self.access.start });
+            Kind::Store { address, value } => {
+                let judged = self.judge_access(id, address, function.width(value), true);
+                self.keep_fault(judged).flatten().inspect(|_| self.seen.indexed.insert(id.0));
+                let address = self.moved.get(address);
+                let judged = self.judge_output(id.0, value, Some(address.bits));
+                self.keep_fault(judged);
+                self.note(Event::Store { address: address.bits, object: self.moved.object_of(address) });
             }
-            _ => _ = self.plan.goals.outcome(id, bits).inspect(|&goal| self.seen.coverage.insert(goal)),
+            Kind::Call { ref arguments, .. } => {
+                let judged = arguments.iter().try_for_each(|&argument| self.judge_output(id.0, argument, None));
+                self.keep_fault(judged);
+            }
+            Kind::Pure(op, ref operands) if op.is_comparison() => {
+                self.setup.goals.outcome(id, bits).inspect(|&goal| self.seen.coverage.insert(goal));
+                let judged = self.judge_comparison(id, operands);
+                self.keep_fault(judged);
+            }
+            _ => {}
         }
+        self.moved.follow(id, bits);
     }
 }

@@ -5,7 +5,7 @@
 use super::Subject;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::Process;
-use crate::ir::{Argument, Callee, Environment, Stop, Target, interpret};
+use crate::ir::{Argument, Callee, Environment, Function, Stop, Target, interpret};
 use crate::x86::Slot;
 use serde::Serialize;
 
@@ -13,6 +13,8 @@ use serde::Serialize;
 const BUFFER_GAP: u64 = 0x1000;
 /// The stack above an emulated callee's return address, for its arguments.
 const ARGUMENT_ROOM: u64 = 0x100;
+/// Calls within the module are interpreted to this depth, and emulated below it, to bound the host's stack.
+const DEEPEST_INTERPRETED: usize = 64;
 const MOST_CALLS_LISTED: usize = 1000;
 
 /// The original and the recovered function, each run once on the same arguments.
@@ -63,7 +65,10 @@ pub fn run(subject: &Subject, arguments: &[Argument], budget: u64) -> Runs {
 struct Side<'a> {
     subject: &'a Subject<'a>,
     process: Process,
+    /// The function of the module that is running, its stack pointer at entry, and how many are waiting for it.
+    function: &'a Function,
     entry_sp: u64,
+    depth: usize,
     budget: u64,
     run: Run,
 }
@@ -75,7 +80,8 @@ impl<'a> Side<'a> {
         budget: u64,
         body: impl FnOnce(&mut Side, &[u64]) -> Result<Option<u64>, String>,
     ) -> Run {
-        let mut side = Side { subject, process: Process::new(subject.image), entry_sp: 0, budget, run: Run::default() };
+        let (process, function) = (Process::new(subject.image), subject.function);
+        let mut side = Side { subject, process, function, entry_sp: 0, depth: 0, budget, run: Run::default() };
         let Some(values) = side.enter(arguments) else {
             return Run { stopped: Some("the arguments do not fit in memory".to_owned()), ..side.run };
         };
@@ -117,13 +123,29 @@ impl<'a> Side<'a> {
         self.process.run_with_models(self.budget, &mut note).map(drop)
     }
 
+    fn below_locals(&self) -> u64 {
+        let objects = self.function.declarations.objects.iter().map(|object| object.storage.address(self));
+        let lowest = objects.filter(|start| self.process.places.stack.contains(start)).fold(self.entry_sp, u64::min);
+        lowest - ARGUMENT_ROOM
+    }
+
+    /// Interprets another function of the module, or the same one again.
+    fn call_within(&mut self, function: &'a Function, arguments: &[u64]) -> Result<Vec<u64>, String> {
+        let caller = (self.function, self.entry_sp, self.depth);
+        let entry_sp = (self.below_locals() & !15) - self.process.word();
+        (self.function, self.entry_sp, self.depth) = (function, entry_sp, self.depth + 1);
+        let fuel = self.budget.saturating_sub(self.run.steps);
+        let ending = interpret(function, arguments, self, fuel);
+        (self.function, self.entry_sp, self.depth) = caller;
+        let result = ending.map_err(|stop| self.run.stopped.take().unwrap_or_else(|| stop.to_string()))?;
+        Ok(vec![result.unwrap_or(0), 0])
+    }
+
     /// Calls x86 code or an import from below every local.
     fn call_out(&mut self, address: u64, callee: &Callee, arguments: &[u64]) -> Result<Vec<u64>, String> {
         let (bits, prototype) = (self.process.abi.bits, self.subject.prototype(callee));
-        let objects = self.subject.function.declarations.objects.iter().map(|object| object.storage.address(self));
-        let lowest = objects.filter(|start| self.process.places.stack.contains(start)).fold(self.entry_sp, u64::min);
         let places = self.subject.argument_places(prototype.as_ref());
-        let placed = self.process.enter(address, lowest - ARGUMENT_ROOM).and_then(|()| {
+        let placed = self.process.enter(address, self.below_locals()).and_then(|()| {
             let mut given = places.zip(arguments);
             given.try_for_each(|((place, width), &argument)| self.process.set_argument(place, width, argument))
         });
@@ -152,7 +174,10 @@ impl Environment for Side<'_> {
     }
 
     fn call(&mut self, callee: &Callee, arguments: &[u64]) -> Option<Vec<u64>> {
+        let module = self.subject.module;
+        let within = module.called(&self.function.declarations, callee).filter(|_| self.depth < DEEPEST_INTERPRETED);
         let results = match callee.target {
+            _ if let Some(index) = within => self.call_within(&module.functions[index], arguments),
             Target::Intrinsic(intrinsic) => return self.process.answer(intrinsic, arguments),
             Target::Internal { address } => self.call_out(address, callee, arguments),
             Target::Indirect => self.call_out(arguments[0], callee, &arguments[1..]),

@@ -1,15 +1,18 @@
 //! Finds inputs worth running the original on: random ones, then the prover's for what those missed.
 
-use super::compare::Divergence;
+use super::broken::{Divergence, Escape};
 use super::coverage::Coverage;
+use super::hunt::hunt;
 use super::input::Input;
-use super::recovered::{self, Plan, Seen};
+use super::recovered::{self, Seen};
+use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use super::trace::{Event, Question, Replay};
 use crate::emulate::Process;
 use crate::ir::{Node, Op, Stop, Terms, Value, mask};
 use crate::simplify::{Answer, solve};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 const RANDOM_INPUTS: u64 = 48;
 /// Random inputs end when they have taken this many instructions of the recovered function.
@@ -21,7 +24,7 @@ const FUEL_GROWTH: u64 = 32;
 const FUEL_RAISES: u32 = 2;
 
 /// What the prover may still be asked. Sizes are in about the gates of one addition.
-struct Allowance {
+pub struct Allowance {
     largest_question: u64,
     /// Conflicts times size, for one question.
     effort: u64,
@@ -31,6 +34,8 @@ struct Allowance {
 
 /// The original's budget buys the prover one unit of effort for this many instructions.
 const STEPS_PER_EFFORT: u64 = 10_000;
+/// So many runs are repeated with other values in the large globals that they read.
+const VARIED_RUNS: usize = 2;
 const TRIES_PER_GOAL: u32 = 3;
 /// Putting a question costs as much as this, however small it is.
 const SMALLEST_QUESTION: u64 = 4;
@@ -39,9 +44,13 @@ pub struct Rehearsal {
     pub input: Input,
     pub seen: Seen,
     pub fuel: u64,
+    /// Where each object was.
+    pub objects: Vec<Range<u64>>,
 }
 
 pub struct Found {
+    /// Those that are likely to show a fault. They are tried whatever they cost.
+    pub urgent: Vec<Rehearsal>,
     /// Those that add coverage come first.
     pub rehearsals: Vec<Rehearsal>,
     /// Runs that were cut short after a call.
@@ -51,11 +60,14 @@ pub struct Found {
 }
 
 struct Search<'a> {
-    plan: &'a Plan<'a>,
+    setup: &'a Setup<'a>,
     process: &'a mut Process,
     fuel: u64,
     work: u64,
     covered: Coverage,
+    urgent: Vec<Rehearsal>,
+    /// For each access that left its object, the first run in which it did.
+    escapes: Vec<(Escape, Rehearsal)>,
     useful: Vec<Rehearsal>,
     spare: Vec<Rehearsal>,
     /// Runs that were cut short but went somewhere new. The prover may find a way on from them.
@@ -68,13 +80,15 @@ struct Search<'a> {
     tries: FxHashMap<usize, u32>,
 }
 
-pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
+pub fn search(setup: &Setup, process: &mut Process, budget: u64) -> Found {
     let mut search = Search {
-        plan,
+        setup,
         process,
-        fuel: LOOP_FUEL + 4 * plan.subject.function.instructions.len() as u64,
+        fuel: LOOP_FUEL + 4 * setup.subject.function.instructions.len() as u64,
         work: 0,
         covered: Coverage::default(),
+        urgent: Vec::new(),
+        escapes: Vec::new(),
         useful: Vec::new(),
         spare: Vec::new(),
         leads: Vec::new(),
@@ -88,29 +102,48 @@ pub fn search(plan: &Plan, process: &mut Process, budget: u64) -> Found {
     };
     for seed in 0..RANDOM_INPUTS {
         if search.work < RANDOM_WORK.max(8 * search.fuel) {
-            search.rehearse(Input::random(plan, seed));
+            search.rehearse(Input::random(setup, seed));
         }
     }
     for _ in 0..FUEL_RAISES {
         if search.useful.is_empty() && search.ran_out_of_fuel {
             search.fuel = (search.fuel * FUEL_GROWTH).min(budget.max(search.fuel));
-            search.rehearse(Input::random(plan, 1));
+            search.rehearse(Input::random(setup, 1));
         }
     }
+    let varied = search.useful.iter().filter_map(|run| run.input.with_globals_varied(setup, &run.seen.trace));
+    varied.take(VARIED_RUNS).collect::<Vec<_>>().into_iter().for_each(|input| search.rehearse(input));
     search.ask_prover();
+    let mut allowance = Allowance { largest_question: 200, effort: budget / STEPS_PER_EFFORT, left: 1000 };
+    let ended: Vec<&Rehearsal> = search.useful.iter().chain(&search.spare).collect();
+    hunt(setup, &search.escapes, &ended, &mut allowance).into_iter().for_each(|input| search.rehearse(input));
     search.leads.retain(|lead| lead.seen.trace.iter().any(|event| matches!(event, Event::Results(_))));
     let rehearsals = search.useful.into_iter().chain(search.spare).collect();
-    Found { rehearsals, beginnings: search.leads, obstacle: search.obstacle }
+    Found { urgent: search.urgent, rehearsals, beginnings: search.leads, obstacle: search.obstacle }
 }
 
 impl Search<'_> {
     fn rehearse(&mut self, input: Input) {
-        if stage::stage(self.plan.subject, self.process, &input, &mut Undefined::new(Junk::All, input.seed)).is_none() {
+        if stage::stage(self.setup.subject, self.process, &input, &mut Undefined::new(Junk::All, input.seed)).is_none()
+        {
             return;
         }
-        let (ending, seen) = recovered::run(self.plan, &input, self.process, None, self.fuel);
+        let objects = recovered::objects(self.setup, self.process);
+        let (ending, seen) = recovered::run(self.setup, &input, self.process, None, self.fuel);
         self.work += seen.work;
+        let rehearsal = Rehearsal { input, seen, fuel: self.fuel, objects };
+        let seen = &rehearsal.seen;
+        let hits_constants = ending.is_ok() && self.urgent.is_empty() && !seen.frozen_written.ranges().is_empty();
         let obstacle = match ending {
+            Err(Divergence::Differs(_)) => return self.urgent.push(rehearsal),
+            Ok(Ok(_)) if hits_constants => return self.urgent.push(rehearsal),
+            Err(Divergence::Escapes(escape)) => {
+                self.obstacle = "every input led an access out of bounds".to_owned();
+                if self.escapes.iter().all(|(earlier, _)| earlier.access != escape.access) {
+                    return self.escapes.push((escape, rehearsal));
+                }
+                Some(self.obstacle.clone())
+            }
             Err(Divergence::Unknown(why)) => Some(why),
             Ok(Err(Stop::Unresolved(_))) => Some("every input led to an unresolved edge".to_owned()),
             Ok(Err(Stop::OutOfFuel)) => {
@@ -121,7 +154,6 @@ impl Search<'_> {
         };
         let (is_new, is_lead) = (!self.covered.includes(&seen.coverage), !self.reached.includes(&seen.coverage));
         self.reached.add(&seen.coverage);
-        let rehearsal = Rehearsal { input, seen, fuel: self.fuel };
         match obstacle {
             Some(why) => {
                 self.obstacle = why;
@@ -138,7 +170,7 @@ impl Search<'_> {
     /// Replays each run that went somewhere new, and turns it aside wherever it passed a goal by.
     fn ask_prover(&mut self) {
         let (mut next_useful, mut next_lead) = (0, 0);
-        while self.for_edges.left > 0 {
+        while self.for_edges.left > 0 && !self.setup.goals.are_all_in(&self.covered) {
             let (list, next) = if next_useful < self.useful.len() {
                 (&self.useful, &mut next_useful)
             } else {
@@ -146,8 +178,8 @@ impl Search<'_> {
             };
             let Some(rehearsal) = list.get(*next) else { return };
             *next += 1;
-            let replay = Replay::of(self.plan, rehearsal, &self.covered);
-            self.for_edges.spend(SMALLEST_QUESTION + replay.terms.count() as u64 / 64);
+            let replay = Replay::of(self.setup, rehearsal, None);
+            self.for_edges.charge_for(&replay);
             replay.questions.iter().for_each(|question| self.pursue(&replay, question));
         }
     }
@@ -160,7 +192,8 @@ impl Search<'_> {
         }
         *tries += 1;
         for guards in [0].into_iter().chain((guards > 0).then_some(guards)) {
-            let allowance = if self.plan.goals.is_edge(goal) { &mut self.for_edges } else { &mut self.for_comparisons };
+            let allowance =
+                if self.setup.goals.is_edge(goal) { &mut self.for_edges } else { &mut self.for_comparisons };
             if self.covered.has(goal) || allowance.left == 0 {
                 return;
             }
@@ -182,7 +215,15 @@ impl Allowance {
         self.left = self.left.saturating_sub(size);
     }
 
-    fn ask(&mut self, terms: &Terms, conditions: &[Value]) -> Answer {
+    pub fn is_spent(&self) -> bool {
+        self.left == 0
+    }
+
+    pub fn charge_for(&mut self, replay: &Replay) {
+        self.spend(SMALLEST_QUESTION + replay.terms.count() as u64 / 64);
+    }
+
+    pub fn ask(&mut self, terms: &Terms, conditions: &[Value]) -> Answer {
         let cone = terms.cone(conditions.iter().copied());
         let size: u64 = cone.iter().filter_map(|&term| terms.node(term)).map(size_of).sum();
         self.spend(SMALLEST_QUESTION + cone.len() as u64 / 16);

@@ -2,6 +2,7 @@
 
 use super::Subject;
 use super::input::{Filling, Input};
+use super::setup::Setup;
 use crate::emulate::Process;
 use crate::ir::{Scalar, mask, signed};
 use crate::types::Convention;
@@ -19,18 +20,25 @@ pub enum Junk {
 }
 
 /// The source of undefined values.
+#[derive(Clone)]
 pub struct Undefined {
     pub junk: Junk,
+    /// If set, nothing but this register is random.
+    only: Option<Slot>,
     random: Rng,
 }
 
 impl Undefined {
     pub fn new(junk: Junk, seed: u64) -> Undefined {
-        Undefined { junk, random: Rng::with_seed(!seed) }
+        Undefined { junk, only: None, random: Rng::with_seed(!seed) }
+    }
+
+    pub fn only(register: Slot, seed: u64) -> Undefined {
+        Undefined { only: Some(register), ..Undefined::new(Junk::Registers, seed) }
     }
 
     fn draw(&mut self) -> u64 {
-        if self.junk == Junk::None { 0 } else { self.random.u64(..) }
+        if self.junk == Junk::None || self.only.is_some() { 0 } else { self.random.u64(..) }
     }
 
     /// A value as it sits in a register or stack slot: extended to 32 bits, and undefined above that.
@@ -53,7 +61,8 @@ impl Undefined {
                 || convention == Some(Convention::Windows64) && (6..16).any(is_vector)
         };
         for slot in Slot::all(process.abi.bits).filter(|slot| !is_kept(slot)) {
-            process.emulator.set(slot, self.draw());
+            let is_chosen = self.only == Some(slot) && convention.is_none();
+            process.emulator.set(slot, if is_chosen { self.random.u64(..) } else { self.draw() });
         }
     }
 }
@@ -65,7 +74,7 @@ pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined:
     process.restart(Box::new(move |address, page| {
         let filling = match address {
             _ if places.stack.contains(&address) => (junk == Junk::All).then_some(Filling::Noise),
-            _ if places.thread.contains(&address) => None,
+            _ if places.thread.contains(&address) || places.heap.contains(&address) => None,
             // One imported variable is the stack cookie.
             _ if junk == Junk::None && image.import_at(address).is_some() => None,
             _ => Some(filling),
@@ -80,6 +89,16 @@ pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined:
         process.set_stack_cookie(0)?;
     }
     Some(())
+}
+
+/// Changes the writable data that the result knows nothing of.
+pub fn vary_unread(setup: &Setup, process: &mut Process, input: &Input) -> Option<()> {
+    let mut random = Rng::with_seed(input.seed);
+    setup.unread.iter().try_for_each(|range| {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        random.fill(&mut bytes);
+        process.memory().write(range.start, &bytes)
+    })
 }
 
 pub fn enter(subject: &Subject, process: &mut Process, arguments: &[u64], undefined: &mut Undefined) -> Option<()> {
@@ -97,5 +116,7 @@ pub fn enter(subject: &Subject, process: &mut Process, arguments: &[u64], undefi
 pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
     let (bits, [low, high]) = (process.abi.bits, [Slot::AX, Slot::DX].map(|slot| process.emulator.get(slot)));
     let width = subject.function.declarations.result?.width(bits);
+    // An inferred result is only as narrow as its register's value.
+    let width = if subject.signature.is_declared { width } else { width.max(bits) };
     Some(if width > bits { high << bits | low } else { low & mask(width) })
 }

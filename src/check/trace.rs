@@ -4,17 +4,25 @@
 
 use super::coverage::Coverage;
 use super::input::Input;
-use super::recovered::Plan;
 use super::search::Rehearsal;
-use crate::ir::{BlockId, Exit, Facts, InstructionId, Kind, Op, Operand, Scalar, Terms, Value};
+use super::setup::Setup;
+use crate::ir::{BlockId, Exit, Facts, InstructionId, Kind, ObjectId, Op, Operand, Scalar, Terms, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many loads and call results describe an input.
 const MOST_DESCRIBED: usize = 8;
 
 pub enum Event {
-    Load { address: u64, bits: u64 },
-    Store { address: u64 },
+    /// `object` is the one that the address is computed from.
+    Load {
+        address: u64,
+        object: Option<ObjectId>,
+        bits: u64,
+    },
+    Store {
+        address: u64,
+        object: Option<ObjectId>,
+    },
     Results(Vec<u64>),
     Edge(usize),
 }
@@ -33,12 +41,26 @@ pub struct Question {
     pub guards: usize,
 }
 
+/// A load or store at a place that the input chooses, after this many guards.
+pub struct Reach {
+    pub access: InstructionId,
+    pub object: ObjectId,
+    pub address: Value,
+    pub bytes: u64,
+    pub is_store: bool,
+    pub guards: usize,
+}
+
 pub struct Replay {
     pub terms: Terms,
     /// The conditions of the edges taken.
     pub guards: Vec<Value>,
     /// Those about edges come first.
     pub questions: Vec<Question>,
+    pub reaches: Vec<Reach>,
+    /// The accesses that have been replayed.
+    accesses: Coverage,
+    objects: Vec<u64>,
     input: Input,
     unknowns: FxHashMap<Value, Unknown>,
     parameters: Vec<Value>,
@@ -49,13 +71,16 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// Asks nothing about goals that are `covered`.
-    pub fn of(plan: &Plan, rehearsal: &Rehearsal, covered: &Coverage) -> Replay {
-        let (function, input) = (plan.subject.function, &rehearsal.input);
+    /// Replays the whole trace, or until each of the `wanted` accesses has run.
+    pub fn of(setup: &Setup, rehearsal: &Rehearsal, wanted: Option<&Coverage>) -> Replay {
+        let (function, input) = (setup.subject.function, &rehearsal.input);
         let mut replay = Replay {
             terms: Terms::default(),
             guards: Vec::new(),
             questions: Vec::new(),
+            reaches: Vec::new(),
+            accesses: Coverage::default(),
+            objects: rehearsal.objects.iter().map(|object| object.start).collect(),
             input: input.clone(),
             unknowns: FxHashMap::default(),
             parameters: Vec::new(),
@@ -64,11 +89,8 @@ impl Replay {
             bytes: FxHashMap::default(),
             calls: 0,
         };
-        if plan.goals.are_all_in(covered) {
-            return replay;
-        }
         for (index, parameter) in function.declarations.parameters.iter().enumerate() {
-            let value = match (parameter.scalar, plan.subject.fixed_arguments[index]) {
+            let value = match (parameter.scalar, setup.subject.fixed_arguments[index]) {
                 (Scalar::Integer { width, .. } | Scalar::Float { width }, None) => {
                     replay.unknown(Unknown::Argument(index), width)
                 }
@@ -77,11 +99,10 @@ impl Replay {
             replay.parameters.push(value);
         }
         let (mut events, mut path) = (rehearsal.seen.trace.iter(), Some((BlockId(0), BlockId(0))));
-        while let Some((from, at)) = path {
-            path = replay.block(plan, from, at, &mut events).map(|next| (at, next));
+        while let Some((from, at)) = path.filter(|_| !wanted.is_some_and(|wanted| replay.accesses.includes(wanted))) {
+            path = replay.block(setup, from, at, &mut events).map(|next| (at, next));
         }
-        replay.questions.retain(|question| !covered.has(question.goal));
-        replay.questions.sort_by_key(|question| !plan.goals.is_edge(question.goal));
+        replay.questions.sort_by_key(|question| !setup.goals.is_edge(question.goal));
         replay
     }
 
@@ -104,13 +125,12 @@ impl Replay {
         symbol
     }
 
-    fn get(&self, plan: &Plan, operand: Operand) -> Value {
+    fn get(&self, setup: &Setup, operand: Operand) -> Value {
         match operand {
             Operand::Constant { bits, width } => Value::constant(bits, width),
             Operand::Parameter(index) => self.parameters[index],
             Operand::Result(id) => self.results[id.0],
-            // Little is decided by where an object is, only by distances within it.
-            Operand::Object(id) => Value::constant((id.0 as u64 + 1) << 20, plan.subject.function.width(operand)),
+            Operand::Object(id) => Value::constant(self.objects[id.0], setup.subject.function.width(operand)),
         }
     }
 
@@ -122,28 +142,28 @@ impl Replay {
     /// Gives the next block, unless the trace ends here.
     fn block<'a>(
         &mut self,
-        plan: &Plan,
+        setup: &Setup,
         from: BlockId,
         at: BlockId,
         events: &mut impl Iterator<Item = &'a Event>,
     ) -> Option<BlockId> {
-        let (function, block) = (plan.subject.function, &plan.subject.function.blocks[at.0]);
+        let (function, block) = (setup.subject.function, &setup.subject.function.blocks[at.0]);
         let phis = block.instructions.iter().map_while(|id| match &function.instructions[id.0].kind {
-            Kind::Phi(inputs) => Some(self.get(plan, inputs.iter().find(|(source, _)| *source == from)?.1)),
+            Kind::Phi(inputs) => Some(self.get(setup, inputs.iter().find(|(source, _)| *source == from)?.1)),
             _ => None,
         });
         let phis: Vec<Value> = phis.collect();
         block.instructions.iter().zip(&phis).for_each(|(id, &value)| self.results[id.0] = value);
         for &id in &block.instructions[phis.len()..] {
-            self.results[id.0] = self.instruction(plan, id, events)?;
+            self.results[id.0] = self.instruction(setup, id, events)?;
         }
         let conditions = match block.exit {
             Exit::Branch { condition, .. } => {
-                let condition = self.get(plan, condition);
+                let condition = self.get(setup, condition);
                 vec![condition, self.terms.not(condition)]
             }
             Exit::Switch { value, ref cases, default } => {
-                let value = self.get(plan, value);
+                let value = self.get(setup, value);
                 let mut matches: Vec<_> =
                     cases.iter().map(|&(case, _)| self.terms.binary(Op::Eq, value, value.like(case))).collect();
                 let any = matches.iter().fold(Value::FALSE, |any, &case| self.terms.binary(Op::Or, any, case));
@@ -152,7 +172,7 @@ impl Replay {
             }
             _ => vec![Value::TRUE],
         };
-        conditions.iter().enumerate().for_each(|(edge, &condition)| self.ask(plan.goals.edge(at, edge), condition));
+        conditions.iter().enumerate().for_each(|(edge, &condition)| self.ask(setup.goals.edge(at, edge), condition));
         let &Event::Edge(edge) = events.next()? else { return None };
         self.guards.extend(Some(conditions[edge]).filter(|taken| !taken.is_constant()));
         Some(*block.exit.edges()[edge])
@@ -160,19 +180,19 @@ impl Replay {
 
     fn instruction<'a>(
         &mut self,
-        plan: &Plan,
+        setup: &Setup,
         id: InstructionId,
         events: &mut impl Iterator<Item = &'a Event>,
     ) -> Option<Value> {
-        let (function, instruction) = (plan.subject.function, &plan.subject.function.instructions[id.0]);
+        let (function, instruction) = (setup.subject.function, &setup.subject.function.instructions[id.0]);
         match instruction.kind {
             Kind::Pure(op, ref operands) => {
-                let operands: Vec<Value> = operands.iter().map(|&operand| self.get(plan, operand)).collect();
+                let operands: Vec<Value> = operands.iter().map(|&operand| self.get(setup, operand)).collect();
                 let value = self.terms.apply(op, instruction.width, &operands);
                 if op.is_comparison() {
                     let opposite = self.terms.not(value);
-                    self.ask(plan.goals.outcome(id, 0), opposite);
-                    self.ask(plan.goals.outcome(id, 1), value);
+                    self.ask(setup.goals.outcome(id, 0), opposite);
+                    self.ask(setup.goals.outcome(id, 1), value);
                 }
                 return Some(value);
             }
@@ -180,10 +200,14 @@ impl Replay {
             _ => {}
         }
         Some(match (&instruction.kind, events.next()?) {
-            (Kind::Load { .. }, &Event::Load { address, bits }) => {
-                self.load(plan, address, Value::constant(bits, instruction.width))
+            (&Kind::Load { address: place }, &Event::Load { address, object, bits }) => {
+                self.reach(id, object, self.get(setup, place), instruction.width, false);
+                self.load(setup, address, Value::constant(bits, instruction.width))
             }
-            (&Kind::Store { value, .. }, &Event::Store { address }) => self.store(address, self.get(plan, value)),
+            (&Kind::Store { address: place, value }, &Event::Store { address, object }) => {
+                self.reach(id, object, self.get(setup, place), function.width(value), true);
+                self.store(address, self.get(setup, value))
+            }
             (Kind::Call { callee, .. }, Event::Results(results)) => {
                 self.calls += 1;
                 let scalars = function.declarations.callees[callee.0].results.iter().zip(results).enumerate();
@@ -200,9 +224,17 @@ impl Replay {
         })
     }
 
-    fn load(&mut self, plan: &Plan, address: u64, actual: Value) -> Value {
+    fn reach(&mut self, access: InstructionId, object: Option<ObjectId>, address: Value, width: u8, is_store: bool) {
+        if let Some(object) = object.filter(|_| !address.is_constant()) {
+            self.accesses.insert(access.0);
+            let (bytes, guards) = ((width / 8).into(), self.guards.len());
+            self.reaches.push(Reach { access, object, address, bytes, is_store, guards });
+        }
+    }
+
+    fn load(&mut self, setup: &Setup, address: u64, actual: Value) -> Value {
         let addresses = (0..actual.width() / 8).map(|offset| address.wrapping_add(offset.into()));
-        if addresses.clone().all(|address| is_input(plan, address) && !self.bytes.contains_key(&address)) {
+        if addresses.clone().all(|address| is_input(setup, address) && !self.bytes.contains_key(&address)) {
             let symbol = self.unknown(Unknown::Memory(address), actual.width());
             return self.store(address, symbol);
         }
@@ -219,19 +251,19 @@ impl Replay {
     }
 }
 
-fn is_input(plan: &Plan, address: u64) -> bool {
-    !plan.is_inside(address) || plan.variables.iter().any(|global| global.contains(&address))
+fn is_input(setup: &Setup, address: u64) -> bool {
+    !setup.is_inside(address) || setup.variables.contains(address)
 }
 
 /// The arguments, and the first things that the run learnt from memory and from calls.
-pub fn describe(plan: &Plan, rehearsal: &Rehearsal) -> String {
-    let named = plan.subject.function.declarations.parameters.iter().zip(&rehearsal.input.arguments);
+pub fn describe(setup: &Setup, rehearsal: &Rehearsal) -> String {
+    let named = setup.subject.function.declarations.parameters.iter().zip(&rehearsal.input.arguments);
     let (mut touched, mut calls) = (FxHashSet::default(), 0);
     let learnt = rehearsal.seen.trace.iter().filter_map(|event| match *event {
-        Event::Load { address, bits } => {
-            (is_input(plan, address) && touched.insert(address)).then(|| format!("[{address:#x}]={bits:#x}"))
+        Event::Load { address, bits, .. } => {
+            (is_input(setup, address) && touched.insert(address)).then(|| format!("[{address:#x}]={bits:#x}"))
         }
-        Event::Store { address } => {
+        Event::Store { address, .. } => {
             touched.insert(address);
             None
         }

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::thread;
 use unvirt::{Candidate, Image, Options};
 
-pub fn run(image: &Image, options: &Options) -> Result<Status, Failure> {
+pub fn run(image: &Image, options: &Options, is_strict: bool) -> Result<Status, Failure> {
     let (candidates, next) = (&unvirt::scan(image), &AtomicUsize::new(0));
     let bar = terminal::progress_bar(candidates.len(), "{elapsed} {wide_bar} {pos}/{len} functions");
     bar.enable_steady_tick(std::time::Duration::from_millis(200));
@@ -18,8 +18,9 @@ pub fn run(image: &Image, options: &Options) -> Result<Status, Failure> {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(candidates.len()) {
             let sender = sender.clone();
             let jobs = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&job| job < candidates.len());
-            let work =
-                move || { jobs }.all(|job| sender.send((job, lift_one(image, options, &candidates[job]))).is_ok());
+            let work = move || {
+                { jobs }.all(|job| sender.send((job, lift_one(image, options, &candidates[job], is_strict))).is_ok())
+            };
             super::thread_for(options).spawn_scoped(scope, work).map_err(Failure::Thread)?;
         }
         drop(sender);
@@ -48,10 +49,10 @@ pub fn run(image: &Image, options: &Options) -> Result<Status, Failure> {
     })
 }
 
-fn lift_one(image: &Image, options: &Options, candidate: &Candidate) -> (String, Status) {
+fn lift_one(image: &Image, options: &Options, candidate: &Candidate, is_strict: bool) -> (String, Status) {
     let mut options = options.clone();
     options.at = format!("{:#x}", candidate.address);
-    let attempt = || unvirt::lift(image, &options).map(|lifted| (lifted.to_json(), lift::status(&lifted)));
+    let attempt = || unvirt::lift(image, &options).map(|lifted| (lifted.to_json(), lift::status(&lifted, is_strict)));
     let cause = match catch_unwind(AssertUnwindSafe(attempt)) {
         Ok(Ok(result)) => return result,
         Ok(Err(error)) => error.to_string(),

@@ -95,6 +95,9 @@ pub struct Lift {
     /// Skip comparing the result with the original
     #[arg(long)]
     pub no_check: bool,
+    /// Also exit with 3 if the check is inconclusive
+    #[arg(long, conflicts_with = "no_check")]
+    pub strict: bool,
     /// In LLVM output, read each part of a multi-result operation with a declared function
     #[arg(long)]
     pub opaque_projections: bool,

@@ -12,7 +12,7 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let (image, saved) = input::open(&arguments.input)?;
     let mut options = options(arguments, saved)?;
     if arguments.all {
-        return all::run(&image, &options);
+        return all::run(&image, &options, arguments.strict);
     }
     if arguments.at.is_none() && options.at.is_empty() {
         let best = unvirt::scan(&image).into_iter().next().ok_or(Failure::NoFunction)?;
@@ -50,10 +50,14 @@ fn lift_one(image: &Image, options: &Options, arguments: &Lift) -> Result<Status
     };
     let is_read = terminal::output(text)?;
     report_faults(&lifted);
+    let inconclusive = lifted.report().check.as_ref().filter(|check| check.verdict == Verdict::Inconclusive);
+    if let Some(check) = inconclusive.filter(|_| arguments.strict && arguments.quiet) {
+        terminal::warning("check", check);
+    }
     if is_read && !arguments.quiet {
         report_findings(&lifted);
     }
-    Ok(status(&lifted))
+    Ok(status(&lifted, arguments.strict))
 }
 
 /// The command line's options, over those that a project file holds.
@@ -74,7 +78,7 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
         }
     }
     options.startup |= arguments.startup;
-    options.no_check |= arguments.no_check;
+    options.no_check = (options.no_check || arguments.no_check) && !arguments.strict;
     arguments.limits.apply(&mut options.limits);
     if !options.startup && !arguments.argv.is_empty() {
         terminal::warning("warning", "--argv has no effect without --startup");
@@ -82,8 +86,10 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
     Ok(options)
 }
 
-pub fn status(lifted: &Lifted) -> Status {
-    if lifted.is_complete() && !lifted.failed_check() { Status::Complete } else { Status::Partial }
+pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
+    let has_passed = lifted.report().check.as_ref().is_some_and(|check| check.verdict == Verdict::Passed);
+    let is_trusted = if is_strict { has_passed } else { !lifted.failed_check() };
+    if lifted.is_complete() && is_trusted { Status::Complete } else { Status::Partial }
 }
 
 fn report_faults(lifted: &Lifted) {

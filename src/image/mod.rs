@@ -7,6 +7,7 @@ mod layout;
 mod listed;
 mod loader;
 mod macho;
+mod moved;
 mod names;
 mod pe;
 

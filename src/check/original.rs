@@ -1,28 +1,20 @@
-//! Runs the original in step with the recovered function, and compares them at each call and at the end.
+//! The original's side of a trial: it runs to each call that the recovered function makes, and is compared there.
 //!
 //! Some values may rightly hold junk: a guessed argument, a struct's padding, a register that a VM saves in a global.
 //! A difference in one of those is not reported, but has the input run again with less junk.
 
 use super::Subject;
-use super::recovered::{self, Plan};
-use super::search::Rehearsal;
+use super::broken::{Difference, Divergence};
+use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
-use crate::ir::{Callee, Intrinsic, Stop, Target};
+use crate::ir::{Callee, Intrinsic, Stop, Target, mask};
 use crate::types::Convention;
 use crate::x86::Slot;
 use std::ops::Range;
 
 /// How much of a local is compared when it is passed to a call.
 const MOST_LOCAL_BYTES: usize = 512;
-
-pub enum Divergence {
-    Differs(String),
-    /// The input shows nothing, for this reason.
-    Unknown(String),
-    /// They agree as far as the recovered function could be run.
-    CutShort,
-}
 
 /// Where the original has come to.
 enum Arrival {
@@ -35,89 +27,59 @@ enum Arrival {
 
 pub struct Original<'a> {
     pub process: &'a mut Process,
-    plan: &'a Plan<'a>,
+    setup: &'a Setup<'a>,
     undefined: Undefined,
     budget: u64,
     entry_sp: u64,
     /// The last callee does not return.
     has_ended: bool,
     /// A pointer that is called leads to code that the original may also call directly.
-    is_doubtful: bool,
+    pub is_doubtful: bool,
     /// A callee was passed a local that holds junk, which the real callee might have overwritten.
-    has_passed_junk: bool,
+    pub has_passed_junk: bool,
     /// The junk with which to run again.
-    retry: Option<Junk>,
+    pub retry: Option<Junk>,
 }
 
-pub fn compare(
-    plan: &Plan,
-    rehearsal: &Rehearsal,
-    original: &mut Process,
-    stand_in: &mut Process,
-    budget: u64,
-) -> Result<(), Divergence> {
-    let mut attempt = |junk| attempt(plan, rehearsal, junk, original, stand_in, budget);
-    let mut next = Some(Junk::All);
-    while let Some(junk) = next {
-        next = match attempt(junk) {
-            Err(Divergence::Differs(difference)) if junk > Junk::None && attempt(Junk::None).is_ok() => {
-                let hint = "they agree when undefined registers and stack are zero, so a parameter may be missing";
-                return Err(Divergence::Differs(format!("{difference}; {hint}")));
-            }
-            outcome => outcome?,
-        };
-    }
-    Ok(())
-}
-
-fn attempt(
-    plan: &Plan,
-    Rehearsal { input, fuel, .. }: &Rehearsal,
-    junk: Junk,
-    process: &mut Process,
-    stand_in: &mut Process,
-    budget: u64,
-) -> Result<Option<Junk>, Divergence> {
-    let mut undefined = Undefined::new(junk, input.seed);
-    stage::stage(plan.subject, process, input, &mut undefined).ok_or_else(out_of_memory)?;
-    stage::stage(plan.subject, stand_in, input, &mut Undefined::new(junk, input.seed)).ok_or_else(out_of_memory)?;
-    for callee in &plan.subject.function.declarations.callees {
-        if let Target::Internal { address } = callee.target {
-            process.emulator.add_breakpoint(address);
-        }
-    }
-    process.emulator.add_breakpoint(0);
-    let entry_sp = process.emulator.get(Slot::SP);
-    let mut original = Original {
-        process,
-        plan,
-        undefined,
-        budget,
-        entry_sp,
-        has_ended: false,
-        is_doubtful: false,
-        has_passed_junk: false,
-        retry: None,
-    };
-    let (ending, seen) = recovered::run(plan, input, stand_in, Some(&mut original), *fuel);
-    match ending.and_then(|ending| original.follow_ending(stand_in, ending)) {
-        Err(Divergence::Differs(_)) if seen.is_doubtful || original.is_doubtful => {
-            Err(Divergence::Unknown("every input led a pointer into the program's own memory".to_owned()))
-        }
-        Err(Divergence::Differs(_)) if original.has_passed_junk => Ok(Some(Junk::None)),
-        outcome => outcome.map(|()| original.retry),
-    }
-}
-
-fn out_of_memory() -> Divergence {
+pub fn out_of_memory() -> Divergence {
     Divergence::Unknown("the original touches too much memory".to_owned())
 }
 
-impl Original<'_> {
+impl<'a> Original<'a> {
+    /// `process` has been staged.
+    pub fn new(setup: &'a Setup, process: &'a mut Process, undefined: Undefined, budget: u64) -> Original<'a> {
+        for callee in &setup.subject.function.declarations.callees {
+            if let Target::Internal { address } = callee.target {
+                process.emulator.add_breakpoint(address);
+            }
+        }
+        process.emulator.add_breakpoint(0);
+        let entry_sp = process.emulator.get(Slot::SP);
+        Original {
+            process,
+            setup,
+            undefined,
+            budget,
+            entry_sp,
+            has_ended: false,
+            is_doubtful: false,
+            has_passed_junk: false,
+            retry: None,
+        }
+    }
+
     /// Notes a difference in something that is defined only with no more junk than `most`.
-    fn differ(&mut self, most: Junk, difference: impl FnOnce() -> String) -> Result<(), Divergence> {
+    fn differ(
+        &mut self,
+        most: Junk,
+        [actual, given]: [u64; 2],
+        text: impl FnOnce() -> String,
+    ) -> Result<(), Divergence> {
+        if let Some(rebased) = self.setup.rebased {
+            return rebased.judge(actual, given);
+        }
         if self.undefined.junk <= most {
-            return Err(Divergence::Differs(difference()));
+            return Err(Divergence::differs(text()));
         }
         self.retry = self.retry.max(Some(most));
         Ok(())
@@ -125,7 +87,7 @@ impl Original<'_> {
 
     /// Runs on to the next thing that the outside could notice.
     fn advance(&mut self, expected: Option<(&Callee, &[u64])>) -> Result<Arrival, Divergence> {
-        let (subject, process) = (self.plan.subject, &mut *self.process);
+        let (subject, process) = (self.setup.subject, &mut *self.process);
         let declared = &subject.function.declarations;
         let return_address = if self.undefined.junk == Junk::None { 0 } else { process.places.exit };
         let pointer =
@@ -182,6 +144,7 @@ impl Original<'_> {
 
     fn unexpected(&self, arrival: Arrival, recovered: &str) -> Divergence {
         let at = self.process.emulator.pc;
+        let is_crash = matches!(arrival, Arrival::Fault { .. } | Arrival::Nowhere);
         let original = match arrival {
             // The result keeps only the divisions that it needs.
             Arrival::Fault { is_division: true } => {
@@ -193,7 +156,8 @@ impl Original<'_> {
             Arrival::Intrinsic(intrinsic, _) => format!("runs {}", format!("{intrinsic:?}").to_lowercase()),
             Arrival::Nowhere => format!("jumps to {at:#x}, where there is no code"),
         };
-        Divergence::Differs(format!("the original {original} where the result {recovered}"))
+        let text = format!("the original {original} where the result {recovered}");
+        Divergence::Differs(Difference { text, broken: None, is_crash })
     }
 
     /// Has the original make the call that the recovered function is making, and get the same `results`.
@@ -205,7 +169,7 @@ impl Original<'_> {
         locals: &[Range<u64>],
         results: &[u64],
     ) -> Result<(), Divergence> {
-        let (name, prototype, bits) = (&callee.name, self.plan.prototype(callee), self.process.abi.bits);
+        let (name, prototype, bits) = (&callee.name, self.setup.prototype(callee), self.process.abi.bits);
         let convention = prototype.map_or(Convention::default_for(self.process.abi), |known| known.convention);
         let given = &arguments[usize::from(callee.target == Target::Indirect)..];
         let actual = match self.advance(Some((callee, arguments)))? {
@@ -213,15 +177,15 @@ impl Original<'_> {
             Arrival::Call { name: own, target }
                 if target == callee.target && (own == *name || target == Target::Indirect) =>
             {
-                let places = self.plan.subject.argument_places(prototype);
+                let places = self.setup.subject.argument_places(prototype);
                 let read = places.take(given.len()).map(|(place, width)| self.process.argument(place, width));
                 read.collect::<Option<_>>().ok_or_else(out_of_memory)?
             }
             other => return Err(self.unexpected(other, &format!("calls {name}"))),
         };
-        let declared_count = prototype.map_or(0, |known| known.parameter_types.len());
+        let declared_count = prototype.filter(|known| known.is_declared).map_or(0, |known| known.parameter_types.len());
         for (index, (actual, given)) in actual.iter().zip(given).enumerate().filter(|(_, (a, b))| a != b) {
-            self.differ(if index < declared_count { Junk::All } else { Junk::None }, || {
+            self.differ(if index < declared_count { Junk::All } else { Junk::None }, [*actual, *given], || {
                 format!("argument {} of {name} is {actual:#x} in the original and {given:#x} in the result", index + 1)
             })?;
         }
@@ -251,8 +215,12 @@ impl Original<'_> {
         Ok(())
     }
 
-    fn follow_ending(&mut self, stand_in: &mut Process, ending: Result<Option<u64>, Stop>) -> Result<(), Divergence> {
-        let subject = self.plan.subject;
+    pub fn follow_ending(
+        &mut self,
+        stand_in: &mut Process,
+        ending: Result<Option<u64>, Stop>,
+    ) -> Result<(), Divergence> {
+        let subject = self.setup.subject;
         match ending {
             Err(Stop::Trap(_)) if self.has_ended => return Ok(()),
             Err(Stop::OutOfFuel | Stop::Unresolved(_)) if self.retry.is_some() => return Ok(()),
@@ -267,9 +235,11 @@ impl Original<'_> {
                     stage::result(subject, self.process).zip(recovered).filter(|(a, b)| a != b)
                 {
                     // Without a signature, the result may be whatever was left in the register.
-                    self.differ(if subject.signature.is_declared { Junk::All } else { Junk::None }, || {
-                        format!("the original returns {actual:#x} and the result {given:#x}")
-                    })?;
+                    self.differ(
+                        if subject.signature.is_declared { Junk::All } else { Junk::None },
+                        [actual, given],
+                        || format!("the original returns {actual:#x} and the result {given:#x}"),
+                    )?;
                 }
                 self.compare_stores(stand_in, "on return")
             }
@@ -280,13 +250,15 @@ impl Original<'_> {
 
     /// Compares what memory holds, not how it came to: a store that changes nothing need not be kept.
     fn compare_stores(&mut self, stand_in: &mut Process, when: &str) -> Result<(), Divergence> {
-        let (stack, private) = (&self.plan.places.stack, &self.plan.subject.private);
+        let (stack, private) = (&self.setup.places.stack, &self.setup.subject.private);
         let [actual, given] =
             [&mut *self.process, &mut *stand_in].map(|side| &*side.memory()).map(|side| side.written(stack));
         let runs = actual.iter().filter(|run| given.binary_search(run).is_err());
         let runs = runs.chain(given.iter().filter(|run| actual.binary_search(run).is_err()));
         let runs = runs.map(|(start, bytes)| *start..=start + (bytes.len() as u64 - 1));
-        let suspects: Vec<u64> = runs.flatten().filter(|&address| !private.contains(address)).collect();
+        // Only a call that was carried out can have allocated from the heap, and its blocks are private.
+        let is_effect = |address: &u64| !private.contains(*address) && !self.setup.places.heap.contains(address);
+        let suspects: Vec<u64> = runs.flatten().filter(is_effect).collect();
         self.compare_bytes(stand_in, &suspects, when).map(drop)
     }
 
@@ -298,7 +270,11 @@ impl Original<'_> {
             let (actual, given) = bytes.ok_or_else(out_of_memory)?;
             if actual != given {
                 are_same = false;
-                self.differ(if self.plan.is_inside(address) { Junk::None } else { Junk::Registers }, || {
+                // A word that is off by the distance of a moved image first differs in that distance's byte.
+                let start =
+                    address.wrapping_sub(self.setup.rebased.map_or(0, |moved| (moved.distance.ilog2() / 8).into()));
+                let words = [self.process.load_word(start), stand_in.load_word(start)].map(Option::unwrap_or_default);
+                self.differ(if self.setup.is_inside(address) { Junk::None } else { Junk::Registers }, words, || {
                     format!(
                         "{when}, the byte at {address:#x} is {actual:#x} in the original and {given:#x} in the result"
                     )
@@ -311,16 +287,16 @@ impl Original<'_> {
 
 /// Carries out a call that lifting may have, unless the recovered function makes that call too.
 fn carries_out(subject: &Subject, process: &mut Process, name: &str, expected: Option<(&Callee, &[u64])>) -> bool {
-    // The argument that tells such calls apart: a signal's number, or a length.
-    let index = match name {
-        _ if name == "raise" || name.ends_with("signal") => 0,
-        _ if crate::explore::FILLS.contains(&name) && subject.assumes("fills") => 2,
-        _ => return false,
-    };
+    if !(name == "raise" || name.ends_with("signal") || subject.carried_out.iter().any(|own| own == name)) {
+        return false;
+    }
+    // The argument that tells such calls apart: a length, or else the first.
+    let index = if name.starts_with("mem") { 2 } else { 0 };
     let Some(model) = model(name) else { return false };
     let number = process.argument(Convention::default_for(process.abi).place(index), 32);
-    let is_kept =
-        expected.is_some_and(|(callee, arguments)| callee.name == name && arguments.get(index).copied() == number);
+    let is_kept = expected.is_some_and(|(callee, arguments)| {
+        callee.name == name && arguments.get(index).map(|&own| own & mask(32)) == number
+    });
     process.emulator.steps += 1;
     !is_kept && process.call_model(&model).is_some()
 }

@@ -1,4 +1,6 @@
-use super::check;
+mod assumptions;
+
+use super::{Broken, check};
 use crate::emulate::tests::{CODE, DATA, Writer, function, import, program};
 use crate::ir::{Kind, Op, Operand};
 use crate::{Argument, Check, Format, Lifted, Limits, Options, Verdict, lift};
@@ -8,6 +10,10 @@ fn lifted_with(format: Format, bits: u8, functions: &[Writer], change: impl FnOn
     let mut options = Options::at(format!("{CODE:#x}"));
     change(&mut options);
     lift(&program(format, bits, &[], functions), &options).unwrap()
+}
+
+fn broken(check: &Check) -> Option<Broken> {
+    check.mismatch.as_ref()?.broken.clone()
 }
 
 fn lifted(signature: &str, functions: &[Writer]) -> Lifted {
@@ -126,7 +132,9 @@ fn an_address_that_only_the_file_explains_is_a_mismatch() {
 fn a_missing_parameter_shows_as_an_undefined_register() {
     let lifted = lifted("int f(int x)", &[|code| code.lea(eax, rdi + rsi).and_then(|()| code.ret())]);
     assert!(lifted.failed_check());
-    assert!(lifted.report.check.unwrap().to_string().ends_with("a parameter may be missing"));
+    let check = lifted.report.check.unwrap();
+    assert!(check.to_string().ends_with("when rsi is zero at entry, so a parameter may be missing"), "{check}");
+    assert_eq!(broken(&check), Some(Broken::Undefined(Some(crate::x86::Slot::SI))));
 }
 
 const PRINT_LOCAL: Writer = |code| {
