@@ -96,8 +96,16 @@ impl<M: Machine> Execution<'_, M> {
 
     /// Clears the other five.
     pub fn set_only_zero_flag(&mut self, zero: Value) {
-        self.cpu.set_logic_flags(Value::constant(1, 8));
-        self.cpu.set_flag(Flag::Zero, zero);
+        self.cpu.set_only_flags(&[(Flag::Zero, zero)]);
+    }
+
+    /// `crc32`.
+    pub fn add_to_checksum(&mut self) -> Outcome {
+        let (data, slot) = (self.read(1)?, self.operand(0).slot);
+        let state = self.register(slot, 32);
+        let next = self.terms().apply(Op::Crypto(crate::ir::CryptoOp::Crc32), 32, &[data, state]);
+        self.set_register(slot, next);
+        NEXT
     }
 
     fn finish_logic(&mut self, result: Value, carry: Value) -> Outcome {

@@ -1,16 +1,18 @@
 //! The registers, as a row of slots that each hold one value.
 
 use super::flags::{Flag, LazyFlags};
+use super::rare::Rare;
 use crate::ir::{Terms, Value, mask};
+use std::sync::Arc;
 
 /// One register, one half of a vector register, or one flag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot(u8);
+pub struct Slot(pub(super) u8);
 
 const FIRST_XMM: u8 = 16;
 const FIRST_STATUS_FLAG: u8 = 52;
 /// A power of two, so that masking an index replaces a bounds check.
-const SLOT_ROOM: usize = 64;
+pub(super) const SLOT_ROOM: usize = 64;
 
 /// The reserved bit and the interrupt flag, which user code always sees set.
 pub(super) const FLAGS_ALWAYS_SET: u64 = 0x202;
@@ -52,7 +54,7 @@ impl Slot {
         Slot(FIRST_STATUS_FLAG + flag as u8)
     }
 
-    /// Every slot of a 32- or 64-bit CPU, in order.
+    /// Every slot of a 32- or 64-bit CPU, in order, but for those of [`Cpu::rare_slots_unlike`].
     pub fn all(bits: u8) -> impl Iterator<Item = Slot> {
         let registers = if bits == 64 { 16 } else { 8 };
         let rest = Slot::FS_BASE.0..FIRST_STATUS_FLAG + Flag::ALL.len() as u8;
@@ -77,6 +79,7 @@ impl Slot {
 
     pub fn width(self, bits: u8) -> u8 {
         match self {
+            _ if self.is_rare() => self.rare_width(),
             _ if self == Slot::DF || self.is_status_flag() => 1,
             _ if (FIRST_XMM..Slot::FS_BASE.0).contains(&self.0) => 64,
             _ => bits,
@@ -87,6 +90,7 @@ impl Slot {
         const LEGACY: [&str; 8] = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"];
         const REST: [&str; 10] = ["fs_base", "gs_base", "df", "flags", "cf", "pf", "af", "zf", "sf", "of"];
         match self.0 {
+            _ if self.is_rare() => self.rare_name(),
             0..8 => format!("{}{}", if bits == 64 { 'r' } else { 'e' }, LEGACY[self.index()]),
             8..FIRST_XMM => format!("r{}", self.0),
             number if self < Slot::FS_BASE => {
@@ -102,6 +106,7 @@ impl Slot {
 pub struct Cpu {
     slots: [Value; SLOT_ROOM],
     pub(super) lazy: LazyFlags,
+    pub(super) rare: Option<Arc<Rare>>,
     bits: u8,
 }
 
@@ -109,7 +114,7 @@ impl Cpu {
     /// Every register and flag is zero, but for the flags that user code cannot clear.
     pub fn new(bits: u8) -> Cpu {
         let slots = std::array::from_fn(|index| Value::constant(0, Slot(index as u8).width(bits)));
-        let mut cpu = Cpu { slots, lazy: LazyFlags::NONE, bits };
+        let mut cpu = Cpu { slots, lazy: LazyFlags::NONE, rare: None, bits };
         cpu.set(Slot::OTHER_FLAGS, Value::constant(FLAGS_ALWAYS_SET, bits));
         cpu
     }
@@ -123,19 +128,29 @@ impl Cpu {
     pub fn get(&self, terms: &mut Terms, slot: Slot) -> Value {
         match slot.status_flag() {
             Some(flag) => self.flag(terms, flag),
-            None => self.stored(slot),
+            None => self.stored_or_rare(slot),
         }
     }
 
-    /// A slot's value with nothing built. A status flag's may be stale: use [`Cpu::get`].
+    /// As [`Cpu::stored`], for any slot.
+    #[inline(always)]
+    pub fn stored_or_rare(&self, slot: Slot) -> Value {
+        if slot.is_rare() { self.rare(slot) } else { self.stored(slot) }
+    }
+
+    /// The value of one of [`Slot::all`], with nothing built. A status flag's may be stale: use [`Cpu::get`].
     #[inline(always)]
     pub fn stored(&self, slot: Slot) -> Value {
+        debug_assert!(!slot.is_rare());
         self.slots[slot.index()]
     }
 
     #[inline(always)]
     pub fn set(&mut self, slot: Slot, value: Value) {
         debug_assert_eq!(value.width(), slot.width(self.bits), "{slot:?}");
+        if slot.is_rare() {
+            return self.set_rare(slot, value);
+        }
         if let Some(flag) = slot.status_flag() {
             self.lazy.release(flag);
         }
@@ -149,7 +164,8 @@ impl Cpu {
                 self.slots[slot.index()] = replace(self.stored(slot));
             }
         }
-        self.lazy.map_values(replace);
+        self.lazy.map_values(&mut replace);
+        self.map_rare_values(replace);
     }
 
     /// The low `width` bits of a general-purpose register.

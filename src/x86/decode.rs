@@ -2,10 +2,11 @@
 
 use super::cpu::Slot;
 use super::forms::Form;
+use super::mnemonics::without_vex;
 use crate::ir::mask;
 use iced_x86::{
-    ConditionCode, Decoder, DecoderOptions, EncodingKind, FlowControl, Formatter, IntelFormatter, MemorySizeOptions,
-    Mnemonic, OpKind, Register,
+    ConditionCode, CpuidFeature, Decoder, DecoderOptions, EncodingKind, FlowControl, Formatter, IntelFormatter,
+    MemorySizeOptions, Mnemonic, OpKind, Register,
 };
 
 /// No instruction has more bytes.
@@ -37,6 +38,7 @@ pub(super) enum Handler {
     ConditionalSet,
     String,
     Vector,
+    X87,
     /// Chosen by mnemonic.
     General,
     Unsupported,
@@ -50,14 +52,21 @@ pub(super) enum Place {
     HighByte,
     Immediate,
     Memory,
+    /// An `xmm` register.
     Vector,
+    /// A `ymm` register.
+    WideVector,
+    Mmx,
+    X87,
+    Segment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Operand {
     pub place: Place,
+    /// Zero if it has more than 128 bits.
     pub width: u8,
-    /// For a vector register, its low half.
+    /// For a vector or x87 register, its lowest 64 bits.
     pub slot: Slot,
 }
 
@@ -100,7 +109,9 @@ pub struct Instruction {
     pub(super) operands: [Operand; 4],
     pub(super) handler: Handler,
     pub(super) form: Form,
+    /// A VEX form has the name of the instruction that it extends.
     pub(super) name: Mnemonic,
+    pub(super) memory_bytes: u16,
     pub(super) condition: ConditionCode,
     pub(super) repeat: Repeat,
     /// The width of each item that it pushes or pops.
@@ -125,6 +136,7 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
         handler: handler_of(&decoded),
         form: Form::Other,
         name: decoded.mnemonic(),
+        memory_bytes: decoded.memory_size().size() as u16,
         condition: decoded.condition_code(),
         repeat: match (decoded.has_repe_prefix(), decoded.has_repne_prefix()) {
             (true, _) => Repeat::WhileEqual,
@@ -152,13 +164,25 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
         instruction.operands[..2]
             .copy_from_slice(&[16, 8].map(|width| Operand::register(Slot::AX, width << doublings)));
     }
-    let is_vector = instruction.operands.iter().any(|operand| operand.place == Place::Vector);
+    let has = |places: &[Place]| instruction.operands.iter().any(|operand| places.contains(&operand.place));
+    let is_vector = has(&[Place::Vector, Place::WideVector, Place::Mmx]);
+    let is_far = decoded.is_jmp_far()
+        || decoded.is_call_far()
+        || decoded.is_jmp_far_indirect()
+        || decoded.is_call_far_indirect();
+    if instruction.handler != Handler::Unsupported && (is_far || has(&[Place::Segment])) {
+        instruction.handler = Handler::General;
+    }
+    // The general-purpose VEX instructions have no older forms, and need not pay for the table.
+    if instruction.is_vex && (is_vector || matches!(instruction.name, Mnemonic::Vldmxcsr | Mnemonic::Vstmxcsr)) {
+        instruction.name = without_vex(instruction.name);
+    }
     let is_narrow_transfer = match instruction.handler {
         Handler::Jump | Handler::Call | Handler::ConditionalJump => instruction.operands[0].width != bits,
         Handler::Return => instruction.stack_width != bits,
         _ => false,
     };
-    if is_narrow_transfer || decoded.is_jmp_far_indirect() || decoded.is_call_far_indirect() {
+    if is_narrow_transfer {
         instruction.handler = Handler::Unsupported;
     } else if is_vector && instruction.handler == Handler::General {
         instruction.handler = Handler::Vector;
@@ -179,7 +203,8 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
     use Mnemonic::*;
     match decoded.mnemonic() {
         INVALID | Insb | Insw | Insd | Outsb | Outsw | Outsd => Handler::Unsupported,
-        Nop | Reservednop | Endbr32 | Endbr64 | Pause | Lfence | Mfence | Sfence | Wait | Vzeroupper => Handler::Nop,
+        Nop | Reservednop | Endbr32 | Endbr64 | Pause | Lfence | Mfence | Sfence | Wait => Handler::Nop,
+        Clflush | Clflushopt | Clwb | Cldemote | Serialize => Handler::Nop,
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => Handler::Nop,
         // With no shadow stack, reading its pointer does nothing.
         Rdsspd | Rdsspq => Handler::Nop,
@@ -206,18 +231,27 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
         | Cmovns | Cmovo | Cmovp | Cmovs => Handler::ConditionalMove,
         Seta | Setae | Setb | Setbe | Sete | Setg | Setge | Setl | Setle | Setne | Setno | Setnp | Setns | Seto
         | Setp | Sets => Handler::ConditionalSet,
+        _ if decoded.cpuid_features().iter().any(is_x87) => Handler::X87,
         _ => Handler::General,
     }
 }
 
-/// `None` for a kind of operand that is not modelled, such as a segment or x87 register.
+fn is_x87(feature: &CpuidFeature) -> bool {
+    matches!(feature, CpuidFeature::FPU | CpuidFeature::FPU287 | CpuidFeature::FPU387)
+}
+
+/// `None` for a kind of operand that is not modelled, such as a control register.
 fn operand_of(decoded: &iced_x86::Instruction, index: u32, immediate: &mut u64) -> Option<Operand> {
     use OpKind::*;
     let unplaced = |place, width| Some(Operand { place, width, slot: Slot::ZERO });
     let kind = decoded.op_kind(index);
     let immediate_width = match kind {
         Register => return register_operand(decoded.op_register(index)),
-        FarBranch16 | FarBranch32 => return None,
+        FarBranch16 => return None,
+        FarBranch32 => {
+            *immediate = u64::from(decoded.far_branch_selector()) << 32 | u64::from(decoded.far_branch32());
+            return unplaced(Place::Immediate, 32);
+        }
         Immediate8_2nd => {
             *immediate |= decoded.immediate(index) << 16;
             return unplaced(Place::Immediate, 8);
@@ -226,7 +260,7 @@ fn operand_of(decoded: &iced_x86::Instruction, index: u32, immediate: &mut u64) 
         Immediate16 | Immediate8to16 | NearBranch16 => 16,
         Immediate32 | Immediate8to32 | NearBranch32 => 32,
         Immediate64 | Immediate8to64 | Immediate32to64 | NearBranch64 => 64,
-        _ => return unplaced(Place::Memory, u8::try_from(decoded.memory_size().size() * 8).ok()?),
+        _ => return unplaced(Place::Memory, u8::try_from(decoded.memory_size().size() * 8).unwrap_or(0)),
     };
     let is_branch = matches!(kind, NearBranch16 | NearBranch32 | NearBranch64);
     *immediate = if is_branch { decoded.near_branch_target() } else { decoded.immediate(index) };
@@ -238,9 +272,13 @@ fn register_operand(register: Register) -> Option<Operand> {
         Register::AH | Register::CH | Register::DH | Register::BH => (Place::HighByte, slot_of(register)),
         _ if register.is_gpr() => (Place::Register, slot_of(register)),
         _ if register.is_xmm() => (Place::Vector, Slot::xmm(register.number() as u8, 0)),
+        _ if register.is_ymm() => (Place::WideVector, Slot::xmm(register.number() as u8, 0)),
+        _ if register.is_mm() => (Place::Mmx, Slot::x87(register.number() as u8)[0]),
+        _ if register.is_st() => (Place::X87, Slot::x87(register.number() as u8)[0]),
+        _ if register.is_segment_register() => (Place::Segment, Slot::selector(register.number() as u8)),
         _ => return None,
     };
-    Some(Operand { place, width: register.size() as u8 * 8, slot })
+    Some(Operand { place, width: u8::try_from(register.size() * 8).unwrap_or(0), slot })
 }
 
 fn slot_of(register: Register) -> Slot {
@@ -249,7 +287,13 @@ fn slot_of(register: Register) -> Slot {
 
 fn address_of(decoded: &iced_x86::Instruction, bits: u8) -> Address {
     use iced_x86::Code::*;
-    let (base, index) = (decoded.memory_base(), decoded.memory_index());
+    let implied = decoded.op_kinds().find_map(|kind| match kind {
+        OpKind::MemorySegDI => Some(Register::DI),
+        OpKind::MemorySegEDI => Some(Register::EDI),
+        OpKind::MemorySegRDI => Some(Register::RDI),
+        _ => None,
+    });
+    let (base, index) = (implied.unwrap_or(decoded.memory_base()), decoded.memory_index());
     let uses = |kinds: [OpKind; 2]| decoded.op_kinds().any(|kind| kinds.contains(&kind));
     let width = match decoded.code() {
         _ if base != Register::None => base.size() as u8 * 8,
@@ -269,7 +313,7 @@ fn address_of(decoded: &iced_x86::Instruction, bits: u8) -> Address {
     Address {
         displacement: decoded.memory_displacement64(),
         base: slot_of(base),
-        index: slot_of(index),
+        index: if decoded.is_vsib() { Slot::xmm(index.number() as u8, 0) } else { slot_of(index) },
         segment,
         shift: decoded.memory_index_scale().trailing_zeros() as u8,
         width,
@@ -280,8 +324,13 @@ fn address_of(decoded: &iced_x86::Instruction, bits: u8) -> Address {
 fn stack_width_of(decoded: &iced_x86::Instruction, bits: u8) -> u8 {
     use iced_x86::Code::*;
     let is_narrow = matches!(decoded.code(), Retnw | Retnw_imm16 | Enterw_imm16_imm8 | Leavew | Pushaw | Popaw)
-        || matches!(decoded.code(), Pushfw | Popfw);
-    if is_narrow { 16 } else { bits }
+        || matches!(decoded.code(), Pushfw | Popfw | Retfw | Retfw_imm16);
+    match decoded.code() {
+        _ if is_narrow => 16,
+        Retfd | Retfd_imm16 | Iretd => 32,
+        _ if decoded.op0_register().is_segment_register() => 8 * decoded.stack_pointer_increment().unsigned_abs() as u8,
+        _ => bits,
+    }
 }
 
 impl Instruction {
@@ -324,8 +373,17 @@ impl Instruction {
         options.set_space_after_operand_separator(true);
         options.set_memory_size_options(MemorySizeOptions::Default);
         let mut text = String::new();
-        write(&mut formatter, &decode_fully(self.bytes(), self.address, self.bits), &mut text);
+        write(&mut formatter, &self.decoded(), &mut text);
         text
+    }
+
+    pub(super) fn decoded(&self) -> iced_x86::Instruction {
+        decode_fully(self.bytes(), self.address, self.bits)
+    }
+
+    /// Whether a gather has a `ymm` register for its result or its indexes.
+    pub(super) fn is_256_bits(&self) -> bool {
+        self.operands[0].place == Place::WideVector || self.decoded().memory_index().is_ymm()
     }
 
     /// Its memory operand is absolute, or relative to the instruction, with no register.

@@ -1,7 +1,7 @@
 //! The status flags. An instruction leaves its operands behind, and a flag is built when it is read.
 
 use super::cpu::{Cpu, Slot};
-use crate::ir::{Op, Terms, Value};
+use crate::ir::{Op, Outcomes, Terms, Value};
 use iced_x86::ConditionCode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,6 +204,18 @@ impl Cpu {
     #[inline(always)]
     pub(super) fn set_flag(&mut self, flag: Flag, value: Value) {
         self.set(Slot::flag(flag), value);
+    }
+
+    /// The flags that are not given are cleared.
+    pub(super) fn set_only_flags(&mut self, given: &[(Flag, Value)]) {
+        self.set_logic_flags(Value::constant(1, 8));
+        given.iter().for_each(|&(flag, value)| self.set_flag(flag, value));
+    }
+
+    /// The flags after a floating-point comparison. `is_among` says whether its outcome is one of a set.
+    pub(super) fn set_float_flags(&mut self, is_among: &mut dyn FnMut(u8) -> Value) {
+        let flags = [(Flag::Carry, Outcomes::LESS), (Flag::Zero, Outcomes::EQUAL), (Flag::Parity, 0)];
+        self.set_only_flags(&flags.map(|(flag, outcome)| (flag, is_among(outcome | Outcomes::UNORDERED))));
     }
 
     #[inline]

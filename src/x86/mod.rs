@@ -5,10 +5,16 @@ mod bits;
 mod cpu;
 mod decimal;
 mod decode;
+#[allow(dead_code)]
+mod exception;
 mod flags;
 mod forms;
-mod lanes;
+mod mnemonics;
+mod opaque;
 mod operands;
+#[allow(dead_code)]
+mod rare;
+mod segments;
 mod shifts;
 mod stack;
 mod step;
@@ -18,12 +24,17 @@ mod system;
 mod tests;
 mod transfers;
 mod vector;
+#[allow(dead_code)]
+mod x87;
 
 pub use cpu::{Cpu, Slot};
 pub use decode::{Instruction, LONGEST_INSTRUCTION, decode};
+#[allow(unused_imports)]
+pub use exception::Exception;
+pub use opaque::ordinary_results;
 pub use step::step;
 
-use crate::ir::{Intrinsic, Terms, Value};
+use crate::ir::{Intrinsic, Opaque, Terms, Value};
 
 /// The machine could not finish an instruction, and itself remembers why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +52,24 @@ pub trait Machine {
     /// Which way a one-bit condition that is not constant goes: for conditional jumps, `loop` and `rep`.
     fn decide(&mut self, condition: Value) -> Result<bool, Interrupted>;
     fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted>;
+
+    /// The results of an instruction that has no model; `None` if it cannot be run.
+    fn opaque(&mut self, opaque: Opaque, bits: u8, arguments: &[Value]) -> Result<Option<Vec<Value>>, Interrupted> {
+        let arguments: Option<Vec<u64>> = arguments.iter().map(|argument| argument.as_constant()).collect();
+        let results = arguments.and_then(|arguments| ordinary_results(&opaque, bits, &arguments));
+        let typed = |(port, result): (crate::ir::Port, u64)| Value::constant(result, port.width(bits));
+        Ok(results.map(|results| opaque.writes.iter().zip(results).map(typed).collect()))
+    }
+
+    /// State that no slot keeps. `usual` is what it holds unless something has happened that was not seen.
+    fn untracked(&mut self, _name: &'static str, usual: Value) -> Value {
+        usual
+    }
+
+    /// The instruction is setting the trap flag. True if the machine will raise [`Exception::Debug`] after the next.
+    fn accept_trap_flag(&mut self) -> bool {
+        false
+    }
 }
 
 /// Where control goes after an instruction.
@@ -54,6 +83,7 @@ pub enum Control {
     /// The stack has been popped.
     Return(Value),
     /// The CPU raises an exception: `ud2`, `int3`, `hlt`, or a division that is known to fault.
+    /// [`Instruction::exception`] says which.
     Fault,
     /// The instruction is not modelled, and nothing has changed.
     Unsupported,

@@ -60,18 +60,26 @@ impl<M: Machine> Execution<'_, M> {
     pub fn pop_flags(&mut self) -> Outcome {
         let (top, width) = (self.cpu.stored(Slot::SP), self.instruction.stack_width);
         let flags = self.machine.load(top, width)?;
-        let terms = self.machine.terms();
-        // Single-stepping raises an exception after the next instruction.
-        if terms.facts(flags).ones & TRAP_FLAG != 0 {
+        if !self.set_flags_register(flags) {
             return Ok(Control::Unsupported);
         }
-        let writable = terms.and(flags, flags.like(WRITABLE_OTHER_FLAGS));
+        self.cpu.set(Slot::SP, top.plus(bytes(width)));
+        NEXT
+    }
+
+    /// False, with nothing changed, if that would start single-stepping and the machine cannot follow.
+    pub fn set_flags_register(&mut self, flags: Value) -> bool {
+        let trap = self.terms().facts(flags).ones & TRAP_FLAG;
+        if trap != 0 && !self.machine.accept_trap_flag() {
+            return false;
+        }
+        let terms = self.machine.terms();
+        let writable = terms.and(flags, flags.like(WRITABLE_OTHER_FLAGS | trap));
         let other = terms.or(writable, flags.like(FLAGS_ALWAYS_SET));
         self.cpu.set_register(terms, Slot::OTHER_FLAGS, other);
         self.cpu.set(Slot::DF, terms.extract(flags, DIRECTION_POSITION, 1));
         self.cpu.set_flags(Source::Packed, flags, flags, flags);
-        self.cpu.set(Slot::SP, top.plus(bytes(width)));
-        NEXT
+        true
     }
 
     pub fn push_all(&mut self) -> Outcome {

@@ -69,6 +69,7 @@ impl<M: Machine> Execution<'_, M> {
             Handler::ConditionalSet => self.conditional_set(),
             Handler::String => self.string(),
             Handler::Vector => self.vector(),
+            Handler::X87 => self.x87(),
             Handler::General => Self::general(self.instruction, self.cpu, self.machine),
             Handler::Unsupported => Ok(Control::Unsupported),
         }
@@ -81,6 +82,18 @@ impl<M: Machine> Execution<'_, M> {
             Some(bit) => Ok(bit != 0),
             None => self.machine.decide(condition),
         }
+    }
+
+    /// The `wanted` bits of a value that selects how the instruction works. Each unknown one is decided.
+    #[inline]
+    pub fn known(&mut self, value: crate::ir::Value, wanted: u64) -> Result<u64, Interrupted> {
+        if let Some(bits) = value.as_constant() {
+            return Ok(bits & wanted);
+        }
+        (0..value.width()).filter(|position| wanted >> position & 1 == 1).try_fold(0, |bits, position| {
+            let bit = self.terms().extract(value, position, 1);
+            Ok(bits | u64::from(self.decide(bit)?) << position)
+        })
     }
 
     #[inline(always)]
@@ -167,6 +180,7 @@ impl<M: Machine> Execution<'_, M> {
             Bextr => self.extract_field(),
             Bzhi => self.zero_high_bits(),
             Pdep | Pext => self.deposit_or_gather(),
+            Crc32 => self.add_to_checksum(),
 
             Bswap if self.operand(0).width == 16 => self.swap_half_word(),
             Bswap => self.transform(0, Op::ByteSwap),
@@ -195,6 +209,24 @@ impl<M: Machine> Execution<'_, M> {
             Aaa | Aas => self.adjust_unpacked(),
             Aam => self.split_digits(),
             Aad => self.join_digits(),
+
+            Mov | Push | Pop => self.move_selector(),
+            Jmp | Call => self.transfer_far(),
+            Retf | Iretd | Iretq => self.return_far(),
+            Lds => self.load_far_pointer(Slot::DS),
+            Les => self.load_far_pointer(Slot::ES),
+            Lfs => self.load_far_pointer(Slot::FS),
+            Lgs => self.load_far_pointer(Slot::GS),
+            Lss => self.load_far_pointer(Slot::SS),
+
+            Emms | Femms => self.leave_mmx(),
+            Vzeroupper => self.clear_vectors(false),
+            Vzeroall => self.clear_vectors(true),
+            Ldmxcsr | Stmxcsr => self.move_mxcsr(),
+            Fxsave | Fxsave64 => self.save_state(false),
+            Fxrstor | Fxrstor64 => self.restore_state(false),
+            Xsave | Xsave64 | Xsavec | Xsavec64 | Xsaveopt | Xsaveopt64 => self.save_state(true),
+            Xrstor | Xrstor64 => self.restore_state(true),
 
             _ => self.system(),
         }

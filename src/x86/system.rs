@@ -59,9 +59,24 @@ impl<M: Machine> Execution<'_, M> {
             }
             Int if TRAPPING_INTERRUPTS.contains(&vector) => return Ok(Control::Fault),
             Ud0 | Ud1 | Ud2 | Int1 | Int3 | Hlt => return Ok(Control::Fault),
-            _ => return Ok(Control::Unsupported),
+            Into => {
+                let overflow = self.flag(Flag::Overflow);
+                return Ok(if self.decide(overflow)? { Control::Fault } else { Control::Next });
+            }
+            Bound => return self.check_bounds(),
+            _ => return self.opaque(),
         }
         NEXT
+    }
+
+    /// `bound`.
+    fn check_bounds(&mut self) -> Outcome {
+        let (index, limits) = (self.read(0)?, self.read(1)?);
+        let terms = self.terms();
+        let [lowest, highest] = [0, index.width()].map(|low| terms.extract(limits, low, index.width()));
+        let (below, above) = (terms.slt(index, lowest), terms.slt(highest, index));
+        let is_outside = terms.or(below, above);
+        Ok(if self.decide(is_outside)? { Control::Fault } else { Control::Next })
     }
 
     fn ask<const N: usize>(&mut self, intrinsic: Intrinsic, width: u8, inputs: [Slot; N], outputs: &[Slot]) -> Outcome {

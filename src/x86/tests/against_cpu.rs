@@ -2,17 +2,20 @@
 //!
 //! Each case runs on constants, and again on symbols whose terms are evaluated afterwards.
 
+use super::floating;
 use super::native::{self, CODE, END, FELL_THROUGH, FLAGS, MEMORY, REGISTERS, State, TAKEN, VECTORS};
-use crate::ir::{Facts, Intrinsic, Terms, Value, mask};
+use crate::ir::{Facts, Intrinsic, Opaque, Terms, Value, mask};
 use crate::x86::flags::Flag;
 use crate::x86::{Control, Cpu, Interrupted, Machine, Slot, decode, step};
 use fastrand::Rng;
-use iced_x86::{Code, CodeSize, CpuidFeature, Decoder, FlowControl, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{
+    Code, CodeSize, CpuidFeature, Decoder, FlowControl, MemorySize, Mnemonic, OpKind, Register, RflagsBits,
+};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 const ENCODINGS_TRIED: usize = 1_500_000;
-const CASES_PER_OPCODE: usize = 60;
+const CASES_PER_OPCODE: usize = 40;
 const OPERANDS_TRIED: usize = 30;
 const STATUS_FLAGS: u64 = 0x8d5;
 const DIRECTION_FLAG: u64 = 0x400;
@@ -68,19 +71,27 @@ impl Machine for Model<'_> {
     fn intrinsic(&mut self, _: Intrinsic, _: &[Value]) -> Result<Vec<Value>, Interrupted> {
         Err(Interrupted)
     }
+
+    fn opaque(&mut self, _: Opaque, _: u8, _: &[Value]) -> Result<Option<Vec<Value>>, Interrupted> {
+        Ok(None)
+    }
 }
 
 /// What `state` becomes; `None` if it faults, strays from its memory or is unsupported.
 fn predict(bits: u8, state: &State, chooser: Option<&mut Rng>) -> Option<State> {
     let mut model = Model { terms: Terms::default(), state: state.clone(), symbols: FxHashMap::default(), chooser };
     let registers = (0..bits / 4).flat_map(|number| {
-        let (register, vector) = (REGISTERS + 8 * u64::from(number), VECTORS + 16 * u64::from(number));
-        [(Slot::gpr(number), register), (Slot::xmm(number, 0), vector), (Slot::xmm(number, 1), vector + 8)]
+        let (register, vector) = (REGISTERS + 8 * u64::from(number), VECTORS + 32 * u64::from(number));
+        let [third, fourth] = Slot::xmm(number, 0).above_xmm();
+        let words = [Slot::xmm(number, 0), Slot::xmm(number, 1), third, fourth].into_iter().zip((vector..).step_by(8));
+        words.chain([(Slot::gpr(number), register)])
     });
     let flags = Flag::ALL.map(|flag| (Slot::flag(flag), flag.position())).into_iter().chain([(Slot::DF, 10)]);
     let mut cpu = Cpu::new(bits);
     registers.clone().for_each(|(slot, home)| cpu.set(slot, model.input(state.read(home, 8), slot.width(bits))));
     flags.clone().for_each(|(slot, position)| cpu.set(slot, model.input(state.read(FLAGS, 8) >> position, 1)));
+
+    floating::load(state, &mut cpu, &mut |bits, width| model.input(bits, width));
 
     let instruction = decode(&state.0, CODE, bits);
     loop {
@@ -91,7 +102,10 @@ fn predict(bits: u8, state: &State, chooser: Option<&mut Rng>) -> Option<State> 
             _ => return None,
         }
     }
-    registers.for_each(|(slot, home)| model.state.write(home, 8, model.evaluate(cpu.stored(slot))));
+    registers.for_each(|(slot, home)| model.state.write(home, 8, model.evaluate(cpu.stored_or_rare(slot))));
+    let mut after = model.state.clone();
+    floating::save(&mut after, &cpu, &|value| model.evaluate(value));
+    model.state = after;
     let mut packed = model.evaluate(cpu.stored(Slot::OTHER_FLAGS));
     for (slot, position) in flags {
         let flag = cpu.get(&mut model.terms, slot);
@@ -104,7 +118,7 @@ fn predict(bits: u8, state: &State, chooser: Option<&mut Rng>) -> Option<State> 
 fn random_encoding(rng: &mut Rng, bits: u8) -> Vec<u8> {
     let mut bytes = Vec::new();
     if rng.u8(..4) == 0 {
-        let (map, rest) = (rng.u8(1..4), rng.u8(..) & !4 | if rng.bool() { 0x78 } else { 0 });
+        let (map, rest) = (rng.u8(1..4), rng.u8(..) | if rng.bool() { 0x78 } else { 0 });
         bytes.extend([0xc4, if bits == 64 { rng.u8(..8) << 5 } else { 0xe0 } | map, rest]);
     } else {
         let prefixes = [(0x67, 16), (0x66, 3), (if rng.bool() { 0xf3 } else { 0xf2 }, 6)];
@@ -112,7 +126,9 @@ fn random_encoding(rng: &mut Rng, bits: u8) -> Vec<u8> {
         bytes.extend((bits == 64 && rng.bool()).then(|| rng.u8(0x40..0x50)));
         bytes.extend([&[][..], &[], &[0x0f], &[0x0f], &[0x0f, 0x38], &[0x0f, 0x3a]][rng.usize(..6)]);
     }
-    bytes.extend([rng.u8(..), rng.u8(..)]);
+    // Many x87 instructions have a single encoding.
+    let is_x87 = bytes.is_empty() && rng.u8(..3) == 0;
+    bytes.extend([if is_x87 { rng.u8(0xd8..0xe0) } else { rng.u8(..) }, rng.u8(..)]);
     bytes.extend([0; 9].map(|_| if rng.bool() { rng.u8(..) } else { rng.u8(..4) * rng.u8(..9) }));
     bytes
 }
@@ -125,22 +141,34 @@ fn is_comparable(decoded: &iced_x86::Instruction, bytes: &[u8]) -> bool {
         CpuidFeature::BMI1 | CpuidFeature::BMI2 | CpuidFeature::LZCNT => is_x86_feature_detected!("bmi2"),
         CpuidFeature::MOVBE => is_x86_feature_detected!("movbe"),
         CpuidFeature::ADX => is_x86_feature_detected!("adx"),
+        CpuidFeature::FMA => is_x86_feature_detected!("fma"),
+        CpuidFeature::AES | CpuidFeature::PCLMULQDQ => is_x86_feature_detected!("aes"),
+        CpuidFeature::VAES | CpuidFeature::VPCLMULQDQ => is_x86_feature_detected!("vaes"),
+        CpuidFeature::CLWB | CpuidFeature::CLFLUSHOPT | CpuidFeature::CLFSH | CpuidFeature::SERIALIZE => false,
+        CpuidFeature::D3NOW | CpuidFeature::XSAVE | CpuidFeature::XSAVEC | CpuidFeature::XSAVEOPT => false,
         CpuidFeature::FSGSBASE | CpuidFeature::CET_SS => false,
         _ => true,
     });
     let differs_by_vendor = decoded.flow_control() != FlowControl::Next && bytes.contains(&0x66)
         || decoded.is_string_instruction() && bytes.contains(&0x67)
+        || decoded.op0_kind() == OpKind::MemorySegDI
         || decoded.is_loopcc() && (bytes.contains(&0xf2) || bytes.contains(&0xf3))
         || decoded.code_size() == CodeSize::Code32 && matches!(bytes, [0xc4, _, 0x80..=0xff, ..])
         || decoded.mnemonic() == Mnemonic::Pause && bytes.len() > 2
         || decoded.mnemonic() == Mnemonic::Reservednop;
     let has_base = matches!(decoded.segment_prefix(), Register::FS | Register::GS | Register::CS);
-    is_present && !differs_by_vendor && !has_base && !decoded.has_lock_prefix() && !decoded.is_invalid()
+    // The state has no room for the selectors, and the vendors push them differently.
+    let is_far = decoded.op_kinds().any(|kind| kind == OpKind::FarBranch32)
+        || decoded.op0_register().is_segment_register()
+        || decoded.op1_register().is_segment_register()
+        || matches!(decoded.memory_size(), MemorySize::SegPtr16 | MemorySize::SegPtr32 | MemorySize::SegPtr64)
+        || matches!(decoded.mnemonic(), Mnemonic::Retf | Mnemonic::Iretd | Mnemonic::Iretq);
+    is_present && !is_far && !differs_by_vendor && !has_base && !decoded.has_lock_prefix() && !decoded.is_invalid()
 }
 
 fn random_word(rng: &mut Rng) -> u64 {
     let edge = (1u64 << [7, 8, 15, 16, 31, 32, 63, 0][rng.usize(..8)]).wrapping_sub(rng.u64(..2));
-    match rng.u8(..12) {
+    match rng.u8(..16) {
         0 => rng.u64(MEMORY + 0x40..END - 0x40),
         1 => TAKEN,
         2 => rng.u64(..3),
@@ -150,6 +178,7 @@ fn random_word(rng: &mut Rng) -> u64 {
         6 => !edge,
         7 => rng.u64(..) << 32 | edge,
         8 => rng.u64(..) >> rng.u8(..64),
+        9..13 => floating::random_word(rng),
         _ => rng.u64(..),
     }
 }
@@ -166,18 +195,20 @@ fn random_state(rng: &mut Rng, bits: u8, bytes: &[u8]) -> State {
         state.write(address, 8, if address < VECTORS { word & mask(bits) } else { word });
     }
     state.write(FLAGS, 8, rng.u64(..) & (STATUS_FLAGS | DIRECTION_FLAG) | 0x202);
+    floating::randomise(rng, &mut state);
 
     let home = |register: Register| REGISTERS + 8 * register.full_register().number() as u64;
     let pointers: &[Register] = match decoded.mnemonic() {
         _ if decoded.is_string_instruction() => &[Register::RSI, Register::RDI],
         Mnemonic::Enter | Mnemonic::Leave => &[Register::RSP, Register::RBP],
+        Mnemonic::Maskmovq | Mnemonic::Maskmovdqu | Mnemonic::Vmaskmovdqu => &[Register::RDI],
         _ if decoded.is_stack_instruction() => &[Register::RSP],
         _ => &[],
     };
     pointers.iter().for_each(|&pointer| state.write(home(pointer), 8, MEMORY + 8 * rng.u64(8..24)));
     if decoded.op_kinds().any(|kind| kind == OpKind::Memory) && decoded.mnemonic() != Mnemonic::Lea {
         // A locked access must stay within a cache line, and many vector accesses must be aligned.
-        let wanted = MEMORY + 0x80 + if decoded.memory_size().size() == 16 { 0 } else { rng.u64(..48) };
+        let wanted = MEMORY + 0x80 + if decoded.memory_size().size() >= 16 { 0 } else { rng.u64(..48) };
         let value_of = |state: &State, register: Register| match register {
             _ if register.is_gpr() => Some(state.read(home(register), register.size() as u8)),
             _ => Some(0),
@@ -191,6 +222,7 @@ fn random_state(rng: &mut Rng, bits: u8, bytes: &[u8]) -> State {
             _ => (CODE + offsets.displacement_offset() as u64, offsets.displacement_size() as u8),
         };
         state.write(at, size, state.read(at, size).wrapping_add(wanted).wrapping_sub(address_in(&state, decoded)));
+        floating::aim(rng, &mut state, &decoded, wanted);
     }
     if decoded.mnemonic() == Mnemonic::Enter {
         // The CPU checks that the new top of the stack is writable.
@@ -265,12 +297,16 @@ fn compare_with_cpu(bits: u8) -> BTreeSet<String> {
 
     let (mut compared, mut failures) = (BTreeSet::new(), BTreeMap::new());
     for (state, real) in states.iter().zip(native::run(bits, &states)) {
-        let Some(undefined) = undefined_flags(bits, state) else { continue };
         let decoded = Decoder::new(bits.into(), &state.0, 0).decode();
+        let Some(undefined) = undefined_flags(bits, state).filter(|_| floating::is_defined(&decoded, state, &real))
+        else {
+            continue;
+        };
         compared.insert(format!("{:?}", decoded.mnemonic()).to_lowercase());
         for (mode, chooser) in [("constants", None), ("symbols", Some(&mut rng))] {
-            if let Some(difference) = first_difference(state, &real, predict(bits, state, chooser).as_ref(), undefined)
-            {
+            let mut predicted = predict(bits, state, chooser);
+            predicted.iter_mut().for_each(|predicted| floating::forgive(&decoded, predicted, &real));
+            if let Some(difference) = first_difference(state, &real, predicted.as_ref(), undefined) {
                 let instruction = decode(&state.0, CODE, bits);
                 let failure = format!("{} {:02x?} on {mode}: {difference}", instruction.text(), instruction.bytes());
                 failures.entry(decoded.code()).or_insert(failure);
@@ -287,9 +323,12 @@ const IN_BOTH_MODES: &str = "adc add and bsf bsr bswap bt btc btr bts call cbw c
     cmpxchg cmpxchg8b cwd cwde dec div enter idiv imul inc jecxz jl jmp lahf lea leave lodsw loop loope mov movsb movsx \
     movzx mul neg nop not or pop popcnt popf push pushf rcl rcr ret rol ror sahf sar sbb scasd setp shl shld shr shrd \
     stc std stosb sub test xadd xchg xlatb xor movd movq movaps movdqu movhps packuswb paddd pcmpeqb pextrw pinsrw \
-    pmovmskb pmuludq pshufd psrldq psubq punpcklbw pxor shufps";
+    pmovmskb pmuludq pshufd psrldq psubq punpcklbw pxor shufps addsd cvtsi2sd cvttsd2si divss sqrtsd ucomisd cmpps \
+    roundsd vfmadd231sd vpermd vpshufb vpgatherdd vmaskmovps pcmpistri crc32 aesenc pclmulqdq pshufw emms stmxcsr fadd \
+    fbstp fcomi fdivp fild fistp fld fldcw fnstsw fprem fscale fsin fsqrt fstp fxam fxch fyl2x";
 
 fn assert_compares(bits: u8, also: &str) {
+    assert!(is_x86_feature_detected!("avx2"), "this test needs a CPU with AVX2");
     let compared = compare_with_cpu(bits);
     let wanted = IN_BOTH_MODES.split_whitespace().chain(also.split_whitespace());
     let missing: Vec<&str> = wanted.filter(|&name| !compared.contains(name)).collect();

@@ -3,6 +3,8 @@
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod against_cpu;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod floating;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod native;
 
 use super::*;
@@ -123,12 +125,38 @@ fn cpuid_asks_the_machine() {
 }
 
 #[test]
+fn integer_and_sse_code_leaves_the_rare_state_unmade() {
+    // add rax, rcx; addsd xmm0, xmm1; vpxor xmm0, xmm0, xmm0; vzeroupper
+    let code = [0x48, 0x01, 0xc8, 0xf2, 0x0f, 0x58, 0xc1, 0xc5, 0xf9, 0xef, 0xc0, 0xc5, 0xf8, 0x77];
+    let Run { after, last, .. } = run(64, &code, false);
+    assert_eq!(last, Ok(Control::Next));
+    assert!(after.rare.is_none());
+}
+
+#[test]
+fn a_far_jump_stays_in_its_mode() {
+    assert_eq!(run(32, &[0xea, 0, 0x20, 0, 0, 0x23, 0], false).last, Ok(Control::Jump(Value::constant(0x2000, 32))));
+    assert_eq!(run(32, &[0xea, 0, 0x20, 0, 0, 0x33, 0], false).last, Ok(Control::Unsupported));
+}
+
+#[test]
+fn an_opaque_instruction_asks_the_machine() {
+    // rdrand eax
+    let Run { mut probe, after, .. } = run(64, &[0x0f, 0xc7, 0xf0], false);
+    assert!(after.stored(Slot::AX).as_constant().is_some_and(|bits| bits >> 32 == 0));
+    assert_eq!(after.flag(&mut probe.terms, flags::Flag::Carry), Value::TRUE);
+    // sidt [eax]
+    let Run { probe, before, .. } = run(32, &[0x0f, 0x01, 0x08], false);
+    assert_eq!(probe.accessed, [0, 4].map(|offset| before.stored(Slot::AX).plus(offset)));
+}
+
+#[test]
 fn what_cannot_run_says_so() {
     assert_eq!(run(64, &[0x0f, 0x0b], false).last, Ok(Control::Fault));
     assert_eq!(run(64, &[0x31, 0xc9, 0xf7, 0xf1], false).last, Ok(Control::Fault));
-    for (code, mnemonic) in [(&[0xd9, 0xe8][..], "fld1"), (&[0xf2, 0x0f, 0x58, 0xc1], "addsd")] {
+    for (code, exception) in [(&[0xfa][..], Exception::Privileged), (&[0xcd, 0x2d], Exception::Interrupt(0x2d))] {
         assert_eq!(run(64, code, false).last, Ok(Control::Unsupported));
-        assert_eq!(decode(code, START, 64).mnemonic(), mnemonic);
+        assert_eq!(decode(code, START, 64).exception(), Some(exception));
     }
     assert_eq!(run(64, &[0x48], false).last, Ok(Control::Unsupported));
     assert_eq!(decode(&[], START, 64).text(), "(unknown encoding)");

@@ -15,9 +15,13 @@ pub const TAKEN: u64 = CODE + 0x20;
 pub const FELL_THROUGH: u64 = CODE + 0x40;
 pub const FLAGS: u64 = CODE + 0x78;
 pub const REGISTERS: u64 = CODE + 0x80;
+pub const MXCSR: u64 = CODE + 0x70;
+/// Each `ymm` register takes 32 bytes.
 pub const VECTORS: u64 = CODE + 0x100;
-pub const MEMORY: u64 = CODE + 0x200;
-pub const END: u64 = CODE + 0x300;
+/// As `fnsave` stores it.
+pub const X87: u64 = CODE + 0x300;
+pub const MEMORY: u64 = CODE + 0x380;
+pub const END: u64 = CODE + 0x480;
 const SAVE: u64 = BASE + 0x800;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -93,8 +97,8 @@ fn executable(bits: u8) -> Result<Vec<u8>, IcedError> {
 
 const WIDE: [AsmRegister64; 16] = [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15];
 const NARROW: [AsmRegister32; 8] = [eax, ecx, edx, ebx, esp, ebp, esi, edi];
-const XMM: [AsmRegisterXmm; 16] =
-    [xmm0, xmm1, xmm2, xmm3, xmm4, xmm5, xmm6, xmm7, xmm8, xmm9, xmm10, xmm11, xmm12, xmm13, xmm14, xmm15];
+const YMM: [AsmRegisterYmm; 16] =
+    [ymm0, ymm1, ymm2, ymm3, ymm4, ymm5, ymm6, ymm7, ymm8, ymm9, ymm10, ymm11, ymm12, ymm13, ymm14, ymm15];
 
 /// A system call on `descriptor` and the state, by its numbers in 32- and 64-bit mode.
 fn system_call(code: &mut CodeAssembler, numbers: [u32; 2], descriptor: u32) -> Result<(), IcedError> {
@@ -112,11 +116,13 @@ fn load_state(code: &mut CodeAssembler) -> Result<(), IcedError> {
     code.jg(more)?;
     system_call(code, exit, 0)?;
     code.set_label(&mut more)?;
+    code.frstor(ptr(X87))?;
+    code.ldmxcsr(ptr(MXCSR))?;
     code.mov(esp, FLAGS as u32)?;
     if code.bitness() == 64 { code.popfq() } else { code.popfd() }?;
     for number in 0..code.bitness() as usize / 4 {
         let register = ptr(REGISTERS + 8 * number as u64);
-        code.movdqu(XMM[number], ptr(VECTORS + 16 * number as u64))?;
+        code.vmovdqu(YMM[number], ptr(VECTORS + 32 * number as u64))?;
         if code.bitness() == 64 { code.mov(WIDE[number], register) } else { code.mov(NARROW[number], register) }?;
     }
     code.jmp(CODE)
@@ -125,11 +131,13 @@ fn load_state(code: &mut CodeAssembler) -> Result<(), IcedError> {
 fn save_state(code: &mut CodeAssembler) -> Result<(), IcedError> {
     for number in 0..code.bitness() as usize / 4 {
         let register = ptr(REGISTERS + 8 * number as u64);
-        code.movdqu(ptr(VECTORS + 16 * number as u64), XMM[number])?;
+        code.vmovdqu(ptr(VECTORS + 32 * number as u64), YMM[number])?;
         if code.bitness() == 64 { code.mov(register, WIDE[number]) } else { code.mov(register, NARROW[number]) }?;
     }
     code.mov(esp, FLAGS as u32 + code.bitness() / 8)?;
     if code.bitness() == 64 { code.pushfq() } else { code.pushfd() }?;
+    code.fnsave(ptr(X87))?;
+    code.stmxcsr(ptr(MXCSR))?;
     let write = [4, 1];
     system_call(code, write, 1)?;
     code.jmp(DRIVER)

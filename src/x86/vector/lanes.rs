@@ -1,7 +1,7 @@
 //! Arithmetic on the lanes of a 128-bit vector.
 
-use super::flags::is_negative;
 use crate::ir::{Op, Terms, Value, mask};
+use crate::x86::flags::is_negative;
 
 /// Two halves of 64 bits, the low one first.
 pub(super) type Vector = [Value; 2];
@@ -152,4 +152,43 @@ pub(super) fn sum_of_differences(terms: &mut Terms, a: Value, b: Value) -> Value
         terms.add(sum, distance)
     });
     terms.resize(sum, 64)
+}
+
+/// `pmulhrsw`.
+pub(super) fn rounded_product(terms: &mut Terms, a: Value, b: Value) -> Value {
+    let (a, b) = (doubled(terms, a, true), doubled(terms, b, true));
+    let product = terms.mul(a, b).plus(1 << 14);
+    terms.extract(product, 15, 16)
+}
+
+/// `pmaddubsw`: the bytes of `a` are unsigned, and those of `b` signed.
+pub(super) fn sum_of_mixed_products(terms: &mut Terms, a: Value, b: Value) -> Value {
+    let [low, high] = [0, 8].map(|position| {
+        let (a, b) = (terms.extract(a, position, 8), terms.extract(b, position, 8));
+        let (a, b) = (doubled(terms, a, false), doubled(terms, b, true));
+        terms.mul(a, b)
+    });
+    saturating(Op::Add, true)(terms, low, high)
+}
+
+/// `psign`.
+pub(super) fn with_sign_of(terms: &mut Terms, a: Value, b: Value) -> Value {
+    let (negative, zero, negated) = (is_negative(terms, b), terms.equal(b, b.like(0)), terms.neg(a));
+    let kept = terms.select(zero, b, a);
+    terms.select(negative, negated, kept)
+}
+
+/// Each lane is the lane of `table` whose number its index has from bit `low` up. `width` is 32 or 64.
+pub(super) fn look_up(terms: &mut Terms, table: &[Value], indexes: Vector, width: u8, low: u8) -> Vector {
+    let entries = table.iter().flat_map(|&word| (0..64 / width).map(move |index| (word, index * width)));
+    let entries: Vec<Value> = entries.map(|(word, position)| terms.extract(word, position, width)).collect();
+    map(terms, indexes, width, |terms, index| {
+        let (mut rest, mut bit) = (entries.clone(), low);
+        while rest.len() > 1 {
+            let is_odd = terms.extract(index, bit, 1);
+            rest = rest.chunks(2).map(|pair| terms.select(is_odd, pair[1], pair[0])).collect();
+            bit += 1;
+        }
+        rest[0]
+    })
 }
