@@ -40,6 +40,9 @@ pub enum Error {
         /// One past the highest.
         end: u64,
     },
+    /// The process had memory at this address, and its dump left it out.
+    #[error("the dump left out the memory at {0:#x}: add it, or the program's file, with --map ADDRESS=FILE")]
+    Undumped(u64),
     /// Text is neither an address nor a symbol of the file.
     #[error("unknown symbol {name:?}: {hint}")]
     UnknownSymbol {

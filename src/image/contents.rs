@@ -75,6 +75,11 @@ impl Contents {
         free
     }
 
+    /// The parts of a range that are not mapped.
+    pub fn gaps(&self, range: &Range<u64>) -> Vec<Range<u64>> {
+        super::layout::gaps(&self.chunks, |chunk| &chunk.range, range)
+    }
+
     /// Each run of stored bytes, with its address.
     pub fn runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
         self.chunks.iter().map(|chunk| (chunk.range.start, chunk.stored_from(chunk.range.start)))

@@ -1,7 +1,7 @@
 //! ELF programs and libraries. Program headers decide everything but names, as they do for the real loader.
 
-use super::loader::{Loader, UNLINKED, file_part, foreign, text};
-use super::{Addressing, Import, ThreadTemplate};
+use super::loader::{Loader, PAGE_SIZE, UNLINKED, file_part, foreign, span, text};
+use super::{Addressing, Import, ThreadTemplate, dump};
 use crate::Error;
 use object::read::elf::{
     Crel, Dyn, FileHeader, GnuHashTable, HashTable, ProgramHeader, RelrIterator, SectionHeader, Sym,
@@ -21,17 +21,20 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(file: &[u8], loader: &mut Load
         return Err(UNLINKED);
     }
     let headers = header.program_headers(LE, file)?;
-    let mut reader = Reader::<Elf> { loader, stored: Vec::new(), dynamic: &[], symbols: &[], names: <_>::default() };
-    for segment in headers.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD) {
-        let (start, flags) = (segment.p_vaddr(LE).into(), segment.p_flags(LE));
-        let bytes = file_part(file, segment.file_range(LE), "a segment")?;
-        let permissions = Permissions::new(true, flags.contains(elf::PF_W), flags.contains(elf::PF_X));
-        reader.loader.map("", start, segment.p_memsz(LE).into(), bytes, permissions)?;
-        reader.stored.push((start, bytes));
+    if header.e_type(LE) == elf::ET_CORE && loader.dumped_at.is_none() {
+        return dump::elf_core::read::<Elf>(headers, file, loader);
     }
-    reader.stored.sort_by_key(|&(start, _)| start);
-    reader.loader.layout.base = reader.stored.first().map_or(0, |&(start, _)| start);
-    reader.loader.layout.entry = Some(header.e_entry(LE).into()).filter(|&entry| entry != 0);
+    let loaded: Vec<_> = headers.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD).collect();
+    let lowest = loaded.iter().map(|segment| segment.p_vaddr(LE).into()).min().unwrap_or(0);
+    let shift = loader.dumped_at.map_or(0, |address| address.wrapping_sub(lowest - lowest % PAGE_SIZE));
+    let entry: u64 = header.e_entry(LE).into();
+    let is_static = entry != 0 && headers.iter().all(|segment| segment.p_type(LE) != elf::PT_INTERP);
+    loader.layout.base = lowest.wrapping_add(shift);
+    loader.layout.entry = Some(entry.wrapping_add(shift)).filter(|_| entry != 0);
+    let (stored, relocated_only) = (Vec::new(), Vec::new());
+    let mut reader =
+        Reader::<Elf> { loader, shift, stored, relocated_only, dynamic: &[], symbols: &[], names: <_>::default() };
+    reader.map(&loaded, file)?;
     if header.e_type(LE) == elf::ET_DYN {
         reader.loader.listed.addressing = Addressing::Relative;
     }
@@ -40,16 +43,23 @@ pub fn read<Elf: FileHeader<Endian = Endianness>>(file: &[u8], loader: &mut Load
         reader.loader.listed.loader_tables.push(start..end);
     }
     headers.iter().for_each(|segment| reader.read_segment(segment));
-    reader.loader.listed.global_offset_table = reader.tag(elf::DT_PLTGOT);
+    reader.loader.listed.global_offset_table = reader.address(elf::DT_PLTGOT);
     reader.read_dynamic_symbols();
     reader.relocate_from_dynamic()?;
-    reader.read_sections(header, file)?;
+    if reader.loader.dumped_at.is_none() {
+        reader.read_sections(header, file)?;
+    }
+    reader.seal(is_static && reader.tag(elf::DT_NEEDED).is_none() && reader.tag(elf::DT_SONAME).is_none());
     reader.read_initialisers();
     Ok(())
 }
 
 struct Reader<'a, 'file, Elf: FileHeader> {
     loader: &'a mut Loader,
+    /// How far a dumped module is from its preferred addresses.
+    shift: u64,
+    /// The start and size of each stretch that is made read-only once it is relocated.
+    relocated_only: Vec<(u64, u64)>,
     /// Each segment's address and its bytes in the file, sorted.
     stored: Vec<(u64, &'file [u8])>,
     dynamic: &'file [Elf::Dyn],
@@ -100,6 +110,64 @@ impl Fix {
 }
 
 impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
+    /// Linux maps whole pages of the file, one segment after another, so a later one covers an earlier one.
+    fn map(&mut self, segments: &[&Elf::ProgramHeader], file: &'file [u8]) -> Result<(), Error> {
+        let mut edges = Vec::new();
+        for segment in segments.iter().rev() {
+            let start = self.shift.wrapping_add(segment.p_vaddr(LE).into());
+            let (range, flags) =
+                (span(start, segment.p_memsz(LE).into(), self.loader.layout.bits)?, segment.p_flags(LE));
+            let (offset, bytes) = match (self.loader.dumped_at, segment.file_range(LE)) {
+                (None, part) => (part.0, file_part(file, part, "a segment")?),
+                (Some(first), (_, size)) => {
+                    let rest = &file[start.wrapping_sub(first).min(file.len() as u64) as usize..];
+                    (start.wrapping_sub(first), &rest[..size.min(rest.len() as u64) as usize])
+                }
+            };
+            let allowed = Permissions::new(true, flags.contains(elf::PF_W), flags.contains(elf::PF_X));
+            self.loader.map_gaps("", range.clone(), bytes, allowed)?;
+            self.stored.push((start, bytes));
+            if !range.is_empty() && !bytes.is_empty() && offset % PAGE_SIZE == start % PAGE_SIZE {
+                let (offset, before) = (offset as usize, start % PAGE_SIZE);
+                edges.push((start - before..start, &file[offset - before as usize..offset], allowed));
+                // Zero fill clears the rest of the page.
+                let after = if bytes.len() as u64 == range.end - start { &file[offset + bytes.len()..] } else { &[] };
+                edges.push((
+                    range.end..range.end.checked_next_multiple_of(PAGE_SIZE).unwrap_or(range.end),
+                    after,
+                    allowed,
+                ));
+            }
+        }
+        for (range, bytes, allowed) in edges {
+            let padding = self.loader.map_gaps("", range, bytes, allowed)?;
+            self.loader.listed.loader_tables.extend(padding);
+        }
+        self.stored.sort_by_key(|&(start, _)| start);
+        Ok(())
+    }
+
+    /// A static program is its own loader, and its C library keeps variables there too. Its pointers are constant.
+    fn seal(&mut self, is_static: bool) {
+        let word = u64::from(self.loader.pointer_size());
+        for (start, size) in std::mem::take(&mut self.relocated_only) {
+            if !is_static {
+                self.loader.seal(start, size);
+                continue;
+            }
+            let stored = self.table::<u8>(start, size).len() as u64;
+            for slot in (start..start + stored).step_by(word as usize) {
+                if self
+                    .loader
+                    .pointer_at(slot)
+                    .is_some_and(|target| target != 0 && self.loader.read(target, 1).is_some())
+                {
+                    self.loader.seal(slot, word);
+                }
+            }
+        }
+    }
+
     /// As many whole entries as the file has in `size` bytes at `address`.
     fn table<T: Pod>(&self, address: u64, size: u64) -> &'file [T] {
         let Some(index) = self.stored.partition_point(|&(start, _)| start <= address).checked_sub(1) else {
@@ -118,17 +186,23 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
 
     fn tagged<T: Pod>(&self, address: elf::DynamicTag, size: Option<elf::DynamicTag>) -> &'file [T] {
         let size = size.map_or(Some(u64::MAX), |size| self.tag(size));
-        self.tag(address).zip(size).map_or(&[], |(address, size)| self.table(address, size))
+        self.address(address).zip(size).map_or(&[], |(address, size)| self.table(address, size))
+    }
+
+    /// In memory, the C library has moved some of these addresses with the module, and left others.
+    fn address(&self, tag: elf::DynamicTag) -> Option<u64> {
+        self.tag(tag).map(|address| if address < self.shift { address.wrapping_add(self.shift) } else { address })
     }
 
     fn read_segment(&mut self, segment: &Elf::ProgramHeader) {
-        let (start, size): (u64, u64) = (segment.p_vaddr(LE).into(), segment.p_memsz(LE).into());
+        let (start, size): (u64, u64) =
+            (self.shift.wrapping_add(segment.p_vaddr(LE).into()), segment.p_memsz(LE).into());
         match segment.p_type(LE) {
             elf::PT_DYNAMIC => {
                 self.dynamic = self.table(start, size);
                 self.loader.listed.loader_tables.push(start..start.saturating_add(size));
             }
-            elf::PT_GNU_RELRO => self.loader.seal(start, size),
+            elf::PT_GNU_RELRO => self.relocated_only = vec![(start, size)],
             elf::PT_TLS => {
                 let initial = start..start.saturating_add(segment.p_filesz(LE).into());
                 let size = size.checked_next_multiple_of(segment.p_align(LE).into()).unwrap_or(size);
@@ -160,7 +234,7 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
             if let (elf::STT_FUNC | elf::STT_OBJECT | elf::STT_NOTYPE, Ok(name)) =
                 (symbol.st_type(), symbol.name(LE, names))
             {
-                let (address, size) = (symbol.st_value(LE).into(), symbol.st_size(LE).into());
+                let (address, size) = (self.shift.wrapping_add(symbol.st_value(LE).into()), symbol.st_size(LE).into());
                 self.loader.add_symbol(text(name), address, size, symbol.st_type() == elf::STT_FUNC);
             }
         }
@@ -192,7 +266,8 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
                 kind @ (elf::SHT_RELA | elf::SHT_REL) if !std::mem::replace(&mut relocated, true) => {
                     self.relocate(self.table(start, size), kind == elf::SHT_RELA)?;
                 }
-                _ if matches!(&*name, ".got" | ".got.plt" | ".data.rel.ro") => self.loader.seal(start, size),
+                _ if matches!(&*name, ".got" | ".got.plt") => self.loader.seal(start, size),
+                _ if name == ".data.rel.ro" && self.relocated_only.len() < 2 => self.relocated_only.push((start, size)),
                 _ => {}
             }
             self.loader.name_section(name, start, size);
@@ -204,7 +279,7 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
         // At the preferred base, a packed relative relocation only marks a pointer.
         let packed = RelrIterator::<Elf>::new(LE, self.tagged(elf::DT_RELR, Some(elf::DT_RELRSZ)));
         let most = self.stored.iter().map(|(_, bytes)| bytes.len() / 4).sum();
-        self.loader.layout.pointers.extend(packed.take(most).map(Into::<u64>::into));
+        self.loader.layout.pointers.extend(packed.take(most).map(|slot| self.shift.wrapping_add(slot.into())));
         self.relocate(self.tagged(elf::DT_REL, Some(elf::DT_RELSZ)), false)?;
         self.relocate(self.tagged(elf::DT_RELA, Some(elf::DT_RELASZ)), true)?;
         let has_addends = self.tag(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
@@ -227,7 +302,8 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
     }
 
     fn apply(&mut self, relocation: Crel) -> Result<(), Error> {
-        let (slot, addend, word) = (relocation.r_offset, relocation.r_addend as u64, self.loader.pointer_size());
+        let (slot, addend, word) =
+            (relocation.r_offset.wrapping_add(self.shift), relocation.r_addend as u64, self.loader.pointer_size());
         let symbol = self.symbols.get(relocation.r_sym as usize).filter(|_| relocation.r_sym != 0);
         let name = || text(symbol.and_then(|symbol| symbol.name(LE, self.names).ok()).unwrap_or_default());
         let foreign = symbol.filter(|symbol| symbol.is_undefined(LE) || symbol.st_type() == elf::STT_GNU_IFUNC);
@@ -243,7 +319,7 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
             (Fix::Nothing, _) => {}
             (Fix::Relative, _) => self.loader.write_pointer(slot, addend),
             (Fix::Absolute, _) => self.loader.write_pointer(slot, target),
-            (Fix::Slot, _) => self.bind(slot, value),
+            (Fix::Slot, _) => self.loader.bind(slot, value),
             (Fix::Displacement, _) => self.loader.write(slot, target.wrapping_sub(slot), 4),
             (Fix::Copy, _) => {
                 let size = symbol.map_or(0, |symbol| symbol.st_size(LE).into());
@@ -252,7 +328,7 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
             }
             (Fix::Resolver, _) => {
                 let chosen = self.loader.import(format!("ifunc_{addend:x}"), false, false)?;
-                self.bind(slot, chosen);
+                self.loader.bind(slot, chosen);
             }
             (Fix::ThreadModule, None) => self.loader.write(slot, 1, word),
             (Fix::BlockOffset, None) => self.loader.write(slot, target, word),
@@ -263,15 +339,10 @@ impl<'file, Elf: FileHeader<Endian = Endianness>> Reader<'_, 'file, Elf> {
             // The file's own bytes would be a wrong constant. An import shows in the result as what it is.
             _ => {
                 let unknown = self.loader.import(format!("relocation_{slot:x}"), true, false)?;
-                self.bind(slot, unknown);
+                self.loader.bind(slot, unknown);
             }
         }
         Ok(())
-    }
-
-    fn bind(&mut self, slot: u64, target: u64) {
-        self.loader.write_pointer(slot, target);
-        self.loader.seal(slot, self.loader.pointer_size().into());
     }
 
     fn read_initialisers(&mut self) {

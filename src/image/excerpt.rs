@@ -151,24 +151,9 @@ impl Image {
         if !stored.iter().flat_map(|range| [range.start, range.end]).is_sorted() {
             return damaged("its stored ranges overlap");
         }
-        layout.omitted = omitted(&stored, &runs);
+        let present: Vec<_> = runs.iter().map(|(start, run)| *start..start + run.len() as u64).collect();
+        layout.omitted = stored.iter().flat_map(|range| super::layout::gaps(&present, |run| run, range)).collect();
         let listed = Arc::new(Listed { is_excerpt: true, ..Listed::default() });
         Ok(Image { contents, layout: Arc::new(layout), listed, recorder: None, index: Arc::default() }.recording())
     }
-}
-
-/// The parts of `stored` that no run covers.
-fn omitted(stored: &[Range<u64>], runs: &[(u64, Vec<u8>)]) -> Vec<Range<u64>> {
-    let mut gaps = Vec::new();
-    for range in stored {
-        let first = runs.partition_point(|(start, run)| start + run.len() as u64 <= range.start);
-        let mut next = range.start;
-        for (start, run) in runs[first..].iter().take_while(|(start, _)| *start < range.end) {
-            gaps.push(next..*start);
-            next = start + run.len() as u64;
-        }
-        gaps.push(next..range.end);
-    }
-    gaps.retain(|gap| !gap.is_empty());
-    gaps
 }

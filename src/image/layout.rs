@@ -30,6 +30,20 @@ impl std::fmt::Display for Format {
     }
 }
 
+/// An operating system.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum System {
+    /// Linux, and others that follow System V.
+    #[default]
+    Linux,
+    /// macOS.
+    Darwin,
+    /// Windows.
+    Windows,
+}
+
 /// Mapped memory with one name and one set of permissions: a section, or the space between sections.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
@@ -83,12 +97,16 @@ pub struct ThreadTemplate {
 #[serde(default, rename_all = "camelCase")]
 pub struct Layout {
     pub format: Format,
+    /// Of raw code only.
+    pub system: System,
     pub bits: u8,
     pub base: u64,
     pub entry: Option<u64>,
     pub segments: Vec<Segment>,
     /// Memory that only the loader writes.
     pub sealed: Vec<Range<u64>>,
+    /// Memory that a process had and its dump left out. None of it is mapped.
+    pub undumped: Vec<Range<u64>>,
     pub symbols: Vec<Symbol>,
     pub imports: Vec<Import>,
     /// The addresses of relocated words.
@@ -117,14 +135,35 @@ impl Layout {
         self.imports.sort_by_key(|import| import.address);
         self.pointers.sort_unstable();
         self.pointers.dedup();
-        self.sealed.retain(|range| !range.is_empty());
-        self.sealed.sort_by_key(|range| range.start);
-        self.sealed.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
-            if touches {
-                kept.end = kept.end.max(next.end);
-            }
-            touches
-        });
+        merge(&mut self.sealed);
+        merge(&mut self.undumped);
+        let undumped = self.undumped.iter().flat_map(|range| gaps(&self.segments, |segment| &segment.range, range));
+        self.undumped = undumped.collect();
     }
+}
+
+/// Sorts ranges, and joins those that touch.
+pub fn merge(ranges: &mut Vec<Range<u64>>) {
+    ranges.retain(|range| !range.is_empty());
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}
+
+/// The parts of `range` that none of some sorted and disjoint items covers.
+pub fn gaps<T>(items: &[T], range_of: impl Fn(&T) -> &Range<u64>, range: &Range<u64>) -> Vec<Range<u64>> {
+    let rest = &items[items.partition_point(|item| range_of(item).end <= range.start)..];
+    let (mut gaps, mut next) = (Vec::new(), range.start);
+    for covered in rest.iter().map(range_of).take_while(|covered| covered.start < range.end) {
+        gaps.push(next..covered.start);
+        next = covered.end;
+    }
+    gaps.push(next..range.end);
+    gaps.retain(|gap| !gap.is_empty());
+    gaps
 }

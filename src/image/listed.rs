@@ -19,6 +19,12 @@ pub struct Listed {
     pub is_excerpt: bool,
     /// Memory is as running code left it, so it holds pointers that no relocation lists.
     pub has_run: bool,
+    /// The file was saved from a running process.
+    pub is_dump: bool,
+    /// Where the program of a process's dump once started.
+    pub dumped_entry: Option<u64>,
+    /// A PE file is a DLL.
+    pub is_library: bool,
     pub addressing: Addressing,
     /// Entry points that have no name or size.
     pub function_starts: Vec<u64>,
@@ -30,6 +36,13 @@ pub struct Listed {
     pub global_offset_table: Option<u64>,
     /// The sorted addresses that other modules can look up.
     pub exports: Vec<u64>,
-    /// Headers and tables that hold addresses for the loader's use only.
+    /// Sorted: headers and tables that only the loader reads, and whatever fills the rest of a segment's page.
     pub loader_tables: Vec<Range<u64>>,
+}
+
+impl Listed {
+    pub fn is_for_loader(&self, address: u64) -> bool {
+        let tables = &self.loader_tables;
+        tables.get(tables.partition_point(|table| table.end <= address)).is_some_and(|table| table.start <= address)
+    }
 }

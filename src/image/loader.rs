@@ -1,12 +1,15 @@
 //! What loading any format comes down to: mapping, naming, relocating and binding.
 
-use super::{Contents, Format, Image, Import, Layout, Listed, Segment, Symbol, ThreadTemplate, elf, macho, pe};
+use super::{
+    Contents, Format, Image, Import, Layout, Listed, Segment, Symbol, ThreadTemplate, dump, elf, layout, macho, pe,
+};
 use crate::Error;
 use object::{Architecture, FileKind, Permissions};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub const PAGE_SIZE: u64 = 4096;
 /// The room that each import's made-up address has for offsets into it.
 const IMPORT_SPACING: u64 = 0x400;
 const MOST_IMPORTS: u64 = 1 << 16;
@@ -40,10 +43,34 @@ impl FileLimits {
     }
 }
 
-pub fn load(file: &[u8], limits: FileLimits) -> Result<Image, Error> {
+/// Whether the C library has a function of this name.
+pub type IsStandard = fn(&str) -> bool;
+
+pub fn load(file: &[u8], limits: FileLimits, is_standard: IsStandard) -> Result<Image, Error> {
     limits.check_file(file.len() as u64)?;
+    load_from(Arc::new(file.to_vec()), None, limits, is_standard)
+}
+
+/// Reads a module from the bytes that it had in the memory of a process, at `address`.
+pub fn load_dumped(bytes: Vec<u8>, address: u64, dump: &Loader) -> Result<Image, Error> {
+    let is_module = bytes.starts_with(b"MZ") || bytes.starts_with(&object::elf::ELFMAG);
+    if is_module {
+        load_from(Arc::new(bytes), Some(address), dump.limits, dump.is_standard)
+    } else {
+        Err(Error::UnknownFormat)
+    }
+}
+
+fn load_from(
+    shared: Arc<Vec<u8>>,
+    dumped_at: Option<u64>,
+    limits: FileLimits,
+    is_standard: IsStandard,
+) -> Result<Image, Error> {
+    let file = shared.as_slice();
     type Reader = fn(&[u8], &mut Loader) -> Result<(), Error>;
     let (format, read): (_, Reader) = match FileKind::parse(file) {
+        _ if file.starts_with(dump::minidump::SIGNATURE) => (Format::Pe, dump::minidump::read),
         Ok(FileKind::Elf32) => (Format::Elf, elf::read::<object::elf::FileHeader32<_>>),
         Ok(FileKind::Elf64) => (Format::Elf, elf::read::<object::elf::FileHeader64<_>>),
         Ok(FileKind::Pe32) => (Format::Pe, pe::read::<object::pe::ImageNtHeaders32>),
@@ -54,10 +81,9 @@ pub fn load(file: &[u8], limits: FileLimits) -> Result<Image, Error> {
         Ok(FileKind::Coff | FileKind::CoffBig) if object::File::parse(file).is_ok() => return Err(UNLINKED),
         _ => return Err(unrecognised(file)),
     };
-    let mut loader = Loader::new(format, limits);
-    let file = Arc::new(file.to_vec());
-    loader.contents = Contents::of_file(file.clone());
-    read(&file, &mut loader)?;
+    let contents = Contents::of_file(shared.clone());
+    let mut loader = Loader { contents, dumped_at, is_standard, ..Loader::new(format, limits) };
+    read(file, &mut loader)?;
     loader.finish()
 }
 
@@ -122,11 +148,14 @@ pub fn foreign(architecture: impl std::fmt::Debug) -> Error {
 pub struct Loader {
     pub layout: Layout,
     pub listed: Listed,
+    /// For a module read from a dump: the address of its first byte.
+    pub dumped_at: Option<u64>,
+    pub is_standard: IsStandard,
     contents: Contents,
     sections: Vec<(Range<u64>, String)>,
     import_addresses: FxHashMap<String, u64>,
     first_import: Option<u64>,
-    limits: FileLimits,
+    pub limits: FileLimits,
     mapped: u64,
 }
 
@@ -135,12 +164,31 @@ impl Loader {
         Loader {
             layout: Layout { format, ..Layout::default() },
             listed: Listed::default(),
+            dumped_at: None,
+            is_standard: |_| false,
             contents: Contents::default(),
             sections: Vec::new(),
             import_addresses: FxHashMap::default(),
             first_import: None,
             limits,
             mapped: 0,
+        }
+    }
+
+    /// To add to a finished image.
+    pub fn reopen(image: &Image, limits: FileLimits) -> Loader {
+        let made_up = image
+            .layout
+            .imports
+            .iter()
+            .filter(|import| import.size == IMPORT_SPACING && image.segment_at(import.address).is_none());
+        Loader {
+            layout: Layout::clone(&image.layout),
+            listed: Listed::clone(&image.listed),
+            contents: image.contents.clone(),
+            import_addresses: made_up.map(|import| (import.name.clone(), import.address)).collect(),
+            mapped: image.segments().iter().map(|segment| segment.range.end - segment.range.start).sum(),
+            ..Loader::new(image.format(), limits)
         }
     }
 
@@ -172,6 +220,31 @@ impl Loader {
         Ok(())
     }
 
+    /// Maps the parts of a range that are not mapped yet, and gives them. `bytes` starts where the range does.
+    pub fn map_gaps(
+        &mut self,
+        name: &str,
+        range: Range<u64>,
+        bytes: &[u8],
+        allowed: Permissions,
+    ) -> Result<Vec<Range<u64>>, Error> {
+        let gaps = self.contents.gaps(&range);
+        for gap in &gaps {
+            let skipped = (gap.start - range.start).min(bytes.len() as u64) as usize;
+            self.map(name, gap.start, gap.end - gap.start, &bytes[skipped..], allowed)?;
+        }
+        Ok(gaps)
+    }
+
+    /// Writes the parts of some bytes that fall in mapped memory.
+    pub fn overwrite(&mut self, address: u64, bytes: &[u8]) {
+        let range = address..address + bytes.len() as u64;
+        for mapped in layout::gaps(&self.contents.gaps(&range), |gap| gap, &range) {
+            self.contents
+                .write(mapped.start, &bytes[(mapped.start - address) as usize..(mapped.end - address) as usize]);
+        }
+    }
+
     /// Names part of a segment. Sections map nothing: protectors leave them wrong, and loaders ignore them.
     pub fn name_section(&mut self, name: String, start: u64, size: u64) {
         self.sections.push((start..start.saturating_add(size), name));
@@ -183,6 +256,11 @@ impl Loader {
 
     pub fn read(&self, address: u64, bytes: u8) -> Option<u64> {
         self.contents.read(address, bytes)
+    }
+
+    /// The bytes from an address to the end of what the file gives for its segment.
+    pub fn stored_from(&self, address: u64) -> &[u8] {
+        self.contents.stored_from(address)
     }
 
     pub fn pointer_at(&self, address: u64) -> Option<u64> {
@@ -205,6 +283,12 @@ impl Loader {
         self.layout.pointers.push(slot);
     }
 
+    /// Fills a slot that only the loader writes.
+    pub fn bind(&mut self, slot: u64, target: u64) {
+        self.write_pointer(slot, target);
+        self.seal(slot, self.pointer_size().into());
+    }
+
     pub fn add_symbol(&mut self, name: String, address: u64, size: u64, is_function: bool) {
         if !name.is_empty() && self.read(address, 1).is_some() {
             self.layout.symbols.push(Symbol { name, address, size, is_function });
@@ -223,17 +307,12 @@ impl Loader {
     }
 
     /// Adds the exports that the symbol table lacks.
-    pub fn add_exports<'a>(&mut self, file: &impl object::Object<'a>, name_of: impl Fn(&[u8]) -> String) {
+    pub fn add_exports(&mut self, exports: impl Iterator<Item = (String, u64)>) {
         let known: rustc_hash::FxHashSet<_> = self.layout.symbols.iter().map(|s| (s.address, s.name.clone())).collect();
         let mut code: Vec<_> = self.layout.segments.iter().filter(|s| s.executable).map(|s| s.range.clone()).collect();
         code.sort_by_key(|range| range.start);
-        for export in file.exports().into_iter().flatten().map_while(Result::ok) {
-            let object::ExportTarget::Address { address } = export.target() else { continue };
+        for (name, address) in exports {
             self.listed.exports.push(address);
-            let name = match export.name() {
-                object::NameOrOrdinal::Name(name) => name_of(name),
-                object::NameOrOrdinal::Ordinal(ordinal) => format!("ordinal_{ordinal}"),
-            };
             if !known.contains(&(address, name.clone())) {
                 let segment = code.get(code.partition_point(|range| range.end <= address));
                 self.add_symbol(name, address, 0, segment.is_some_and(|range| range.start <= address));
@@ -259,12 +338,15 @@ impl Loader {
     fn room_for_imports(&self) -> Option<u64> {
         let size = MOST_IMPORTS * IMPORT_SPACING;
         let highest = 0x6c << (if self.layout.bits == 64 { 40 } else { 24 });
-        let is_free =
-            |start: u64| self.layout.segments.iter().all(|s| s.range.end <= start || start + size <= s.range.start);
+        let taken = self.layout.segments.iter().map(|segment| segment.range.clone());
+        let taken = taken.chain(self.layout.undumped.iter().cloned());
+        let taken =
+            taken.chain(self.layout.imports.iter().map(|import| import.address..import.address.saturating_add(1)));
+        let is_free = |start: u64| taken.clone().all(|range| range.end <= start || start + size <= range.start);
         (0..26).map(|step| highest - step * size).find(|&start| is_free(start))
     }
 
-    fn finish(mut self) -> Result<Image, Error> {
+    pub fn finish(mut self) -> Result<Image, Error> {
         if self.layout.segments.is_empty() {
             return Err(Error::NotLoadable("without code or data: it has no segment to load"));
         }
@@ -275,6 +357,7 @@ impl Loader {
         self.layout.sort();
         self.split_segments();
         self.listed.exports.sort_unstable();
+        layout::merge(&mut self.listed.loader_tables);
         let (layout, listed) = (Arc::new(self.layout), Arc::new(self.listed));
         Ok(Image { contents: self.contents, layout, listed, recorder: None, index: Arc::default() })
     }

@@ -70,7 +70,14 @@ fn read_file<Mach: MachHeader<Endian = Endianness>>(file: &MachOFile<Mach>, load
         loader.add_symbol(text(name.strip_prefix(b"_").unwrap_or(name)), symbol.address(), 0, is_function);
     }
     loader.infer_symbol_sizes();
-    loader.add_exports(file, c_name);
+    loader.add_exports(file.exports().into_iter().flatten().map_while(Result::ok).filter_map(|export| {
+        match (export.name(), export.target()) {
+            (object::NameOrOrdinal::Name(name), object::ExportTarget::Address { address }) => {
+                Some((c_name(name), address))
+            }
+            _ => None,
+        }
+    }));
     // A program's linker lists every global as an export, though nothing imports from it.
     if file.kind() == ObjectKind::Executable {
         loader.listed.exports.clear();
@@ -117,7 +124,11 @@ impl<Mach: MachHeader<Endian = Endianness>> Linker<'_, '_, Mach> {
             let command = command?;
             match command.variant()? {
                 LoadCommandVariant::EntryPoint(main) => {
-                    self.loader.layout.entry = Some(base.wrapping_add(main.entryoff.get(LE)));
+                    let main = base.wrapping_add(main.entryoff.get(LE));
+                    self.loader.layout.entry = Some(main);
+                    if !self.defined.contains_key("main") && !self.defined.values().any(|&address| address == main) {
+                        self.loader.add_symbol("main".into(), main, 0, true);
+                    }
                 }
                 LoadCommandVariant::Thread(..) => self.loader.layout.entry = Some(self.file.entry()),
                 LoadCommandVariant::Dysymtab(table) => indirect = Some(table),

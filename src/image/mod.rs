@@ -1,6 +1,7 @@
 //! File bytes to an address space, symbols and imports, as a loader would leave them at the preferred base.
 
 mod contents;
+mod dump;
 mod elf;
 mod excerpt;
 mod layout;
@@ -11,13 +12,13 @@ mod moved;
 mod names;
 mod pe;
 
+pub use dump::{add_bytes, add_module};
 pub use excerpt::Excerpt;
-pub use layout::{Format, Import, Layout, Segment, Symbol, ThreadTemplate};
+pub use layout::{Format, Import, Layout, Segment, Symbol, System, ThreadTemplate};
 pub use listed::{Addressing, Listed};
-pub use loader::FileLimits;
+pub use loader::{FileLimits, load, load_raw};
 pub use names::parse_address;
 
-use crate::Error;
 use contents::Contents;
 use excerpt::{Recorder, Table};
 use std::any::Any;
@@ -43,21 +44,6 @@ pub struct Image {
 pub trait Index: Any + Send + Sync + UnwindSafe + RefUnwindSafe {}
 
 impl Image {
-    /// Loads a PE, ELF or Mach-O file, within the default limits.
-    pub fn parse(file: impl AsRef<[u8]>) -> Result<Image, Error> {
-        Image::parse_within(file, FileLimits::default())
-    }
-
-    /// Loads a PE, ELF or Mach-O file. Of a universal Mach-O file, the x86-64 part is preferred.
-    pub fn parse_within(file: impl AsRef<[u8]>, limits: FileLimits) -> Result<Image, Error> {
-        loader::load(file.as_ref(), limits)
-    }
-
-    /// Loads bare code and data at `base`, writable and executable. `bits` is 32 or 64.
-    pub fn raw(bytes: impl AsRef<[u8]>, base: u64, bits: u8) -> Result<Image, Error> {
-        loader::load_raw(bytes.as_ref(), base, bits)
-    }
-
     /// 32 or 64.
     pub fn bits(&self) -> u8 {
         self.layout.bits
@@ -68,7 +54,26 @@ impl Image {
         self.layout.format
     }
 
-    /// Where the program starts. A library may have no such place.
+    /// The system that the code runs on, which decides its calling convention and what `fs` and `gs` lead to.
+    pub fn system(&self) -> System {
+        match self.layout.format {
+            Format::Pe => System::Windows,
+            Format::MachO => System::Darwin,
+            Format::Elf => System::Linux,
+            Format::Raw => self.layout.system,
+        }
+    }
+
+    /// Says which system raw code is for. Any other format says so itself.
+    pub fn with_system(mut self, system: System) -> Image {
+        if self.format() == Format::Raw {
+            Arc::make_mut(&mut self.layout).system = system;
+            self.index = Arc::default();
+        }
+        self
+    }
+
+    /// Where the program starts. A library may have no such place, and the dump of a process has none.
     pub fn entry(&self) -> Option<u64> {
         self.layout.entry
     }
@@ -140,6 +145,12 @@ impl Image {
         let sealed = &self.layout.sealed;
         self.segment_at(address).is_some_and(|segment| segment.writable)
             && sealed.get(sealed.partition_point(|range| range.end <= address)).is_none_or(|r| r.start > address)
+    }
+
+    /// The stretch around `address` that the process had and its dump left out. Its bytes are unknown.
+    pub(crate) fn undumped_at(&self, address: u64) -> Option<&Range<u64>> {
+        let undumped = &self.layout.undumped;
+        undumped.get(undumped.partition_point(|range| range.end <= address)).filter(|range| range.start <= address)
     }
 
     /// The symbol that starts at or contains `address`.
@@ -240,6 +251,14 @@ impl Image {
             segments.insert(segments.partition_point(|other| other.range.start < segment.range.start), segment);
         }
         mapped
+    }
+
+    /// Adds a symbol, before anything is recorded.
+    pub(crate) fn name_function(&mut self, name: &str, address: u64) {
+        self.index = Arc::default();
+        let symbols = &mut Arc::make_mut(&mut self.layout).symbols;
+        let symbol = Symbol { name: name.into(), address, size: 0, is_function: true };
+        symbols.insert(symbols.partition_point(|other| other.address <= address), symbol);
     }
 
     fn note_change(&mut self) {

@@ -22,12 +22,15 @@ fn undecorated(name: &str) -> &str {
 
 impl Image {
     /// The mapped address that a symbol's name or a hexadecimal number stands for. A symbol wins over a number.
+    /// `entry` is the entry point.
     pub fn resolve(&self, text: &str) -> Result<u64, Error> {
         let text = text.trim();
         let found = match self.find_symbol(text, |name| name == text)?.or_else(|| parse_address(text)) {
             None => self.find_symbol(text, |name| undecorated(name) == text || name == undecorated(text))?,
             found => found,
         };
+        let is_entry = ["entry", "start", "_start"].contains(&text);
+        let found = found.or(self.entry().or(self.listed.dumped_entry).filter(|_| is_entry));
         let address = found.ok_or_else(|| Error::UnknownSymbol { name: text.into(), hint: self.hint(text) })?;
         self.segment_at(address).map(|_| address).ok_or_else(|| self.unmapped(address))
     }
@@ -83,6 +86,8 @@ impl Image {
         let similar = self.functions().filter(|symbol| symbol.name.to_lowercase().contains(&lower));
         if self.layout.imports.iter().any(|import| import.name == text) {
             "it is an import, whose code is in another file".into()
+        } else if text == "main" && self.entry().is_some() && !self.functions().any(|it| it.name == "WinMain") {
+            "its start-up code does not show where that is; give an address, or begin at `entry`".into()
         } else if let Some(symbol) = similar.min_by_key(|symbol| symbol.name.len()).filter(|_| !text.is_empty()) {
             format!("did you mean {:?}?", symbol.name)
         } else if self.layout.lost_symbols {
@@ -93,6 +98,9 @@ impl Image {
     }
 
     fn unmapped(&self, address: u64) -> Error {
+        if self.undumped_at(address).is_some() {
+            return Error::Undumped(address);
+        }
         let (first, last) = (self.segments().first(), self.segments().last());
         Error::Unmapped { address, start: first.map_or(0, |s| s.range.start), end: last.map_or(0, |s| s.range.end) }
     }

@@ -1,13 +1,7 @@
 //! The platform's data model and calling conventions.
 
-use crate::image::{Format, Image};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum System {
-    Linux,
-    Darwin,
-    Windows,
-}
+use crate::image::Image;
+pub use crate::image::System;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abi {
@@ -17,14 +11,8 @@ pub struct Abi {
 }
 
 impl Abi {
-    /// Raw code is taken to follow System V.
     pub fn of(image: &Image) -> Abi {
-        let system = match image.format() {
-            Format::Pe => System::Windows,
-            Format::MachO => System::Darwin,
-            Format::Elf | Format::Raw => System::Linux,
-        };
-        Abi { bits: image.bits(), system }
+        Abi { bits: image.bits(), system: image.system() }
     }
 
     pub fn pointer_size(self) -> u64 {

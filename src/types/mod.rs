@@ -17,6 +17,7 @@ mod token;
 
 pub use abi::{Abi, Convention, Place, System};
 pub use model::{Alias, Enumeration, Field, Prototype, Record, Type};
+pub use shipped::is_in_c_library;
 pub use signature::Signature;
 
 use crate::{Error, Limits};

@@ -12,6 +12,10 @@ pub fn prototype(name: &str, abi: Abi) -> Option<String> {
     windows.or_else(|| find(LIBC, name).map(str::to_owned))
 }
 
+pub fn is_in_c_library(name: &str) -> bool {
+    find(LIBC, name).is_some()
+}
+
 fn win32(name: &str) -> Option<String> {
     let line = find(WIN32, name).map(str::to_owned).or_else(|| {
         let (stem, letter, string) = match name.strip_suffix('A') {

@@ -8,16 +8,20 @@ use std::ops::Range;
 const LONGEST_INSTRUCTION: u64 = 15;
 
 pub struct Code {
-    /// Records nothing.
     pub image: Image,
     /// The executable sections, less their zero fill. Sorted.
     pub sections: Vec<Range<u64>>,
 }
 
 impl Code {
-    pub(super) fn new(image: Image) -> Code {
+    pub fn new(image: Image) -> Code {
         let stored = |range: &Range<u64>| range.start..range.start + image.stored(range).len() as u64;
         let executable = image.segments().iter().filter(|segment| segment.executable);
+        let is_padding = |range: &Range<u64>| {
+            [range.start, range.end - 1].iter().all(|&at| image.listed().is_for_loader(at))
+                && range.end - range.start < 4096
+        };
+        let executable = executable.filter(|segment| !is_padding(&segment.range));
         let sections = executable.map(|segment| stored(&segment.range)).collect();
         Code { image, sections }
     }

@@ -4,7 +4,7 @@
 //! from it. A path ends when none is left. Whatever the look cannot follow counts as an escape.
 
 use super::code::{Code, stack_change, target};
-use crate::Format;
+use crate::image::System;
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use rustc_hash::FxHashSet;
 
@@ -316,9 +316,9 @@ impl Look<'_> {
     }
 
     fn argument_registers(&self) -> &'static [Register] {
-        match (self.code.word(), self.code.image.format()) {
+        match (self.code.word(), self.code.image.system()) {
             (4, _) => &[],
-            (_, Format::Pe) => WINDOWS_ARGUMENTS,
+            (_, System::Windows) => WINDOWS_ARGUMENTS,
             _ => SYSTEM_V_ARGUMENTS,
         }
     }

@@ -15,7 +15,6 @@ pub struct Pointer {
 /// Sorted by target.
 pub fn all(image: &Image) -> Vec<Pointer> {
     let (listed, word) = (image.listed(), image.bits() / 8);
-    let is_data = |slot: &u64| !listed.loader_tables.iter().any(|table| table.contains(slot));
     let relocated = image.relocated_words().iter().filter(|slot| !is_operand(image, **slot));
     let mut pointers: Vec<_> = relocated
         .filter_map(|&slot| Some(Pointer { target: image.read(slot, word)?, slot, is_relocated: true }))
@@ -30,7 +29,7 @@ pub fn all(image: &Image) -> Vec<Pointer> {
             for (index, bytes) in words.enumerate() {
                 let target = bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
                 let slot = start + (skipped + index * bytes.len()) as u64;
-                if target != 0 && mapped.contains(&target) && is_data(&slot) && !image.is_pointer(slot) {
+                if target != 0 && mapped.contains(&target) && !listed.is_for_loader(slot) && !image.is_pointer(slot) {
                     pointers.push(Pointer { target, slot, is_relocated: false });
                 }
             }

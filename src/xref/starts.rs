@@ -23,7 +23,7 @@ impl Listing {
         sized.extend(listed.functions.iter().cloned());
         sized.extend(image.functions().map(|symbol| symbol.address..symbol.address.saturating_add(symbol.size)));
         let mut starts: Vec<u64> = sized.iter().map(|function| function.start).chain(image.entry()).collect();
-        starts.extend(listed.function_starts.iter().chain(image.initialisers()));
+        starts.extend(listed.function_starts.iter().chain(image.initialisers()).chain(&listed.dumped_entry));
         starts.sort_unstable();
         starts.dedup();
         sized.retain(|function| !function.is_empty() && code.contains(function.start));
