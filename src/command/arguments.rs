@@ -37,6 +37,9 @@ pub enum Command {
     /// Recover a function
     #[command(after_help = LIFT_EXAMPLES)]
     Lift(Box<Lift>),
+    /// Run a Linux or Windows console program in the emulator
+    #[command(after_help = super::run::EXAMPLES)]
+    Run(super::run::Run),
     /// List the likely protected functions and VM entries, most likely first
     #[command(after_help = "Example:\n  unvirt scan protected.exe | head")]
     Scan {

@@ -5,6 +5,7 @@ mod arguments;
 mod input;
 mod lift;
 mod numbers;
+mod run;
 mod scan;
 mod simplify;
 mod terminal;
@@ -38,14 +39,13 @@ enum Failure {
 }
 
 pub fn main() -> ExitCode {
-    let status = run(Arguments::parse().command).unwrap_or_else(|failure| {
+    run(Arguments::parse().command).unwrap_or_else(|failure| {
         terminal::error(&failure);
         if matches!(failure, Failure::BadFile { cause: unvirt::Error::UnknownFormat, .. }) {
             terminal::note("hint", "for raw code, give its address with --base");
         }
-        Status::Error
-    });
-    ExitCode::from(status as u8)
+        ExitCode::from(Status::Error as u8)
+    })
 }
 
 /// Only the parser of C declarations recurses, so the stack grows with the limit on their nesting.
@@ -56,8 +56,9 @@ fn thread_for(options: &unvirt::Options) -> std::thread::Builder {
     std::thread::Builder::new().stack_size(size.clamp(SMALLEST_STACK, isize::MAX as usize))
 }
 
-fn run(command: Command) -> Result<Status, Failure> {
-    match command {
+fn run(command: Command) -> Result<ExitCode, Failure> {
+    let status = match command {
+        Command::Run(arguments) => return Ok(run::run(&arguments)),
         Command::Lift(arguments) => lift::run(&arguments),
         Command::Scan { input, json } => scan::run(&input, json),
         Command::Simplify { expression, width } => simplify::run(expression, width),
@@ -66,5 +67,6 @@ fn run(command: Command) -> Result<Status, Failure> {
             clap_complete::generate(shell, &mut Arguments::command(), "unvirt", &mut script);
             terminal::output(&script).map(|_| Status::Complete)
         }
-    }
+    };
+    status.map(|status| ExitCode::from(status as u8))
 }

@@ -44,7 +44,12 @@ pub struct Run {
 }
 
 /// What `--argv` and `--file` give the program at `path`.
-pub fn invocation(path: &std::path::Path, argv: &[OsString], files: &[String], limits: FileLimits) -> Result<Invocation, Failure> {
+pub fn invocation(
+    path: &std::path::Path,
+    argv: &[OsString],
+    files: &[String],
+    limits: FileLimits,
+) -> Result<Invocation, Failure> {
     let mut invocation = Invocation::default();
     if let Some(name) = path.file_name().filter(|&name| name != "-") {
         invocation.name = name.to_string_lossy().into_owned();
@@ -84,7 +89,8 @@ fn status(arguments: &Run) -> Result<u8, Failure> {
         match ending {
             Ending::WantsInput => {
                 let mut bytes = vec![0; 1 << 16];
-                let count = std::io::stdin().read(&mut bytes).map_err(|cause| Failure::Read { path: "-".into(), cause })?;
+                let count =
+                    std::io::stdin().read(&mut bytes).map_err(|cause| Failure::Read { path: "-".into(), cause })?;
                 running.give_input(&bytes[..count]);
             }
             Ending::OutOfSteps if running.steps() < arguments.max_steps => {}

@@ -52,6 +52,10 @@ impl Process {
         self.leave(result?, if self.abi.bits == 32 { self.call.popped_bytes } else { 0 })
     }
 
+    pub(super) fn is_diverted(&self) -> bool {
+        self.call.is_diverted
+    }
+
     /// Whether the code that has just run has called [`Process::divert`]. Forgets that it has.
     pub(super) fn take_diversion(&mut self) -> bool {
         std::mem::take(&mut self.call.is_diverted)

@@ -121,6 +121,10 @@ impl Emulator {
         }
     }
 
+    pub fn breakpoints(&self) -> &[u64] {
+        &self.breakpoints
+    }
+
     pub fn get(&self, slot: Slot) -> u64 {
         self.cpu.stored(slot).offset()
     }

@@ -335,6 +335,13 @@ impl Files {
         Ok(())
     }
 
+    /// Replaces bytes that the file already has.
+    pub fn overwrite(&mut self, node: Node, offset: usize, bytes: &[u8]) {
+        if let Node::File(index) = node {
+            Rc::make_mut(&mut self.contents[index])[offset..][..bytes.len()].copy_from_slice(bytes);
+        }
+    }
+
     fn reserve(&mut self, bytes: u64) -> Result<(), Errno> {
         let total = Some(self.stored_bytes.saturating_add(bytes)).filter(|&total| total <= MOST_BYTES);
         self.stored_bytes = total.ok_or(Errno::NO_SPACE)?;

@@ -21,6 +21,10 @@ pub enum Static {
     /// Pointers to the three tables of `<ctype.h>`, eight bytes apart.
     TablePointers = 0x10,
     Random48 = 0x30,
+    /// Whether the program has registered conversions of its own with `printf`.
+    HasConversions = 0x38,
+    /// `optind`, for a program that does not import it.
+    OptionIndex = 0x3c,
     /// The shared empty string of libstdc++'s old ABI.
     EmptyString = 0x40,
     Random = 0x80,

@@ -51,10 +51,27 @@ impl Heap {
     pub(super) fn take(&mut self, size: u64, alignment: u64) -> Option<(u64, bool)> {
         let (room, alignment) = (room_for(size)?, alignment.max(ALIGNMENT));
         let reused = self.freed.get_mut(&room).and_then(|blocks| blocks.pop_if(|block| *block % alignment == 0));
-        let start = reused.or(self.top.checked_next_multiple_of(alignment))?;
-        self.top = self.top.max(start.checked_add(room).filter(|&end| end <= self.area.end)?);
-        self.sizes.insert(start, size);
+        let start = reused.or_else(|| self.take_new(size, alignment))?;
+        self.note(start, size);
         Some((start, reused.is_some()))
+    }
+
+    /// A block that has never been used.
+    pub(super) fn take_new(&mut self, size: u64, alignment: u64) -> Option<u64> {
+        let start = self.top.checked_next_multiple_of(alignment)?;
+        self.top = start.checked_add(room_for(size)?).filter(|&end| end <= self.area.end)?;
+        self.note(start, size);
+        Some(start)
+    }
+
+    /// Lists a block, which may lie outside the heap's own area.
+    pub(super) fn note(&mut self, block: u64, size: u64) {
+        self.sizes.insert(block, size);
+    }
+
+    /// Ends a block, and never gives its place out again.
+    pub(super) fn forget(&mut self, block: u64) -> Option<u64> {
+        self.sizes.remove(&block)
     }
 
     pub(super) fn release(&mut self, block: u64) -> Option<()> {

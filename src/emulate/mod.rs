@@ -19,6 +19,7 @@ mod model;
 mod modelled;
 mod places;
 mod process;
+mod registers;
 mod streams;
 #[cfg(test)]
 pub mod tests;

@@ -27,6 +27,7 @@ pub struct Model {
     /// In 32-bit code, the bytes of arguments that it takes off the stack.
     pub popped_bytes: u64,
     behaviour: Behaviour,
+    sets_errno: bool,
 }
 
 /// The model of a standard C function.
@@ -34,7 +35,7 @@ pub fn model(name: &str) -> Option<Model> {
     Model::of(System::Linux, name)
 }
 
-fn find<F: Copy>(tables: &[&[(&str, usize, F)]], name: &str) -> Option<(usize, F)> {
+pub(super) fn find<F: Copy>(tables: &[&[(&str, usize, F)]], name: &str) -> Option<(usize, F)> {
     let mut rows = tables.iter().copied().flatten();
     let row = rows.find(|(names, ..)| names.contains(name) && names.split_ascii_whitespace().any(|own| own == name))?;
     Some((row.1, row.2))
@@ -43,23 +44,27 @@ fn find<F: Copy>(tables: &[&[(&str, usize, F)]], name: &str) -> Option<(usize, F
 impl Model {
     /// The model of an import, if it has one.
     pub fn of(system: System, name: &str) -> Option<Model> {
-        let of_system = if system == System::Windows { windows::model(name) } else { linux::model(name) };
-        of_system.or_else(|| libc::model(name))
+        if system == System::Windows { windows::model(name).or_else(|| libc::model(name)) } else { linux::model(name) }
     }
 
     pub fn in_memory(tables: &[&[MemoryRow]], name: &str) -> Option<Model> {
         let (arity, behaviour) = find(tables, name)?;
-        Some(Model { arity, popped_bytes: 0, behaviour: Behaviour::InMemory(behaviour) })
+        Some(Model { arity, popped_bytes: 0, behaviour: Behaviour::InMemory(behaviour), sets_errno: false })
     }
 
     pub fn in_process(tables: &[&[Row]], name: &str) -> Option<Model> {
         let (arity, behaviour) = find(tables, name)?;
-        Some(Model { arity, popped_bytes: 0, behaviour: Behaviour::InProcess(behaviour) })
+        Some(Model { arity, popped_bytes: 0, behaviour: Behaviour::InProcess(behaviour), sets_errno: false })
     }
 
     /// As `__stdcall`: it pops its arguments.
     pub fn popping(self) -> Model {
         Model { popped_bytes: 4 * self.arity as u64, ..self }
+    }
+
+    /// As the C library wraps a system call.
+    pub fn setting_errno(self) -> Model {
+        Model { sets_errno: true, ..self }
     }
 
     /// Carries out the call that `guest` is making, and gives its result. `None` too if it needs more than memory.
@@ -72,7 +77,8 @@ impl Model {
     pub(super) fn apply(&self, process: &mut Process) -> Option<u64> {
         let Behaviour::InProcess(behaviour) = self.behaviour else { return self.apply_in_memory(process) };
         let arguments = self.arguments(process)?;
-        behaviour(process, arguments)
+        let result = behaviour(process, arguments)?;
+        if self.sets_errno { linux::library_result(process, result) } else { Some(result) }
     }
 
     fn arguments(&self, guest: &mut dyn Guest) -> Option<Arguments> {

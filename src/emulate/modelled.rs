@@ -118,6 +118,12 @@ impl Process {
             if let Some(outcome) = self.call.outcome.take().or(stopped) {
                 return outcome;
             }
+            while self.linux.signals.is_due() && self.call.outcome.is_none() {
+                linux::signals::deliver_due(self);
+            }
+            if let Some(outcome) = self.call.outcome.take() {
+                return outcome;
+            }
         }
     }
 
@@ -140,7 +146,7 @@ impl Process {
                 let result = match self.abi.system {
                     System::Linux => linux::system_call(self, intrinsic, arguments)?,
                     System::Windows => windows::system_call(self, arguments)?,
-                    System::Darwin => return None,
+                    _ => return None,
                 };
                 // `syscall` also leaves the return address in rcx and the flags in r11.
                 Some(vec![result, self.emulator.pc + 2, self.emulator.get(Slot::OTHER_FLAGS)])
@@ -153,19 +159,28 @@ impl Process {
     fn deliver(&mut self, fault: &Halt) -> Option<Outcome> {
         let at = self.emulator.pc;
         self.emulator.steps += 1;
+        if self.memory().is_full() {
+            return Some(Outcome::Failed("the program uses more memory than the emulator allows".to_owned()));
+        }
         let deliver = if self.abi.system == System::Windows { windows::deliver } else { linux::deliver };
         if deliver(self, fault).is_some() | self.take_diversion() {
             return None;
         }
-        let cause = match fault {
-            Halt::Unsupported(mnemonic) => {
-                return Some(Outcome::Failed(format!("unsupported instruction {mnemonic} at {at:#x}")));
-            }
+        let Some(signal) = linux::signal_of(self, fault) else {
+            let text = self.emulator.instruction_at(at).text();
+            return Some(Outcome::Failed(format!("unsupported instruction {text} at {at:#x}")));
+        };
+        let cause = match *fault {
             Halt::Outside => format!("it jumped to {at:#x}, where there is no code"),
-            Halt::Unmapped(address) => format!("{at:#x} accessed unmapped memory at {address:#x}"),
+            Halt::Unmapped(address) => format!("{at:#x} {}", self.describe_access(address)),
             _ => format!("the instruction at {at:#x} faults"),
         };
-        Some(Outcome::Killed { signal: linux::signal_of(self, fault), cause })
+        Some(Outcome::Killed { signal, cause })
+    }
+
+    fn describe_access(&mut self, address: u64) -> String {
+        let kind = if self.memory().access_at(address).is_some() { "protected" } else { "unmapped" };
+        format!("accessed {kind} memory at {address:#x}")
     }
 
     fn call_import(&mut self, Bound { name, model, is_weak }: &Bound) -> Option<Outcome> {
@@ -191,7 +206,7 @@ impl Process {
             _ if done.is_some() || self.call.outcome.is_some() => None,
             Some(address) => self.deliver(&Halt::Unmapped(address)).map(|outcome| match outcome {
                 Outcome::Killed { signal, .. } => {
-                    Outcome::Killed { signal, cause: format!("{name} accessed unmapped memory at {address:#x}") }
+                    Outcome::Killed { signal, cause: format!("{name} {}", self.describe_access(address)) }
                 }
                 other => other,
             }),

@@ -13,6 +13,8 @@ use crate::{Image, Invocation};
 
 /// 256 MB of memory, with as much again for the marks.
 const MOST_PAGES: usize = 1 << 16;
+/// A block this large gets a mapping of its own, of which a program may touch little.
+const LARGE_BLOCK: u64 = 64 << 20;
 const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
 
 pub struct Process {
@@ -66,6 +68,23 @@ impl Process {
         let started = libc::start(&mut process, invocation).and_then(|()| start(&mut process, invocation));
         started.ok_or("its arguments do not fit in memory")?;
         Ok(process)
+    }
+
+    /// Starts another image in this one's place, with the same arguments, files and breakpoints.
+    pub fn replace_image(&mut self, image: &Image) -> Option<()> {
+        let arguments = self.main_arguments()?;
+        let mut invocation = Invocation { name: self.libc.name.clone(), ..Invocation::default() };
+        for index in 1..arguments[0] {
+            let text = self.field(arguments[1], index)?;
+            invocation.argv.push(self.string(text, u64::MAX)?);
+        }
+        let old = std::mem::replace(self, Process::start(image, &invocation).ok()?);
+        old.emulator.breakpoints().iter().for_each(|&address| self.emulator.add_breakpoint(address));
+        (self.files, self.trace, self.emulator.steps) = (old.files, old.trace, old.emulator.steps);
+        if self.files.is_terminal {
+            self.attach_terminal();
+        }
+        Some(())
     }
 
     /// Goes back to the image's memory and a new thread.
@@ -149,6 +168,7 @@ impl Process {
     fn reached<T>(&mut self, address: u64, access: Option<T>) -> Option<T> {
         if access.is_none() {
             self.call.bad_address = Some(address);
+            self.memory().last_fault.0 = address;
         }
         access
     }
@@ -247,6 +267,9 @@ impl Guest for Process {
     }
 
     fn allocate_aligned(&mut self, size: u64, alignment: u64) -> Option<u64> {
+        if size >= LARGE_BLOCK && alignment <= super::PAGE_SIZE as u64 {
+            return linux::map_far(self, size).inspect(|&block| self.heap.note(block, size));
+        }
         let (block, is_reused) = self.heap.take(size, alignment)?;
         if is_reused {
             self.fill(block, 0, size)?;
@@ -255,7 +278,13 @@ impl Guest for Process {
     }
 
     fn free(&mut self, block: u64) -> Option<()> {
-        self.heap.release(block)
+        if self.heap.size_of(block).is_none() {
+            self.end(super::Outcome::Failed(format!("the program frees {block:#x}, which is no block of its heap")))?;
+        }
+        if self.places.heap.contains(&block) {
+            return self.heap.release(block);
+        }
+        self.heap.forget(block).map(|size| self.memory().unmap(block..block + size))
     }
 
     fn block_size(&mut self, block: u64) -> Option<u64> {

@@ -177,6 +177,11 @@ impl Image {
         self.import_at(self.layout.imports.iter().find(|import| import.name == name)?.address)
     }
 
+    /// Sorted by address. Not recorded.
+    pub(crate) fn imports(&self) -> &[Import] {
+        &self.layout.imports
+    }
+
     /// Whether a relocation says that the word at `address` is a pointer.
     pub(crate) fn is_pointer(&self, address: u64) -> bool {
         self.layout.pointers.binary_search(&address).is_ok_and(|index| self.noted(Table::Pointers, index, true))

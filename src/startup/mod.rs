@@ -46,10 +46,14 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
         Err(cause) => (Process::new(image), Some(cause)),
     };
 
-    let (mut image, heap) = (image.clone(), process.heap.used());
+    let (mut image, heap) = (process.memory().image().clone(), process.heap.used());
     image.map(Segment { name: "heap".to_owned(), range: heap.clone(), writable: true, executable: true });
     let (stack, mut written) = (process.places.stack.clone(), Vec::<Range<u64>>::new());
-    for (address, bytes) in process.memory().written(&stack) {
+    // What an imported variable holds belongs to the library, and differs from run to run.
+    let variables: Vec<_> =
+        image.imports().iter().filter(|it| it.is_data).map(|it| it.address..it.address + it.size).collect();
+    let runs = process.memory().written(&stack);
+    for (address, bytes) in runs.into_iter().flat_map(|run| outside(run, &variables)) {
         let end = address + image.patch(address, bytes) as u64;
         match written.last_mut() {
             Some(last) if last.end == address => last.end = end,
@@ -57,6 +61,19 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
         }
     }
     Started { image, heap, written, early_stop, steps: process.emulator.steps }
+}
+
+/// The parts of a run of bytes that are in none of the sorted `holes`.
+fn outside<'a>((mut start, mut bytes): (u64, &'a [u8]), holes: &[Range<u64>]) -> Vec<(u64, &'a [u8])> {
+    let mut parts = Vec::new();
+    for hole in holes {
+        let offset_of = |address: u64| address.saturating_sub(start).min(bytes.len() as u64) as usize;
+        let (before, after) = (offset_of(hole.start), offset_of(hole.end));
+        parts.extend((before > 0).then_some((start, &bytes[..before])));
+        (start, bytes) = (start + after as u64, &bytes[after..]);
+    }
+    parts.extend((!bytes.is_empty()).then_some((start, bytes)));
+    parts
 }
 
 fn run_to_target(process: &mut Process, target: u64, limit: u64) -> Result<(), String> {

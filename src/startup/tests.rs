@@ -67,10 +67,10 @@ fn an_early_stop_names_its_cause_and_keeps_the_memory() {
     let cases: [(Writer, &str); 7] = [
         (|code| code.call(import("unheard_of")), "the import unheard_of has no model"),
         (|code| code.call(import("exit")), "the program ran to its end"),
-        (|code| code.call(import("raise")), "the model of raise cannot serve this call"),
+        (|code| code.call(import("raise")), "the program sent it to itself"),
         (|code| code.ret(), "the program ran to its end"),
         (|code| code.jmp(function(1)), "it used its budget of 10000 instructions"),
-        (|code| code.fld1(), "unsupported instruction fld1 at 0x401100"),
+        (|code| code.ud2(), "the instruction at 0x401100 faults"),
         (|code| code.inc(byte_ptr(8)), "0x401100 accessed unmapped memory at 0x8"),
     ];
     for (main, cause) in cases {

@@ -1,9 +1,8 @@
 //! How a C program begins and ends.
 
 use crate::Invocation;
-use crate::emulate::{Guest, Outcome, PROCESS_ID, Process, Row, Static, UNIX_TIME};
-
-const SIGNAL_ABORT: u8 = 6;
+use crate::emulate::linux::signals::{self, ABORT};
+use crate::emulate::{Guest, Outcome, PROCESS_ID, Process, Row, Static};
 
 /// What the C library remembers outside the program's memory.
 #[derive(Default)]
@@ -12,12 +11,18 @@ pub struct State {
     pub program_arguments: u64,
     /// Functions and their arguments. The last runs first.
     pub at_exit: Vec<(u64, Vec<u64>)>,
+    /// That of the program's file.
+    pub name: String,
+    /// In nanoseconds.
+    pub(super) slept: u64,
+    /// Each letter registered with `printf`, the function that prints it, and the one that describes its arguments.
+    pub(super) conversions: Vec<(u8, u64, u64)>,
 }
 
 /// These change nothing that a single-threaded program can see, and report success.
 const NO_EFFECT: &str = "__cxa_finalize __cxa_guard_abort _lock _unlock __set_app_type _set_app_type __setusermatherr \
     _configure_narrow_argv _initialize_narrow_environment _initialize_onexit_table _configthreadlocale _set_fmode \
-    _set_new_mode _controlfp _controlfp_s _set_invalid_parameter_handler getenv secure_getenv clock";
+    _set_new_mode _controlfp _controlfp_s _set_invalid_parameter_handler getenv textdomain bindtextdomain";
 
 pub const FUNCTIONS: &[Row] = &[
     ("exit", 1, |process, [status, ..]| process.exit(status as u32)),
@@ -51,13 +56,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("__errno_location _errno __error", 0, |process, _| Some(process.address_of(Static::ErrorNumber))),
     ("__cxa_guard_acquire", 1, |process, [guard, ..]| Some((process.load(guard, 1)? == 0).into())),
     ("__cxa_guard_release", 1, |process, [guard, ..]| process.store(guard, 1, 1).map(|()| 0)),
-    ("time _time32", 1, |process, [result, ..]| process.give(result, process.abi.bits / 8, UNIX_TIME)),
-    ("_time64", 1, |process, [result, ..]| process.give(result, 8, UNIX_TIME)),
     ("getpid _getpid", 0, |_, _| Some(PROCESS_ID)),
-    ("puts", 1, |process, [text, ..]| {
-        let (line, stream) = ([process.string(text, u64::MAX)?, vec![b'\n']].concat(), process.standard_stream(1)?);
-        process.put(stream, &line).map(|_| line.len() as u64)
-    }),
+    ("setlocale", 0, |process, _| process.put_string(process.address_of(Static::Scratch), b"C")),
+    ("gettext", 1, |_, [text, ..]| Some(text)),
     (NO_EFFECT, 0, |_, _| Some(0)),
 ];
 
@@ -79,7 +80,8 @@ pub fn start(process: &mut Process, invocation: &Invocation) -> Option<()> {
         process.set_field(list, index, text)?;
     }
     let line = process.allocate_string(&arguments.join(&b' '))?;
-    process.libc.program_arguments = summary;
+    (process.libc.program_arguments, process.libc.name) = (summary, invocation.name.clone());
+    super::ctype::tables(process)?;
     process.store_words(summary, &[count, list, list + (count + 1) * word, line])
 }
 
@@ -105,6 +107,7 @@ impl Process {
     }
 
     pub fn abort(&mut self, cause: &str) -> Option<u64> {
-        self.end(Outcome::Killed { signal: SIGNAL_ABORT, cause: cause.to_owned() })
+        let killed = Outcome::Killed { signal: ABORT, cause: cause.to_owned() };
+        signals::raise(self, ABORT, Box::new(|process, _| process.end(killed)))
     }
 }

@@ -1,32 +1,170 @@
 //! What the kernel and the dynamic loader do before a program's own code runs.
 
-use crate::emulate::{Guest, PAGE_SIZE, Process, Row};
+use super::headers::{self, Header, program_headers};
+use crate::emulate::{Access, Guest, PAGE_SIZE, PROCESS_ID, Process, Row};
 use crate::x86::Slot;
-use crate::{Format, Invocation};
+use crate::{Format, Image, Invocation};
+use object::elf;
 
-pub const FUNCTIONS: &[Row] = &[("__libc_start_main", 4, |process, [main, _, _, init, ..]| {
-    // An older program brings its own function to run the initialisers.
-    let initialisers = if init == 0 { process.memory().image().initialisers().to_vec() } else { vec![init] };
-    run_main(process, initialisers, Some(main))
+/// The loader names an indirect function with this and the address of its resolver.
+pub const RESOLVED: &str = "ifunc_";
+const PAGE: u64 = PAGE_SIZE as u64;
+const HEADERS: u64 = 3;
+const LOADERS: [&str; 6] = [
+    "/lib64/ld-linux-x86-64.so.2",
+    "/lib/ld-linux-x86-64.so.2",
+    "/lib/ld-linux.so.2",
+    "/lib32/ld-linux.so.2",
+    "/lib/ld-musl-x86_64.so.1",
+    "/lib/ld-musl-i386.so.1",
+];
+/// What a program that looks for a debugger reads.
+const STATUS: &str = "Name:\tprogram\nState:\tR (running)\nPid:\t1000\nPPid:\t999\nTracerPid:\t0\nThreads:\t1\n";
+
+pub const FUNCTIONS: &[Row] = &[
+    ("__libc_start_main", 4, |process, [main, _, _, init, ..]| {
+        // An older glibc's program brings a function that runs the initialisers. musl's passes the first of them.
+        let listed = process.memory().image().initialisers().to_vec();
+        let initialisers = if init == 0 || listed.contains(&init) { listed } else { vec![init] };
+        run_main(process, initialisers, Some(main))
+    }),
+    (RESOLVED, 0, |process, _| {
+        let name = process.function_at(process.emulator.pc)?;
+        let resolver = u64::from_str_radix(name.strip_prefix(RESOLVED)?, 16).ok()?;
+        // A static program binds these itself, and means to call the resolver that it finds in the slot.
+        if !own_headers(process).1.iter().any(|header| header.kind == elf::PT_INTERP.0) {
+            return process.divert(resolver);
+        }
+        process.call_then(resolver, &[], Box::new(|process, function| process.divert(function)))
+    }),
+    ("__tls_get_addr", 1, |process, [index, ..]| thread_address(process, index)),
+    ("___tls_get_addr", 0, |process, _| thread_address(process, process.emulator.get(Slot::AX))),
+    ("getauxval", 1, |process, [kind, ..]| {
+        Some(auxiliary_vector(process)?.into_iter().find(|&(own, _)| own == kind).map_or(0, |(_, value)| value))
+    }),
+];
+
+pub const CALLS: &[Row] = &[("link_dynamically", 0, |process, _| {
+    // A packer has laid out a dynamic program and entered its loader, on a stack like the kernel's.
+    let top = process.emulator.get(Slot::SP);
+    let mut index = process.load_word(top)?.checked_add(2)?;
+    while process.field(top, index)? != 0 {
+        index += 1;
+    }
+    index += 1;
+    while Some(process.field(top, index)?).filter(|&kind| kind != 0)? != HEADERS {
+        index += 2;
+    }
+    let base = process.field(top, index + 1)? & !(PAGE - 1);
+    let image = Image::parse(headers::loaded_file(process, base)?).ok()?;
+    process.replace_image(&image)?;
+    process.divert(process.emulator.pc)
 })];
 
+fn own_headers(process: &mut Process) -> (u64, Vec<Header>) {
+    let base = process.memory().image().base();
+    program_headers(process, base).unwrap_or_default()
+}
+
+fn thread_address(process: &mut Process, index: u64) -> Option<u64> {
+    let size = process.memory().image().thread_template()?.size;
+    Some(process.places.thread_pointer().wrapping_sub(size).wrapping_add(process.field(index, 1)?))
+}
+
 fn run_main(process: &mut Process, initialisers: Vec<u64>, main: Option<u64>) -> Option<u64> {
+    for function in finalisers(process).unwrap_or_default() {
+        process.at_exit(function, Vec::new())?;
+    }
     let arguments = process.main_arguments()?;
     let calls = initialisers.into_iter().chain(main).map(|function| (function, arguments.clone()));
     process.call_each(calls.collect(), Box::new(|process, status| process.exit(status as u32)))
 }
 
+/// The last runs first.
+fn finalisers(process: &mut Process) -> Option<Vec<u64>> {
+    let section = own_headers(process).1.into_iter().find(|header| header.kind == elf::PT_DYNAMIC.0)?.address;
+    let [last, array, size] = [elf::DT_FINI, elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ]
+        .map(|tag| headers::dynamic_value(process, section, tag.0 as u64));
+    let count = size.unwrap_or(0) / process.word();
+    Some(last.into_iter().chain((0..count).map_while(|index| process.field(array?, index))).collect())
+}
+
+fn auxiliary_vector(process: &mut Process) -> Option<Vec<(u64, u64)>> {
+    let ((table, headers), word) = (own_headers(process), process.word());
+    let (entry, random) =
+        (process.memory().image().entry().unwrap_or(0), process.allocate_string(b"sixteen of them.")?);
+    let list = process.main_arguments()?[1];
+    let name = process.load_word(list)?;
+    let of_file = [(HEADERS, table), (4, headers::entry_size(word)), (5, headers.len() as u64), (9, entry), (31, name)];
+    // The size of a page, the loader's address, flags, clock ticks a second, whether it is privileged, and randomness.
+    let of_system = [(6, PAGE), (7, 0), (8, 0), (17, 100), (23, 0), (25, random)];
+    let identities = (11..=14).map(|kind| (kind, PROCESS_ID));
+    Some(of_file.into_iter().chain(of_system).chain(identities).chain([(0, 0)]).collect())
+}
+
+/// Gives the variables that the program imports their values.
+fn link_variables(process: &mut Process, image: &Image) -> Option<()> {
+    let arguments = process.main_arguments()?;
+    let name = process.load_word(arguments[1])?;
+    for import in image.imports().iter().filter(|import| import.is_data) {
+        let value = match import.name.as_str() {
+            "stdin" | "__stdinp" => process.standard_stream(0)?,
+            "stdout" | "__stdoutp" => process.standard_stream(1)?,
+            "stderr" | "__stderrp" => process.standard_stream(2)?,
+            "environ" | "__environ" | "_environ" => arguments[2],
+            "program_invocation_name" | "__progname_full" => name,
+            "program_invocation_short_name" | "__progname" => name + 2,
+            "optind" | "opterr" | "__libc_single_threaded" => 1,
+            _ => continue,
+        };
+        process
+            .memory()
+            .poke(import.address, &value.to_le_bytes()[..import.size.min(image.bits() as u64 / 8) as usize])?;
+    }
+    Some(())
+}
+
+fn protect(process: &mut Process, image: &Image) {
+    let (_, headers) = own_headers(process);
+    let stack = headers.iter().find(|header| header.kind == elf::PT_GNU_STACK.0);
+    let runs_data = stack.is_none_or(|stack| stack.flags & elf::PF_X.0 != 0);
+    process.memory().protect_as_image();
+    process.linux.mappings.reading_implies_running = runs_data && image.bits() == 32;
+    // Until Linux 5.8, such a program could run its data too.
+    for segment in image.segments().iter().filter(|_| runs_data) {
+        let access = process.memory().access_at(segment.range.start).unwrap_or(Access::READ);
+        let access = if segment.writable { Access::ALL } else { access | Access::EXECUTE };
+        process.memory().protect(segment.range.clone(), access);
+    }
+}
+
 pub fn start(process: &mut Process, _: &Invocation) -> Option<()> {
     let image = process.memory().image().clone();
-    let (Format::Elf, Some(entry)) = (image.format(), image.entry()) else {
-        return process.begin_with(|process| run_main(process, image.initialisers().to_vec(), image.entry()));
+    let loader = process.files.add(LOADERS[0], headers::stand_in_loader(image.bits()));
+    LOADERS.into_iter().for_each(|name| process.files.link(name, loader));
+    process.files.add("/proc/self/status", STATUS.into());
+    link_variables(process, &image)?;
+    if image.format() == Format::Elf {
+        protect(process, &image);
+    }
+    // A library's entry point, if it has one, is not meant to be run.
+    let (_, headers) = own_headers(process);
+    let has = |kind: elf::ProgramType| headers.iter().any(|header| header.kind == kind.0);
+    let is_library = has(elf::PT_DYNAMIC)
+        && !has(elf::PT_INTERP)
+        && image.imports().iter().any(|import| import.name == "__cxa_finalize");
+    let entry = image.entry().filter(|_| !is_library);
+    let (Format::Elf, Some(entry)) = (image.format(), entry) else {
+        return process.begin_with(|process| run_main(process, image.initialisers().to_vec(), entry));
     };
+
+    // The stack holds `argc`, the arguments, the environment and the auxiliary vector.
     let arguments = process.main_arguments()?;
     let mut words = vec![arguments[0]];
     for index in 0..arguments[0] + 2 {
         words.push(process.field(arguments[1], index)?);
     }
-    words.extend([6, PAGE_SIZE as u64, 25, arguments[1], 0, 0]);
+    words.extend(auxiliary_vector(process)?.into_iter().flat_map(|(kind, value)| [kind, value]));
     let top = (process.places.stack_top() - process.word() * words.len() as u64) & !15;
     process.emulator.set(Slot::SP, top);
     process.emulator.jump(entry);
