@@ -168,11 +168,11 @@ pub fn lift_with_progress(
     let (signature, fixed_arguments) = match boundary.declared.clone() {
         Some(signature) => (signature, boundary.inputs.iter().map(|input| input.fixed).collect()),
         None => {
-            let (draft, _) = passes::finish(explored.flow.clone(), &memory);
+            let (draft, _) = passes::finish(explored.flow.clone(), &memory, &|| explored.native.mentions(&memory));
             infer::signature(&mut explored, &boundary, &draft, abi)
         }
     };
-    let (function, assumptions) = passes::finish(explored.flow, &memory);
+    let (function, assumptions) = passes::finish(explored.flow, &memory, &|| explored.native.mentions(&memory));
     report.assumptions.extend(explored.assumptions.into_iter().chain(assumptions));
     report.unresolved = unresolved(&function);
     report.advice = explored.advice;

@@ -48,8 +48,9 @@ pub fn signature(
     }
     flow.replace_uses(|terms, value| substitution.apply(terms, value));
 
-    let width = if returns_32_bits(draft) { 32 } else { abi.bits };
-    flow.declarations.result = explored.returns_value.then_some(Scalar::Integer { width, signed: false });
+    let width = if returns_32_bits(draft) && !returns_pointer(draft) { 32 } else { abi.bits };
+    let result = if returns_pointer(draft) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
+    flow.declarations.result = explored.returns_value.then_some(result);
     for block in &mut flow.blocks {
         if let Exit::Return(result) = &mut block.exit {
             *result = result.filter(|_| explored.returns_value).map(|value| flow.terms.resize(value, width));
@@ -91,6 +92,24 @@ fn is_32_bit_constant(operand: Operand) -> bool {
 fn pointers(function: &Function) -> FxHashSet<usize> {
     let bases = Roles::undeclared(function).bases(Role::Undeclared).into_iter();
     bases.filter_map(|base| if let Operand::Parameter(index) = base { Some(index) } else { None }).collect()
+}
+
+/// Whether it may return the address of an object of the file.
+fn returns_pointer(function: &Function) -> bool {
+    let returned = function.blocks.iter().filter(|block| matches!(block.exit, Exit::Return(_)));
+    let mut pending: Vec<Operand> = returned.filter_map(|block| block.exit.value().copied()).collect();
+    let (roles, mut seen) = (Roles::of(function), FxHashSet::default());
+    while let Some(operand) = pending.pop() {
+        match operand {
+            Operand::Object(id) => return function.declarations.objects[id.0].identity().is_some(),
+            Operand::Result(id) if roles.role(operand) == Role::Pointer && seen.insert(id) => {
+                let kind = &function.instructions[id.0].kind;
+                pending.extend(kind.operands().into_iter().filter(|_| matches!(kind, Kind::Pure(..) | Kind::Phi(_))));
+            }
+            _ => {}
+        }
+    }
+    false
 }
 
 fn returns_32_bits(function: &Function) -> bool {

@@ -13,15 +13,15 @@ mod support;
 pub mod tests;
 mod values;
 
+use crate::analysis::Mentions;
 use crate::image::Image;
-use crate::ir::{Flow, Function, TermId, Value};
+use crate::ir::{Flow, Function, Module, TermId, Value};
 use crate::report::Assumption;
 use crate::simplify::{self, Effort};
 use cleanup::{dead, phis, tidy};
 use control::attempts::Attempts;
 use control::{arms, selects, switches, tails, threading};
 use memory::{accesses, locals};
-use objects::globals;
 use schedule::{legal, place};
 use support::{census, cfg};
 use values::{addends, conditions, counters, divisions, opaque, ranges, siblings, sinking, widths};
@@ -32,13 +32,26 @@ const ROUNDS: usize = 12;
 const SIMPLIFICATIONS: usize = 4;
 
 /// The finished function, and what was taken on trust to make it stand alone.
-pub fn finish(mut flow: Flow, image: &Image) -> (Function, Vec<Assumption>) {
-    optimise(&mut flow);
-    let assumptions = globals::run(&mut flow, image);
-    dead::run(&mut flow);
-    addends::share_bases(&mut flow);
-    legal::run(&mut flow);
-    (place::run(flow), assumptions)
+pub fn finish(flow: Flow, image: &Image, mentions: &dyn Fn() -> Mentions) -> (Function, Vec<Assumption>) {
+    let (mut module, assumptions) = finish_module(vec![flow], image, mentions);
+    (module.functions.remove(0), assumptions)
+}
+
+/// [`finish`] for functions that share their globals. `mentions` is called only if some constant is in doubt.
+pub fn finish_module(
+    mut flows: Vec<Flow>,
+    image: &Image,
+    mentions: &dyn Fn() -> Mentions,
+) -> (Module, Vec<Assumption>) {
+    flows.iter_mut().for_each(optimise);
+    let assumptions = objects::run(&mut flows, image, mentions);
+    let functions = flows.into_iter().map(|mut flow| {
+        dead::run(&mut flow);
+        addends::share_bases(&mut flow);
+        legal::run(&mut flow);
+        place::run(flow)
+    });
+    (Module { functions: functions.collect() }, assumptions)
 }
 
 fn optimise(flow: &mut Flow) {

@@ -264,7 +264,8 @@ impl Xref {
         self.listing.get_or_init(|| Listing::of(&self.code))
     }
 
-    fn pointers_into(&self, range: &Range<u64>) -> &[Pointer] {
+    /// The words of data that point into a range, sorted by target. This takes no sweep of the code.
+    pub fn pointers_into(&self, range: &Range<u64>) -> &[Pointer] {
         within(self.pointers.get_or_init(|| pointers::all(&self.code.image)), range, |pointer| pointer.target)
     }
 

@@ -174,7 +174,7 @@ fn random_functions_run_as_the_interpreter_runs_them() {
     );
     let (mut declarations, mut main, mut expected) = (BTreeSet::new(), String::new(), Vec::new());
     for seed in 0..60 {
-        let function = crate::passes::finish(random::function(seed), &no_image()).0;
+        let function = crate::passes::finish(random::function(seed), &no_image(), &Default::default).0;
         for line in module(&function, false).lines().map(|line| format!("{line}\n")) {
             if line.starts_with("declare") {
                 declarations.extend((!line.contains("@note")).then_some(line));

@@ -19,7 +19,11 @@ impl Engine<'_> {
     }
 
     pub(super) fn blame_jump(&mut self, target: Value) -> Result<(), Stop> {
-        let phis = control::behind_jump(&self.evidence(), target);
+        let mut phis = control::behind_jump(&self.evidence(), target);
+        if !phis.is_empty() {
+            let indexes = self.outside_indexes(target);
+            phis.retain(|(phi, _)| !indexes.contains(phi));
+        }
         self.note_program_counters(phis.iter().filter(|(_, fetched)| *fetched).map(|&(phi, _)| phi));
         self.accuse(phis.into_iter().map(|(phi, _)| phi).collect())
     }

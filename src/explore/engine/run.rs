@@ -77,6 +77,11 @@ impl Engine<'_> {
             },
         };
         self.substitute(cpu, &mut position, replacements);
+        if self.survey.range_checked.contains(&point) {
+            self.meet_before_range_check();
+            self.cursor.is_quiet = false;
+            return self.run_from(cpu, point.address, None);
+        }
         (position, Stop::Merge(point))
     }
 

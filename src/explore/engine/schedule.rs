@@ -22,7 +22,8 @@ impl Engine<'_> {
     pub fn join_tails(&mut self) {
         while self.restart.is_none() && self.exhausted().is_none() {
             let mut marks = joins::shared_tails(&self.evidence());
-            marks.retain(|&mark| self.tried_joins.insert(mark));
+            let follows_check = |address| self.survey.range_checked.iter().any(|point| point.address == address);
+            marks.retain(|&mark| !follows_check(self.survey.marks[mark].address) && self.tried_joins.insert(mark));
             if marks.is_empty() {
                 return;
             }

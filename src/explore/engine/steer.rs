@@ -1,13 +1,14 @@
 //! Branches, jumps and fetches that are not constant: decide them, or fork on their cut.
 
 use super::attempt::Engine;
+use super::bounds::GUARDS;
 use super::refuter::LARGEST_TABLE;
 use super::stop::{Arm, Fork, Outcomes, Stop};
 use super::writable::Use;
+use crate::analysis::ranges::Query;
 use crate::explore::cause::Cause;
 use crate::explore::paths::cut::{Cut, Search};
 use crate::explore::paths::graph::{EdgeId, Position, Start};
-use crate::explore::paths::ranges::Ranges;
 use crate::explore::paths::state::State;
 use crate::explore::paths::symbols::{Conditions, Leaves, strip_not};
 use crate::explore::plan::Class;
@@ -34,7 +35,7 @@ impl Engine<'_> {
         two_way: bool,
         entries: Option<&mut Vec<(u64, u8)>>,
     ) -> Option<Cut> {
-        let mut ranges = Ranges::new(&self.terms, None);
+        let mut ranges = Query::new(&self.terms, None);
         let mut facts = |value| ranges.of(value, &self.path.guards);
         let (reads_tables, mut entries) = (entries.is_some(), entries);
         let mut read = |stored: &Cells, address: u64, width: u8| {
@@ -53,8 +54,17 @@ impl Engine<'_> {
             })
         };
         let read_table = reads_tables.then_some(&mut read as _);
-        Search { terms: &self.terms, symbols: &self.symbols, read_table, facts: &mut facts, most_assignments: most }
-            .cut(root, two_way)
+        // Only a many-way fork has outcomes enough to be worth sifting.
+        let guards: &Vec<_> = &self.path.guards.iter().take(if two_way { 0 } else { GUARDS }).collect();
+        Search {
+            terms: &self.terms,
+            symbols: &self.symbols,
+            read_table,
+            facts: &mut facts,
+            guards,
+            most_assignments: most,
+        }
+        .cut(root, two_way)
     }
 
     /// The outcomes of `cut` that the guards leave. `unknown` stands in for a root that could not be read.
@@ -153,6 +163,7 @@ impl Engine<'_> {
         self.presume(target, &leaves, Use::Jump)?;
         self.presume_undefined(&leaves)?;
         self.blame_jump(target)?;
+        self.keep_range_check()?;
         let outcomes = self.outcomes_through_tables(target, true);
         match outcomes.or_else(|| self.bound_index(target).then(|| self.outcomes_through_tables(target, true))?) {
             Some(Outcomes::One(bits)) => Ok(Some(bits)),

@@ -1,7 +1,7 @@
 //! What the result uses, once the graph is complete.
 
+use crate::analysis::ranges::Inputs;
 use crate::explore::paths::exposure::Exposure;
-use crate::explore::paths::ranges::Inputs;
 use crate::ir::{TermId, Value};
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;

@@ -4,14 +4,18 @@
 use super::keys::Keys;
 use super::sightings::Sightings;
 use crate::explore::paths::code::Code;
+use crate::explore::paths::graph::Point;
 use crate::explore::paths::marks::Marks;
 use crate::explore::paths::state::Location;
+use rustc_hash::FxHashSet;
 
 #[derive(Default)]
 pub struct Survey {
     pub code: Code,
     pub marks: Marks,
     pub keys: Keys,
+    /// The points between a range check and its jump table, where paths do not meet.
+    pub range_checked: FxHashSet<Point>,
     pub sightings: Sightings,
     /// Blocks and instructions run, over all attempts.
     pub runs: usize,

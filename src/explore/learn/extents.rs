@@ -3,10 +3,10 @@
 //! Those are arrays with a computed index, and buffers whose address leaves the function. If such an exposure falls
 //! outside what the plan has as real, the attempt is void.
 
+use crate::analysis::ranges::Query;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::exposure::Exposure;
-use crate::explore::paths::ranges::Ranges;
 use crate::explore::paths::state::{ENTRY_SP, Location, frame_position};
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::{Choice, Class, Lesson, Reason};
@@ -89,7 +89,7 @@ fn reach(evidence: &Evidence, exposure: &Exposure, live: &Live) -> (Range<u64>, 
         |round| if is_frame { evidence.typical_position(address, round) } else { evidence.typical(address, round) };
     let (first, second) = (typical(0), typical(1));
     let form = Linear::of(evidence.terms, address).without(evidence.sp);
-    let mut ranges = Ranges::new(evidence.terms, Some(&live.distances));
+    let mut ranges = Query::new(evidence.terms, Some(&live.distances));
     let bounds = form.parts.iter().try_fold((0i128, 0i128), |(low, high), &(index, stride)| {
         let (min, max) = ranges.of(index, &exposure.guards).signed_range();
         let ends = [min, max].map(|end| i128::from(end) * i128::from(signed(stride, evidence.bits())));

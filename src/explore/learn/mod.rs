@@ -17,6 +17,8 @@ pub enum Learner {
     Constants,
     Extents,
     Calls,
+    /// The engine has let paths meet between a range check and its jump table.
+    Tables,
 }
 
 impl Learner {
@@ -26,6 +28,8 @@ impl Learner {
             Learner::Constants => constants::BUDGET,
             Learner::Extents => extents::BUDGET,
             Learner::Calls => calls::BUDGET,
+            // Each attempt settles one table for good.
+            Learner::Tables => 256,
         }
     }
 
@@ -34,6 +38,7 @@ impl Learner {
             Learner::Constants => "which data is constant",
             Learner::Extents => "the layout of memory",
             Learner::Calls => "which callees stay calls",
+            Learner::Tables => "where its jump tables end",
         }
     }
 }

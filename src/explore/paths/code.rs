@@ -89,7 +89,7 @@ impl Code {
 /// Everything that ran. Few callers want it as text, which takes longer than a small lift.
 pub struct Trail {
     entry: u64,
-    instructions: Vec<Instruction>,
+    pub(super) instructions: Vec<Instruction>,
     jumps: Vec<(u64, u64)>,
 }
 

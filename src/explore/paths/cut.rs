@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_OPENED: usize = 256;
+/// How far under a guard the inputs of a cut are looked for. What lies deeper only leaves an outcome in.
+const GUARD_DEPTH: u8 = 6;
 /// How deeply a comparison inside a condition is searched for a cut of its own.
 const MOST_NESTING: u32 = 3;
 
@@ -50,9 +52,13 @@ pub struct Search<'a> {
     pub read_table: Option<ReadTable<'a>>,
     /// What the guards say of a value.
     pub facts: &'a mut dyn FnMut(Value) -> Facts,
+    /// Values with the bits that they are known to have. No outcome is given that would contradict them.
+    pub guards: &'a [(Value, u64)],
     pub most_assignments: u64,
 }
 
+/// A term, and the bits of it that matter.
+type Demand = (TermId, u64);
 type Frontier = BTreeMap<TermId, u64>;
 
 #[derive(Default)]
@@ -62,7 +68,17 @@ struct Walk {
     /// The frontiers of one term, as positions in `opened`; the last may be one past its end.
     singles: Vec<(usize, TermId, u64)>,
     /// The lowest small frontier, how many terms were open then, and its assignments.
-    lowest: Option<(Vec<TermId>, usize, Vec<Vec<u64>>)>,
+    lowest: Option<(Vec<Demand>, usize, Vec<Vec<u64>>)>,
+}
+
+/// The facts of a value, given those of some terms within `depth` levels under it.
+fn facts_given(terms: &Terms, value: Value, given: &dyn Fn(TermId) -> Option<Facts>, depth: u8) -> Facts {
+    let computed = |term| {
+        let node = terms.node(term).filter(|_| depth > 0)?;
+        Some(node.facts(|operand| facts_given(terms, operand, given, depth - 1)))
+    };
+    let base = value.term().and_then(|term| given(term).or_else(|| computed(term)));
+    base.map_or_else(|| terms.facts(value), |base| base.plus(value.offset()))
 }
 
 /// Every number made of `facts.ones` and some of the `free` bits.
@@ -130,7 +146,7 @@ impl Search<'_> {
                 walk.singles.push((walk.opened.len(), term, bits));
             }
             if let Some(assignments) = self.assignments(&whole) {
-                walk.lowest = Some((whole.iter().map(|&(term, _)| term).collect(), walk.opened.len(), assignments));
+                walk.lowest = Some((whole, walk.opened.len(), assignments));
             }
             // Close terms until one can be opened.
             loop {
@@ -194,6 +210,16 @@ impl Search<'_> {
         known
     }
 
+    /// Whether the guards allow an assignment. They may test the inputs in another spelling than the root reads them.
+    fn is_possible(&self, inputs: &[(TermId, u64)], assignment: &FxHashMap<TermId, u64>) -> bool {
+        let assigned = |term: TermId| {
+            let (&(_, demanded), own) = (inputs.iter().find(|input| input.0 == term)?, self.terms.value(term));
+            let bits = Facts::bits(!assignment[&term] & demanded, assignment[&term] & demanded, own.width());
+            bits.intersect(self.terms.facts(own))
+        };
+        self.guards.iter().all(|&(value, bits)| facts_given(self.terms, value, &assigned, GUARD_DEPTH).allows(bits))
+    }
+
     /// The cut of `root`. With `two_way`, it has at most two outcomes unless it steers a fetch.
     pub fn cut(&mut self, root: Value, two_way: bool) -> Option<Cut> {
         let root_term = root.term()?;
@@ -203,14 +229,14 @@ impl Search<'_> {
         walk.singles.retain(|&(position, ..)| position <= open);
         let count: usize = candidates.iter().map(Vec::len).product();
         let runs: Vec<FxHashMap<TermId, u64>> = (0..count)
-            .map(|mut number| {
-                let pick = |(&term, values): (&TermId, &Vec<u64>)| {
+            .filter_map(|mut number| {
+                let pick = |(&(term, _), values): (&(TermId, u64), &Vec<u64>)| {
                     let bits = values[number % values.len()];
                     number /= values.len();
                     (term, bits)
                 };
                 let assignment = inputs.iter().zip(&candidates).map(pick).collect();
-                self.evaluate(opened, assignment)
+                self.is_possible(&inputs, &assignment).then(|| self.evaluate(opened, assignment))
             })
             .collect();
 

@@ -5,6 +5,6 @@ pub mod cut;
 pub mod exposure;
 pub mod graph;
 pub mod marks;
-pub mod ranges;
+mod mentions;
 pub mod state;
 pub mod symbols;

@@ -86,7 +86,7 @@ pub fn flow_of(function: &Function) -> Flow {
 }
 
 pub fn finished(text: &str, image: &Image) -> Function {
-    let function = super::finish(flow_of(&parse(text).unwrap()), image).0;
+    let function = super::finish(flow_of(&parse(text).unwrap()), image, &Default::default).0;
     verify(&function).unwrap_or_else(|error| panic!("{error}\n{function}"));
     function
 }

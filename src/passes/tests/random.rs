@@ -387,7 +387,7 @@ fn passes_keep_behaviour() {
     let (first, end) = seeds.split_once("..").expect("UNVIRT_SEEDS is FIRST..END");
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         let (mut flow, mut random) = (function(seed), Rng::with_seed(seed));
-        let finished = crate::passes::finish(flow.clone(), &image).0;
+        let finished = crate::passes::finish(flow.clone(), &image, &Default::default).0;
         verify(&finished).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{finished}"));
         order(&mut flow);
         let (before, after) = (Cfg::of(&flow), Cfg::of(&super::flow_of(&finished)));

@@ -138,6 +138,11 @@ impl<'a> Lowering<'a> {
                 let labels = labels.filter(|(label, _)| label.range.within(typed.rank().range()));
                 let mut arms: Vec<_> =
                     labels.map(|(label, to)| (Some(label.spelled_for(&typed.of).expression), targets[to])).collect();
+                // A jump table has no default, but the gaps between its cases all lead to one place.
+                let mut counts = BTreeMap::<usize, usize>::new();
+                cases.iter().for_each(|&(_, to)| *counts.entry(to).or_default() += 1);
+                let gaps = counts.into_iter().max_by_key(|&(_, count)| count).filter(|&(_, count)| count > 2);
+                let default = default.or(gaps.map(|(to, _)| to));
                 match default.or(cases.last().map(|&(_, to)| to)).map(|to| targets[&to]) {
                     Some(to) => {
                         arms.retain(|&(_, own)| own != to || default.is_none());

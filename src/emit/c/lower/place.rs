@@ -7,7 +7,7 @@ use crate::emit::c::code::{Address, Definition, Id};
 use crate::emit::c::memory::{Path, Step, Want, unaligned};
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::string_literal;
-use crate::ir::Op;
+use crate::ir::{Op, mask};
 use crate::types::Type;
 
 impl Lowering<'_> {
@@ -35,6 +35,12 @@ impl Lowering<'_> {
         let bytes = self.bytes(address, path, block);
         let is_usable =
             bytes.of.pointee().is_some_and(|own| own.is_compatible(&of) && (stored.is_none() || !own.is_const()));
+        if address.base.is_none() && address.terms.is_empty() {
+            // Through a plain null pointer, a compiler may drop the access and all that leads to it.
+            let name =
+                format!("(volatile uint{width}_t *){:#x}", address.offset as u64 & mask(self.code.pointer_width()));
+            return (Expression::atom(name).prefix("*"), Type::integer(width, false));
+        }
         let pointer =
             if is_usable { bytes } else { bytes.into_pointer(of.clone().pointer(), self.code.pointer_width()) };
         (dereference(pointer.expression), of)

@@ -1,7 +1,6 @@
 //! The range of a value, from the guards above it and through the phis of loops.
 
-use super::state::Guards;
-use super::symbols::strip_not;
+use super::{Comparison, Guards, Interval};
 use crate::ir::{Facts, Op, Terms, Value, View, mask};
 use rustc_hash::FxHashMap;
 
@@ -13,32 +12,24 @@ const MOST_DEPTH: u32 = 96;
 /// The input of each phi along each of its edges, with the guards that hold there.
 pub type Inputs = FxHashMap<Value, Vec<(Value, Guards)>>;
 
-pub struct Ranges<'a> {
+pub struct Query<'a> {
     terms: &'a Terms,
     inputs: Option<&'a Inputs>,
-    /// The phis being solved: the range on trial, if any yet, and whether it was used.
-    trials: FxHashMap<Value, (Option<Facts>, bool)>,
+    /// The phis being solved: the range guessed, if any yet, and whether it was used.
+    guesses: FxHashMap<Value, (Option<Facts>, bool)>,
     /// Constants that guards compared with: the likely ends of a loop's range.
     bounds: Vec<u64>,
     visits: u32,
     depth: u32,
 }
 
-/// A comparison that is known to hold, or known not to.
-#[derive(Clone, Copy)]
-struct Comparison {
-    op: Op,
-    operands: [Value; 2],
-    holds: bool,
-}
-
 /// Nothing is known of the value yet, because it comes round a loop that is being solved.
 struct NotYet;
 
-impl<'a> Ranges<'a> {
+impl<'a> Query<'a> {
     /// Give `inputs` only once the graph is complete: a later edge could widen a phi's range.
-    pub fn new(terms: &'a Terms, inputs: Option<&'a Inputs>) -> Ranges<'a> {
-        Ranges { terms, inputs, trials: FxHashMap::default(), bounds: Vec::new(), visits: 0, depth: 0 }
+    pub fn new(terms: &'a Terms, inputs: Option<&'a Inputs>) -> Query<'a> {
+        Query { terms, inputs, guesses: FxHashMap::default(), bounds: Vec::new(), visits: 0, depth: 0 }
     }
 
     pub fn of(&mut self, value: Value, guards: &Guards) -> Facts {
@@ -47,20 +38,14 @@ impl<'a> Ranges<'a> {
         self.facts(value, &comparisons).unwrap_or_else(|NotYet| self.terms.facts(value))
     }
 
-    fn comparisons(&self, guards: &Guards) -> Vec<Comparison> {
+    fn comparisons(&self, guards: &Guards) -> Vec<Comparison<Value>> {
         let (mut found, mut pending): (_, Vec<_>) = (Vec::new(), guards.iter().collect());
         while let Some((value, bits)) = pending.pop().filter(|_| found.len() < 256) {
-            found.push(Comparison { op: Op::Eq, operands: [value, value.like(bits)], holds: true });
-            let (value, negated) = if value.width() == 1 { strip_not(self.terms, value) } else { (value, false) };
-            let bits = bits ^ u64::from(negated);
+            found.push(Comparison { op: Op::Eq, operands: [value, value.like(bits)] });
             let View::Node(node) = self.terms.view(value) else { continue };
             match node.op {
-                Op::Eq | Op::Ult | Op::Slt => {
-                    found.push(Comparison { op: node.op, operands: [node[0], node[1]], holds: bits == 1 })
-                }
-                Op::Ne => found.push(Comparison { op: Op::Eq, operands: [node[0], node[1]], holds: bits == 0 }),
-                Op::Ule => found.push(Comparison { op: Op::Ult, operands: [node[1], node[0]], holds: bits == 0 }),
-                Op::Sle => found.push(Comparison { op: Op::Slt, operands: [node[1], node[0]], holds: bits == 0 }),
+                Op::Not if node.width == 1 => pending.push((node[0], bits ^ 1)),
+                op if op.is_comparison() => found.extend(Comparison::new(op, [node[0], node[1]], bits == 1)),
                 Op::Or if bits == 0 => pending.extend([(node[0], 0), (node[1], 0)]),
                 Op::And if bits == mask(node.width) => pending.extend([(node[0], bits), (node[1], bits)]),
                 _ => {}
@@ -69,7 +54,7 @@ impl<'a> Ranges<'a> {
         found
     }
 
-    fn facts(&mut self, value: Value, known: &[Comparison]) -> Result<Facts, NotYet> {
+    fn facts(&mut self, value: Value, known: &[Comparison<Value>]) -> Result<Facts, NotYet> {
         self.visits += 1;
         let most_visits = if self.inputs.is_some() { MANY_VISITS } else { FEW_VISITS };
         if value.is_constant() || self.visits > most_visits || self.depth > MOST_DEPTH {
@@ -89,7 +74,7 @@ impl<'a> Ranges<'a> {
     }
 
     /// Narrows the facts of `value`'s base by each comparison of that base, whatever its addend.
-    fn constrain(&mut self, value: Value, mut base: Facts, known: &[Comparison]) -> Facts {
+    fn constrain(&mut self, value: Value, mut base: Facts, known: &[Comparison<Value>]) -> Facts {
         let mut whole = Facts::unknown(value.width());
         for (comparison, side) in known.iter().flat_map(|comparison| [(comparison, 0), (comparison, 1)]) {
             let operand = comparison.operands[side];
@@ -114,36 +99,36 @@ impl<'a> Ranges<'a> {
     }
 
     fn phi(&mut self, symbol: Value) -> Result<Facts, NotYet> {
-        if let Some((trial, used)) = self.trials.get_mut(&symbol) {
+        if let Some((guess, used)) = self.guesses.get_mut(&symbol) {
             *used = true;
-            return trial.ok_or(NotYet);
+            return guess.ok_or(NotYet);
         }
         let anything = self.terms.facts(symbol);
         let Some(inputs) = self.inputs.and_then(|inputs| inputs.get(&symbol)) else { return Ok(anything) };
         let inputs: Vec<_> = inputs.iter().map(|(input, guards)| (*input, self.comparisons(guards))).collect();
         let facts = self.solve(symbol, &inputs).map(|facts| facts.unwrap_or(anything));
-        self.trials.remove(&symbol);
+        self.guesses.remove(&symbol);
         facts
     }
 
-    /// The union of the inputs, with the phi itself taken to lie within `trial`.
+    /// The union of the inputs, with the phi itself taken to lie within `guess`.
     fn round(
         &mut self,
         symbol: Value,
-        trial: Option<Facts>,
-        inputs: &[(Value, Vec<Comparison>)],
+        guess: Option<Facts>,
+        inputs: &[(Value, Vec<Comparison<Value>>)],
     ) -> Result<Facts, NotYet> {
-        self.trials.insert(symbol, (trial, false));
+        self.guesses.insert(symbol, (guess, false));
         inputs.iter().filter_map(|(input, known)| self.facts(*input, known).ok()).reduce(Facts::union).ok_or(NotYet)
     }
 
     /// Guesses a range from the first round and the guards' constants, and keeps the first that the loop preserves.
-    fn solve(&mut self, symbol: Value, inputs: &[(Value, Vec<Comparison>)]) -> Result<Option<Facts>, NotYet> {
+    fn solve(&mut self, symbol: Value, inputs: &[(Value, Vec<Comparison<Value>>)]) -> Result<Option<Facts>, NotYet> {
         if inputs.is_empty() {
             return Ok(None);
         }
         let first = self.round(symbol, None, inputs)?;
-        if !self.trials[&symbol].1 {
+        if !self.guesses[&symbol].1 {
             return Ok(Some(first));
         }
         let earlier = self.bounds.len();
@@ -164,11 +149,11 @@ impl<'a> Ranges<'a> {
         for end in ends.into_iter().filter(|&end| {
             end <= mask(width) && !(second.min..=second.max).contains(&end) || end == second.min || end == second.max
         }) {
-            let Some(trial) = Facts::range(end.min(second.min), end.max(second.max), width).intersect(stride) else {
+            let Some(guess) = Facts::range(end.min(second.min), end.max(second.max), width).intersect(stride) else {
                 continue;
             };
-            let result = self.round(symbol, Some(trial), inputs)?;
-            if trial.union(result) == trial {
+            let result = self.round(symbol, Some(guess), inputs)?;
+            if guess.union(result) == guess {
                 return Ok(Some(result));
             }
         }
@@ -177,22 +162,18 @@ impl<'a> Ranges<'a> {
 }
 
 /// What is left of `facts` once it is operand `side` of `comparison`.
-fn clip(facts: Facts, comparison: &Comparison, side: usize, other: Facts) -> Option<Facts> {
-    let (all, slack) = (mask(facts.width), u64::from(comparison.holds));
-    let is_below = (side == 0) == comparison.holds;
-    let (min, max) = match comparison.op {
-        Op::Eq if comparison.holds => return facts.intersect(other),
-        Op::Eq if other.as_constant() == Some(facts.min) => (facts.min.checked_add(1)?, all),
-        Op::Eq if other.as_constant() == Some(facts.max) => (0, facts.max.checked_sub(1)?),
-        Op::Eq => return None,
-        Op::Slt if other.max > all >> 1 => {
-            // Above minus one is all that a negative bound can say of an unsigned range.
-            (!is_below && comparison.holds && other.min == all).then_some((0, all >> 1))?
-        }
-        Op::Slt if !is_below => (other.min + slack, all >> 1),
-        Op::Slt if facts.max > all >> 1 => return None,
-        _ if is_below => (0, other.max.checked_sub(slack)?),
-        _ => (other.min.checked_add(slack)?, all),
+fn clip(facts: Facts, comparison: &Comparison<Value>, side: usize, other: Facts) -> Option<Facts> {
+    if comparison.op == Op::Eq {
+        return facts.intersect(other);
+    }
+    let range = |facts: Facts| match facts.signed_range() {
+        (low, high) if comparison.is_signed() => Interval::new(low, high),
+        _ => Interval::new(facts.min, facts.max),
     };
-    facts.intersect(Facts { min, max, ..Facts::unknown(facts.width) })
+    let Interval { low, high } = comparison.narrow(side, range(facts), range(other));
+    // A range with negative numbers in it says too little about the unsigned one.
+    if low < 0 || low > high {
+        return None;
+    }
+    facts.intersect(Facts { min: low as u64, max: high as u64, ..Facts::unknown(facts.width) })
 }
