@@ -4,6 +4,8 @@ use super::Convention;
 use crate::ir::Scalar;
 use std::sync::Arc;
 
+const FLOATS: [&str; 5] = ["float", "double", "long double", "unaligned_f32", "unaligned_f64"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Void,
@@ -13,7 +15,7 @@ pub enum Type {
         width: u8,
         signed: bool,
     },
-    /// A built-in type that lifted code only sees as bytes, such as `double`.
+    /// A built-in type that is no integer of up to 64 bits, such as `double`.
     Opaque {
         name: &'static str,
         size: u64,
@@ -180,12 +182,16 @@ impl Type {
         }
     }
 
-    /// `None` unless this is an integer or a pointer.
+    /// `None` unless this is an integer, a pointer, a `float` or a `double`.
     pub fn scalar(&self) -> Option<Scalar> {
         match self.plain() {
             &Type::Integer { width, signed, .. } => Some(Scalar::Integer { width, signed }),
             Type::Enumeration(enumeration) => enumeration.representation.scalar(),
             Type::Pointer(_) => Some(Scalar::Pointer),
+            // On Windows, a `long double` is a `double`.
+            &Type::Opaque { name, size: size @ (4 | 8), .. } if FLOATS.contains(&name) => {
+                Some(Scalar::Float { width: 8 * size as u8 })
+            }
             _ => None,
         }
     }

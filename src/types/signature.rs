@@ -112,7 +112,7 @@ impl Signature {
 }
 
 fn passable(of: &Type, what: &str) -> Result<Scalar, String> {
-    of.scalar().ok_or_else(|| match of.plain() {
+    of.scalar().filter(|scalar| !matches!(scalar, Scalar::Float { .. })).ok_or_else(|| match of.plain() {
         Type::Opaque { name, .. } => format!("{what} is a `{name}`, but only integers and pointers are supported"),
         Type::Record { .. } => {
             format!("{what} is a struct or union passed by value, but only integers and pointers are supported")

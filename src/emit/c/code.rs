@@ -3,7 +3,7 @@
 use crate::analysis::Outline;
 use crate::analysis::ranges::{Placed, Shape};
 use crate::ir::{Callee, Declarations, Exit, Function, InstructionId, Kind, ObjectId, Op, Operand, mask};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// An index into [`Code::values`]. Instructions keep their numbers.
 pub use crate::analysis::ranges::ValueId as Id;
@@ -48,6 +48,8 @@ pub struct Code<'a> {
     /// The function's block that each block is, or is a copy of.
     pub origins: Vec<usize>,
     pub outline: Outline,
+    /// The phis and choices that hold whole 80-bit numbers.
+    pub whole_numbers: FxHashSet<Id>,
     instruction_count: usize,
     constants: FxHashMap<(u64, u8), Id>,
 }
@@ -118,7 +120,9 @@ impl<'a> Code<'a> {
         values.extend((0..declarations.objects.len()).map(|n| leaf(Definition::Object(n), declarations.pointer_width)));
         let (exits, origins, constants) = (Vec::new(), (0..function.blocks.len()).collect(), FxHashMap::default());
         let outline = Outline::structured(&[]);
-        let mut code = Code { declarations, values, exits, origins, outline, instruction_count, constants };
+        let whole_numbers = FxHashSet::default();
+        let mut code =
+            Code { declarations, values, exits, origins, outline, whole_numbers, instruction_count, constants };
         for (block, contents) in function.blocks.iter().enumerate() {
             for (position, id) in contents.instructions.iter().enumerate() {
                 let instruction = &function.instructions[id.0];
@@ -128,6 +132,7 @@ impl<'a> Code<'a> {
             let exit = contents.exit.clone().map(|value| code.id_of(value), |target| target.0);
             code.exits.push(exit);
         }
+        super::floats::fuse(&mut code);
         code.return_early();
         code.find_outline();
         code
@@ -308,6 +313,7 @@ impl Placed for Code<'_> {
     fn shape(&self, id: Id) -> Shape<'_> {
         match &self[id] {
             Definition::Constant(bits) => Shape::Constant(*bits),
+            Definition::Pure(op, _) if op.is_opaque() => Shape::Unknown,
             Definition::Pure(op, operands) => Shape::Pure(*op, operands),
             Definition::Phi(inputs) => Shape::Phi(inputs),
             _ => Shape::Unknown,

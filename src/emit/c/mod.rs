@@ -7,6 +7,7 @@ mod callee;
 mod classes;
 mod code;
 mod control;
+mod floats;
 mod idioms;
 mod lower;
 mod memory;

@@ -32,6 +32,8 @@ pub enum Head {
     Enumerator(String, Type),
     Prefix(&'static str),
     Infix(&'static str),
+    /// A comparison of floating-point numbers. With a NaN, `!(a < b)` is not `a >= b`.
+    Order(&'static str),
     /// `?:`
     Choice,
     Cast(Type),

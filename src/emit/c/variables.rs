@@ -38,10 +38,12 @@ impl Variables {
         let mut conflicts = conflicts(code, schedule, &links, &parameters);
         let mut classes = Classes::new(code);
         let target = |id: Id| typing.types[id].as_ref().and_then(Type::pointee);
+        let format = |id: Id| typing.types[id].as_ref().and_then(super::floats::format_of);
         for &(phi, input, _) in &links {
             let (a, b) = (classes.find(phi), classes.find(input));
             let agree = match (target(phi), target(input)) {
                 (Some(x), Some(y)) => x.is_compatible(y) && x.is_const() == y.is_const(),
+                _ if format(phi) != format(input) => false,
                 (None, None) => typing.types[input].as_ref().is_none_or(|of| *of.plain() != Type::BOOL),
                 _ => false,
             };

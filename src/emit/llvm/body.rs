@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 /// Where the x86 address starts on a line that leaves room for it.
 const ORIGIN_COLUMN: usize = 52;
 
-struct Writer<'a> {
+pub(super) struct Writer<'a> {
     function: &'a Function,
     names: &'a Names,
     pointers: Pointers<'a>,
@@ -67,14 +67,41 @@ impl Writer<'_> {
         };
     }
 
-    fn temporary(&mut self, code: String) -> String {
+    pub(super) fn temporary(&mut self, code: String) -> String {
         self.subject.1 += 1;
         let name = format!("{}.{}", self.subject.0, self.subject.1);
         self.line(&format!("{name} = {code}"), 0);
         name
     }
 
+    /// The operand with the type of a parameter or result.
+    fn passed(&mut self, operand: Operand, scalar: Scalar) -> String {
+        let value = self.value(operand, scalar == Scalar::Pointer);
+        match scalar {
+            Scalar::Float { width } => self.temporary(format!("bitcast i{width} {value} to {}", type_of(scalar))),
+            _ => value,
+        }
+    }
+
+    /// What `code` gives, as the integer or pointer that values are inside a function.
+    fn received(&mut self, code: String, scalar: Scalar) -> String {
+        match scalar {
+            Scalar::Float { width } => format!("bitcast {} {} to i{width}", type_of(scalar), self.temporary(code)),
+            _ => code,
+        }
+    }
+
     fn locals(&mut self) {
+        for (index, parameter) in self.function.declarations.parameters.iter().enumerate() {
+            if let Scalar::Float { width } = parameter.scalar {
+                let name = &self.names.parameters[index];
+                self.line(&format!("{name} = bitcast {} %float.{index} to i{width}", type_of(parameter.scalar)), 0);
+            }
+        }
+        let sets_mode = |it: &crate::ir::Instruction| matches!(it.kind, Kind::Pure(Op::Float(op), _) if super::floats::needs_mode(op));
+        if self.function.instructions.iter().any(sets_mode) {
+            self.line("%mode.word = alloca i32", 0);
+        }
         for (object, name) in self.function.declarations.objects.iter().zip(&self.names.objects) {
             if matches!(object.storage, Storage::Local { .. }) {
                 self.line(&format!("{name} = alloca [{} x i8], align 16", object.size), 0);
@@ -100,14 +127,14 @@ impl Writer<'_> {
     }
 
     /// A call with typed arguments, to a function that is declared to match.
-    fn call_declared(&mut self, result: &str, name: &str, arguments: &[(String, String)]) -> String {
+    pub(super) fn call_declared(&mut self, result: &str, name: &str, arguments: &[(String, String)]) -> String {
         let declaration =
             || format!("declare {result} {name}({})", list(arguments.iter().map(|(kind, _)| kind.clone())));
         self.externals.entry(name.into()).or_insert_with(declaration);
         format!("call {result} {name}({})", list(arguments.iter().map(|(kind, value)| format!("{kind} {value}"))))
     }
 
-    fn kind(&self, operand: Operand, is_pointer: bool) -> String {
+    pub(super) fn kind(&self, operand: Operand, is_pointer: bool) -> String {
         if is_pointer { "ptr".into() } else { format!("i{}", self.function.width(operand)) }
     }
 
@@ -128,7 +155,7 @@ impl Writer<'_> {
         }
     }
 
-    fn value(&mut self, operand: Operand, is_pointer: bool) -> String {
+    pub(super) fn value(&mut self, operand: Operand, is_pointer: bool) -> String {
         self.spell(operand, is_pointer).unwrap_or_else(|cast| self.temporary(cast))
     }
 
@@ -161,6 +188,7 @@ impl Writer<'_> {
                             list(operands[1..].iter().map(|&arm| self.typed(arm, is_pointer)))
                         )
                     }
+                    _ if op.is_opaque() => self.opaque_operation(*op, instruction.width, operands),
                     _ if is_pointer => self.address(*op, operands),
                     _ if op.is_comparison() => self.comparison(*op, operands),
                     _ => self.arithmetic(*op, instruction.width, operands),
@@ -181,7 +209,10 @@ impl Writer<'_> {
                 let value = self.typed(*value, self.pointers.is_pointer(*value));
                 (format!("store {value}, {}, align 1", self.typed(*address, true)), false)
             }
-            Kind::Call { .. } => (self.call(&instruction.kind), !self.results(id).is_empty()),
+            Kind::Call { .. } => match (self.call(&instruction.kind), self.results(id)) {
+                (code, &[only]) => (self.received(code, only), true),
+                (code, results) => (code, !results.is_empty()),
+            },
             Kind::Project { call, index } => {
                 let (whole, results) = (format!("%v{}", call.0), self.results(*call));
                 let aggregate = result_type(results);
@@ -290,7 +321,10 @@ impl Writer<'_> {
             let declared = callee.argument_type(index);
             let is_pointer = declared.map_or(self.pointers.is_pointer(argument), |scalar| scalar == Scalar::Pointer);
             let extension = declared.map_or("", extension);
-            format!("{} {extension}{}", self.kind(argument, is_pointer), self.value(argument, is_pointer))
+            match declared {
+                Some(scalar) => format!("{} {extension}{}", type_of(scalar), self.passed(argument, scalar)),
+                None => self.typed(argument, is_pointer),
+            }
         }));
         let parameters = callee.parameters.iter().skip(skipped).map(|&scalar| type_of(scalar));
         let parameters = list(parameters.chain(callee.variadic.then(|| "...".into())));
@@ -349,7 +383,8 @@ impl Writer<'_> {
                 code + "  ]"
             }
             Exit::Return(Some(value)) => {
-                format!("ret {}", self.typed(*value, self.function.declarations.result == Some(Scalar::Pointer)))
+                let scalar = self.function.declarations.result.unwrap_or(Scalar::Pointer);
+                format!("ret {} {}", type_of(scalar), self.passed(*value, scalar))
             }
             Exit::Return(None) => "ret void".into(),
             Exit::Trap | Exit::Unresolved { .. } => {

@@ -4,6 +4,7 @@
 
 mod absorbed;
 mod body;
+mod floats;
 mod names;
 mod pointers;
 #[cfg(test)]
@@ -38,7 +39,10 @@ pub fn file(module: &Module, opaque_projections: bool) -> String {
             }
         }
         let parameters = declared.parameters.iter().zip(&names.parameters);
-        let parameters = list(parameters.map(|(parameter, name)| format!("{} {name}", type_of(parameter.scalar))));
+        let parameters = list(parameters.enumerate().map(|(index, (parameter, name))| match parameter.scalar {
+            Scalar::Float { .. } => format!("{} %float.{index}", type_of(parameter.scalar)),
+            scalar => format!("{} {name}", type_of(scalar)),
+        }));
         let (result, name) = (result_type(declared.result.as_slice()), &names.function);
         definitions.push(format!("define {result} {name}({parameters}) null_pointer_is_valid {{\n{code}}}\n"));
     }

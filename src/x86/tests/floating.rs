@@ -119,7 +119,9 @@ pub fn is_defined(decoded: &Instruction, before: &State, real: &State) -> bool {
     let magnitude = before.read(homes(0)[1], 2) & 0x7fff;
     real.read(STATUS, 2) & STACK_FAULT == 0
         && match decoded.mnemonic() {
-            Mnemonic::Fprem | Mnemonic::Fprem1 => real.read(STATUS, 2) & 0x401 == 0,
+            Mnemonic::Fprem | Mnemonic::Fprem1 => {
+                real.read(STATUS, 2) & 0x400 == 0 && real.read(homes(0)[1], 2) & 0x7fff != 0x7fff
+            }
             Mnemonic::F2xm1 => magnitude < 0x3fff,
             Mnemonic::Fyl2xp1 => magnitude < 0x3ffd,
             _ => true,

@@ -1,6 +1,7 @@
 //! From SSA blocks to a graph of C statements, with each phi turned into assignments on its edges.
 
 mod arithmetic;
+mod floats;
 mod place;
 mod typed;
 mod value;
@@ -100,7 +101,8 @@ impl<'a> Lowering<'a> {
                 let given = Typed::new(
                     Expression::variable(self.variables.add(declared.clone(), Role::Parameter(index))),
                     declared,
-                );
+                )
+                .into_bits();
                 views.push(
                     Form::assign(Expression::variable(view), given.converted(&of, self.code.pointer_width())).at(0),
                 );
@@ -183,7 +185,7 @@ impl<'a> Lowering<'a> {
             return Form::assign(target, self.converted(*stored, &of, block));
         }
         let Some(variable) = self.variables.of[id] else {
-            return Form::Evaluate(Expression { values: vec![id], ..self.define(id).expression });
+            return Form::Evaluate(Expression { values: vec![id], ..self.computation(id).expression });
         };
         let of = self.variables.list[variable].of.clone();
         let typed = match of.pointee() {
@@ -191,7 +193,8 @@ impl<'a> Lowering<'a> {
             _ => self.define(id),
         };
         let typed = if code.values[id].width == 1 { typed.exact(1, false) } else { typed };
-        let value = if of.scalar().is_some() { typed.converted(&of, code.pointer_width()) } else { typed.expression };
+        let is_scalar = of.scalar().is_some() || super::floats::format_of(&of).is_some();
+        let value = if is_scalar { typed.converted(&of, code.pointer_width()) } else { typed.expression };
         Form::assign(Expression { values: vec![id], ..Expression::variable(variable) }, value)
     }
 

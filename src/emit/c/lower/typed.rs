@@ -276,6 +276,9 @@ impl Typed {
 
     /// What to assign, pass or return as a `to`, given that C converts it.
     pub fn converted(self, to: &Type, pointer_width: u8) -> Expression {
+        if let Some(format) = crate::emit::c::floats::format_of(to) {
+            return self.into_float(format, pointer_width);
+        }
         let Some(target) = to.pointee() else {
             let number = self.into_number(pointer_width);
             return match integer(to) {

@@ -13,7 +13,9 @@ impl Lowering<'_> {
     /// A use of `id` in `block`.
     pub fn value(&mut self, id: Id, block: usize) -> Typed {
         let typed = match self.variables.of.get(id.0).copied().flatten() {
-            Some(variable) => Typed::new(Expression::variable(variable), self.variables.list[variable].of.clone()),
+            Some(variable) => {
+                Typed::new(Expression::variable(variable), self.variables.list[variable].of.clone()).into_bits()
+            }
             None => self.define(id),
         };
         let mut typed = typed.within(self.code.values[id].width.max(1), self.ranges.at(self.code, id, block));
@@ -49,6 +51,11 @@ impl Lowering<'_> {
 
     /// The computation of `id`.
     pub fn define(&mut self, id: Id) -> Typed {
+        self.computation(id).into_bits()
+    }
+
+    /// As [`Self::define`], but a floating-point number that is loaded or returned stays one.
+    pub fn computation(&mut self, id: Id) -> Typed {
         let (code, block) = (self.code, self.code.values[id].block);
         match &code[id] {
             &Definition::Constant(bits) => Typed::number(bits, Style::Quantity),
@@ -85,6 +92,9 @@ impl Lowering<'_> {
 
     fn operation(&mut self, id: Id, op: Op, operands: &[Id]) -> Typed {
         let (block, width) = (self.code.values[id].block, self.code.values[operands[operands.len() - 1]].width);
+        if let Some(typed) = self.float_operation(id, op, operands) {
+            return typed;
+        }
         if op == Op::Select {
             return self.choice(id, operands);
         }

@@ -9,7 +9,7 @@ use super::{Typing, common_divisor};
 use crate::analysis::ranges::Ranges;
 use crate::emit::c::classes::Classes;
 use crate::emit::c::code::{Code, Definition, Id};
-use crate::ir::Storage;
+use crate::ir::{Scalar, Storage};
 use crate::types::Type;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,13 +22,16 @@ pub fn layouts(typing: &mut Typing, code: &Code, ranges: &Ranges, votes: &[i32])
         code.ids().map(|id| typing.is_pointer(code, id) && typing.contents(code, id).is_none()).collect();
     let classes = classes(code, &live, &is_vague);
 
+    let float = |id: Id| typing.types[id].clone().filter(|of| matches!(of.scalar(), Some(Scalar::Float { .. })));
     let mut accesses: BTreeMap<Id, Vec<Access>> = BTreeMap::new();
     let mut steps: BTreeMap<Id, i64> = BTreeMap::new();
     let mut kinds = BTreeSet::new();
     for &id in &live {
         let moved = moved_value(code, id);
         kinds.extend(
-            access(code, id).filter(|&(_, size)| size > 1).map(|(_, size)| (size, typing.is_pointer(code, moved))),
+            access(code, id)
+                .filter(|&(_, size)| size > 1)
+                .map(|(_, size)| (size, typing.is_pointer(code, moved), float(moved).is_some())),
         );
         let Some((address, base)) = code[id].address().and_then(|address| Some((address, address.base?))) else {
             continue;
@@ -41,7 +44,7 @@ pub fn layouts(typing: &mut Typing, code: &Code, ranges: &Ranges, votes: &[i32])
             let bounded = |&(index, stride): &(Id, i64)| (stride, ranges.at(code, index, code.values[id].block).signed);
             let pointer = match typing.types[moved].clone().filter(|_| typing.is_pointer(code, moved)) {
                 _ if is_vague[moved] => Some(Builder::placeholder(classes.find(moved))),
-                declared => declared,
+                declared => declared.or(float(moved)),
             };
             let is_signed = votes.get(moved.0).is_some_and(|&vote| vote > 0);
             let terms = address.terms.iter().map(bounded).collect();

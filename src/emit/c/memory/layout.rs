@@ -24,7 +24,7 @@ pub struct Access {
     /// Each stride, with the range of its index.
     pub terms: Vec<(i64, Interval)>,
     pub is_signed: bool,
-    /// The type of the pointer that is loaded or stored.
+    /// The type of the pointer or floating-point number that is loaded or stored.
     pub pointer: Option<Type>,
 }
 
@@ -101,6 +101,9 @@ impl<'b, 'a> Builder<'b, 'a> {
         };
         let target = match target {
             Type::Integer { width, signed, .. } if self.may_overlap => unaligned(width, signed),
+            Type::Opaque { size, .. } if self.may_overlap => {
+                Type::Opaque { name: if size == 4 { "unaligned_f32" } else { "unaligned_f64" }, size, align: 1 }
+            }
             Type::Pointer(_) | Type::Array(..) if self.may_overlap => {
                 let size = self.catalog.size_of(&target).unwrap_or(0);
                 self.add(vec![field("field", 0, target)], size)

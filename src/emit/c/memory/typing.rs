@@ -8,6 +8,7 @@ use super::{Catalog, Path, Shared, Want, common_divisor, halves, infer};
 use crate::analysis::pointers::carriers;
 use crate::analysis::ranges::Ranges;
 use crate::emit::c::code::{Address, Code, Definition, Id};
+use crate::emit::c::floats;
 use crate::ir::{Exit, Op, Scalar, Storage, Target};
 use crate::types::{Prototype, Signature, Type};
 use rustc_hash::FxHashMap;
@@ -68,6 +69,9 @@ impl<'a> Typing<'a> {
                 }
                 _ => of.unqualified(),
             });
+        }
+        for (id, format) in floats::formats(code) {
+            typing.types[id] = Some(floats::type_of(format));
         }
         typing.is_used = vec![false; code.values.len()];
         let operands = code.live().into_iter().flat_map(|id| code[id].operands());
@@ -171,7 +175,10 @@ impl<'a> Typing<'a> {
             arguments.split_first().filter(|_| code.callee(*callee).target == Target::Indirect)?;
         let Type::Function(prototype) = self.types[called].as_ref()?.pointee()?.plain() else { return None };
         let fits = |of: &Type, id: Id| {
-            of.scalar().is_some_and(|scalar| scalar.width(code.pointer_width()) <= code.values[id].width)
+            let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. });
+            of.scalar()
+                .filter(is_word)
+                .is_some_and(|scalar| scalar.width(code.pointer_width()) <= code.values[id].width)
         };
         let passes = prototype.parameters.len() <= arguments.len()
             && prototype.parameters.iter().zip(arguments).all(|((_, of), &id)| fits(of, id));

@@ -36,7 +36,7 @@ fn precedence(head: &Head) -> u8 {
         Head::Infix("^") => 6,
         Head::Infix("&") => 7,
         Head::Infix("==" | "!=") => 8,
-        Head::Infix("<" | "<=" | ">" | ">=") => 9,
+        Head::Infix("<" | "<=" | ">" | ">=") | Head::Order(_) => 9,
         Head::Infix("<<" | ">>") => 10,
         Head::Infix("+" | "-") => 11,
         Head::Infix(_) => 12,
@@ -351,7 +351,7 @@ impl<'p, 'a> Printer<'p, 'a> {
                 self.write(&format!("({to})"));
                 self.expression(&operands[0], PREFIX);
             }
-            Head::Infix(operator) => {
+            Head::Infix(operator) | Head::Order(operator) => {
                 for (index, operand) in operands.iter().enumerate() {
                     self.write(&if index > 0 { format!(" {operator} ") } else { String::new() });
                     let tightest =

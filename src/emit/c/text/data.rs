@@ -186,6 +186,7 @@ impl Data<'_, '_> {
                     .fold(0, |bits, &byte| bits << 8 | u64::from(byte));
                 return match of.scalar() {
                     Some(Scalar::Integer { signed, .. }) => number(bits, width, signed),
+                    Some(Scalar::Float { .. }) => crate::emit::c::floats::literal_text(width, bits),
                     _ => self.pointer(object, *position, bits),
                 };
             }

@@ -1,6 +1,7 @@
 //! Small functions for what C has no operator for.
 
 use super::types::Declarer;
+use crate::emit::c::floats;
 use crate::ir::{Intrinsic, Op};
 use crate::types::{Prototype, Type};
 
@@ -37,6 +38,9 @@ impl Helper {
     }
 
     pub fn name(self) -> String {
+        if self.op.is_opaque() {
+            return floats::helper_name(self.op, self.width);
+        }
         format!("{}{}", self.template().0, self.width)
     }
 
@@ -45,6 +49,9 @@ impl Helper {
     }
 
     pub fn definition(self, name: &str) -> String {
+        if self.op.is_opaque() {
+            return floats::helper_definition(self.op, self.width, name);
+        }
         let integer = |width: u8, signed: bool| match (width, signed) {
             (128, true) => "__int128".to_owned(),
             (128, false) => "unsigned __int128".to_owned(),

@@ -23,6 +23,8 @@ use crate::types::{Prototype, Type};
 use std::collections::BTreeSet;
 use types::Declarer;
 
+const SSE_ARITHMETIC: &str = "#pragma GCC target(\"sse2,fpmath=sse\")\n";
+
 pub struct File<'a> {
     module: &'a Module,
     definitions: &'a [Prototype],
@@ -99,7 +101,12 @@ impl<'a> File<'a> {
 
     pub fn finish(mut self) -> MappedText {
         let declared = &self.module.functions[0].declarations;
-        let sections = [self.declarer.finish(), self.prototypes, self.globals, self.helpers.join("\n")];
+        let casts =
+            super::floats::bit_casts(&|name| self.functions.iter().any(|it| it.text.contains(&format!("{name}("))));
+        let target = if super::floats::needs_sse(self.module) { SSE_ARITHMETIC } else { "" };
+        let helpers = (casts + &self.helpers.join("\n")).trim_end().to_owned();
+        let helpers = if helpers.is_empty() { helpers } else { helpers + "\n" };
+        let sections = [target.to_owned(), self.declarer.finish(), self.prototypes, self.globals, helpers];
         let sections: String =
             sections.into_iter().filter(|section| !section.is_empty()).map(|section| section + "\n").collect();
         let mut code = self.functions.remove(0);

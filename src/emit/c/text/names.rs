@@ -101,6 +101,7 @@ pub fn is_reserved(name: &str) -> bool {
             &["INT", "UINT", "SIZE_", "PTRDIFF_", "WCHAR_", "WINT_", "SIG_ATOMIC_"],
             &["_MIN", "_MAX", "_WIDTH", "_C"],
         )
+        || crate::emit::c::floats::is_bit_cast(name)
         || has(&["__"], &["__"])
         || has(&["unaligned_"], &["16", "32", "64"])
 }

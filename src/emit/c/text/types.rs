@@ -80,6 +80,14 @@ impl<'a> Declarer<'a> {
                     }
                     break name.to_owned();
                 }
+                &Type::Opaque { name, size, .. } if name.starts_with("unaligned_") => {
+                    if self.aliases.insert(name.to_owned(), of.clone()).is_none() {
+                        let plain = if size == 4 { "float" } else { "double" };
+                        self.declarations
+                            .push(format!("typedef {plain} {name} __attribute__((aligned(1), may_alias))"));
+                    }
+                    break name.to_owned();
+                }
                 &Type::Opaque { name, size, .. } if self.has_builtin(size) => break name.to_owned(),
                 Type::Opaque { size, .. } => {
                     declarator = format!("{}[{size}]", bound(declarator));
