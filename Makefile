@@ -34,7 +34,7 @@ wasm:
 
 www/wasm/input.wasm:
 	$(WITH) bindgen -- wasm-bindgen --target web --remove-name-section --remove-producers-section --out-dir www/wasm \
-		$(TARGET)/wasm32-unknown-unknown/$(PROFILE)/unvirt.wasm
+		--experimental-reset-state-function $(TARGET)/wasm32-unknown-unknown/$(PROFILE)/unvirt.wasm
 ifeq ($(PROFILE),wasm)
 	$(WITH) binaryen -- wasm-opt -O2 $(MODULE) -o $(MODULE)
 endif

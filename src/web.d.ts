@@ -34,6 +34,61 @@ export interface Notes {
   names: Record<string, string>;
   comments: Record<string, string>;
   selection: string | null;
+  /** What each key stood for. A key with no anchor is taken as it is. */
+  anchors?: Record<string, Anchor>;
+}
+
+export interface Anchor {
+  line: string;
+  prints: string[];
+  /** The note came from format version 1, so it may have been made on something else. */
+  byNumber?: boolean;
+}
+
+export type NoteKind = "name" | "comment";
+
+export interface Unplaced {
+  /** Its key in the notes that were given. */
+  key: string;
+  kind: NoteKind;
+  text: string;
+  line: string;
+  cause: string;
+}
+
+export interface Annotated {
+  /** Those that have a place, by the keys of this result. */
+  notes: Notes;
+  /** For each key that was given, the key of this result. */
+  places: Record<string, string>;
+  unplaced: Unplaced[];
+  c: AnnotatedText;
+  ir: AnnotatedText;
+  llvm: AnnotatedText;
+}
+
+export interface AnnotatedText {
+  lines: Line[];
+  /** Only in C: the variable that holds each value. */
+  variables: Record<string, string>;
+}
+
+export interface Line {
+  text: string;
+  /** What the line defines. */
+  key?: string | undefined;
+  block?: string | undefined;
+  /** Only in C, where a value may be a whole expression. */
+  marks?: Mark[];
+  /** The index of the function that it is part of. */
+  part?: number;
+}
+
+/** Part of a line that stands for a value. */
+export interface Mark {
+  from: number;
+  to: number;
+  key: string;
 }
 
 export interface RawCode {
@@ -71,7 +126,13 @@ export interface Progress {
 }
 
 /** The document of `docs/json.md`. */
-export interface LiftResult {
+export interface LiftResult extends RecoveredFunction {
+  /** The functions after the first. */
+  functions?: RecoveredFunction[];
+  report: Report;
+}
+
+export interface RecoveredFunction {
   version: 1;
   name: string;
   address: Hex;
@@ -84,7 +145,6 @@ export interface LiftResult {
   objects: MemoryObject[];
   callees: Callee[];
   blocks: Block[];
-  report: Report;
 }
 
 export interface MemoryObject {
@@ -103,6 +163,8 @@ export interface Callee {
   operand: string;
   kind: string;
   address?: Hex;
+  /** Its name among the functions of this result. */
+  function?: string;
   parameters: string[];
   variadic: boolean;
   results: string[];
@@ -173,6 +235,8 @@ export interface Run {
   stopped: string | null;
   /** Each buffer afterwards. */
   buffers: number[][];
+  /** The name and bytes of each global that it left changed. */
+  globals: [name: string, bytes: number[]][];
   /** The imports called, in order. */
   calls: string[];
   steps: number;
@@ -196,7 +260,24 @@ export interface Pasted {
   bytes: Uint8Array<ArrayBuffer>;
   /** Where a dump says that the bytes start. */
   address: Hex | null;
+  /** 32 or 64, if the text or the code shows which. */
+  bits: number | null;
   notation: string;
 }
 
 export type Simplified = { expression: string } | { error: string };
+
+export type ProcessState =
+  | { kind: "running" | "wantsInput" }
+  | { kind: "exited"; status: number }
+  | { kind: "killed"; signal: number; cause: string }
+  | { kind: "failed"; cause: string };
+
+/** What a program did in one call of `resume`. */
+export interface Stretch {
+  state: ProcessState;
+  output: { isError: boolean; bytes: number[] }[];
+  /** The files that it has looked for and was not given. */
+  missingFiles: string[];
+  steps: number;
+}

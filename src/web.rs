@@ -1,12 +1,16 @@
 //! The JavaScript boundary: plain data in and out, over the calls that the command makes. Types are in `web.d.ts`.
 
+mod console;
+mod notes;
+
 use crate::hex::Hex;
 use crate::ir::Printer;
 use crate::share::{Contents, Raw, typed};
-use crate::{Argument, Image, Lifted, Project};
+use crate::{Argument, Image, Lifted, Options, Project};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::json;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen(typescript_custom_section)]
@@ -31,12 +35,24 @@ fn from_js<T: DeserializeOwned + Default>(value: JsValue) -> Result<T> {
     Ok(serde_wasm_bindgen::from_value::<Option<T>>(value)?.unwrap_or_default())
 }
 
+/// Stored options may have fields of a later build, but in a call an unknown field is a slip.
+fn options_from_js(value: JsValue) -> Result<Options> {
+    fn unknown<'a>(given: &'a Value, known: &Value) -> Option<&'a String> {
+        let mut fields = given.as_object()?.iter().filter(|(_, field)| !field.is_null());
+        fields.find_map(|(name, field)| known.get(name).map_or(Some(name), |known| unknown(field, known)))
+    }
+    let (options, given): (Options, Value) = (from_js(value.clone())?, from_js(value)?);
+    unknown(&given, &json!(options)).map_or(Ok(options), |name| Err(JsError::new(&format!("unknown option {name:?}"))))
+}
+
 /// A loaded binary, project file or link.
 #[wasm_bindgen]
 pub struct Program {
     project: Project,
     /// A short link has none.
     image: std::result::Result<Image, crate::Error>,
+    /// What the program can open.
+    files: BTreeMap<String, Vec<u8>>,
 }
 
 #[wasm_bindgen]
@@ -62,12 +78,19 @@ impl Program {
     fn load(project: Project) -> Result<Program> {
         match project.image() {
             Err(error) if project.contents != Contents::Absent => Err(error.into()),
-            image => Ok(Program { project, image }),
+            image => Ok(Program { project, image, files: BTreeMap::new() }),
         }
     }
 
     fn image(&self) -> Result<&Image> {
         Ok(self.image.as_ref()?)
+    }
+
+    fn whole_image(&self) -> Result<&Image> {
+        match self.project.contents {
+            Contents::Excerpt(_) => Err(JsError::new("the link holds only part of the file: open the original file")),
+            _ => self.image(),
+        }
     }
 
     /// What was loaded, with the options and notes of a link or project file.
@@ -142,7 +165,7 @@ impl Program {
     }
 
     fn with(&self, options: JsValue, notes: JsValue) -> Result<Project> {
-        Ok(Project { options: from_js(options)?, notes: from_js(notes)?, ..self.project.clone() })
+        Ok(Project { options: options_from_js(options)?, notes: from_js(notes)?, ..self.project.clone() })
     }
 }
 
@@ -162,14 +185,19 @@ impl Lift {
         to_js(self.lifted.document())
     }
 
-    /// The text that the command prints for the same `--emit`.
-    pub fn emit(&self, #[wasm_bindgen(unchecked_param_type = "Language")] language: &str) -> Result<String> {
+    /// The text that the command prints for the same `--emit`, with the notes in it.
+    pub fn emit(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Language")] language: &str,
+        #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
+    ) -> Result<String> {
+        let annotated = self.lifted.annotate(&from_js(notes)?);
         Ok(match language {
-            "ir" => self.lifted.to_ir(),
-            "c" => self.lifted.to_c(),
-            "llvm" => self.lifted.to_llvm(false),
-            "dot" => self.lifted.to_dot(),
-            "json" => self.lifted.to_json(),
+            "ir" => annotated.to_ir(),
+            "c" => annotated.to_c(),
+            "llvm" => annotated.to_llvm(false),
+            "dot" => annotated.to_dot(),
+            "json" => annotated.to_json(),
             _ => return Err(JsError::new(&format!("cannot emit {language:?}: expected ir, c, llvm, dot or json"))),
         })
     }
@@ -178,8 +206,11 @@ impl Lift {
     #[wasm_bindgen(js_name = mappedC, unchecked_return_type = "MappedText")]
     pub fn mapped_c(&self) -> Result<JsValue> {
         let (c, printer) = (self.lifted.c_with_spans(), Printer::new(self.lifted.function()));
-        let values = c.values.iter().map(|(range, value)| (range.start, range.end, printer.operand(*value)));
-        let blocks = c.blocks.iter().map(|(range, block)| (range.start, range.end, format!("b{}", block.0)));
+        let is_in_first = |range: &std::ops::Range<usize>| c.functions[0].contains(&range.start);
+        let values = c.values.iter().filter(|(range, _)| is_in_first(range));
+        let values = values.map(|(range, value)| (range.start, range.end, printer.operand(*value)));
+        let blocks = c.blocks.iter().filter(|(range, _)| is_in_first(range));
+        let blocks = blocks.map(|(range, block)| (range.start, range.end, format!("b{}", block.0)));
         to_js(json!({ "text": c.text, "values": values.collect::<Vec<_>>(), "blocks": blocks.collect::<Vec<_>>() }))
     }
 
@@ -204,11 +235,11 @@ impl Lift {
         &self,
         #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
     ) -> Result<String> {
-        Ok(Project { notes: from_js(notes)?, ..self.project.clone() }.to_link()?)
+        Ok(Project { notes: self.lifted.anchor(from_js(notes)?), ..self.project.clone() }.to_link()?)
     }
 }
 
-/// Reads hex, `\x` escapes, an array, a dump such as `xxd` or `hexdump -C` prints, or base64.
+/// Reads hex, `\x` escapes, an array, `db` lines, a hex dump, a disassembler's listing, or base64.
 #[wasm_bindgen(js_name = parsePasted, unchecked_return_type = "Pasted")]
 pub fn parse_pasted(text: &str) -> Result<JsValue> {
     /// Crosses as a `Uint8Array`.
@@ -222,10 +253,11 @@ pub fn parse_pasted(text: &str) -> Result<JsValue> {
     struct Pasted {
         bytes: Bytes,
         address: Option<Hex>,
+        bits: Option<u8>,
         notation: &'static str,
     }
-    let crate::Pasted { bytes, address, notation } = crate::parse_pasted(text)?;
-    let pasted = Pasted { bytes: Bytes(bytes), address: address.map(Hex), notation };
+    let crate::Pasted { bytes, address, bits, notation } = crate::parse_pasted(text)?;
+    let pasted = Pasted { bytes: Bytes(bytes), address: address.map(Hex), bits, notation };
     Ok(pasted.serialize(&serde_wasm_bindgen::Serializer::json_compatible().serialize_bytes_as_arrays(false))?)
 }
 

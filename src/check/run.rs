@@ -5,7 +5,7 @@
 use super::Subject;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::Process;
-use crate::ir::{Argument, Callee, Environment, Function, Stop, Target, interpret};
+use crate::ir::{Argument, Callee, Environment, Function, Stop, Storage, Target, interpret};
 use crate::x86::Slot;
 use serde::Serialize;
 
@@ -25,7 +25,7 @@ pub struct Runs {
     pub original: Run,
     /// The recovered function, interpreted.
     pub recovered: Run,
-    /// Both returned, with the same result and buffers.
+    /// Both returned, with the same result, buffers and globals.
     pub agree: bool,
 }
 
@@ -40,6 +40,8 @@ pub struct Run {
     pub stopped: Option<String>,
     /// Each [`Argument::Buffer`] as it was left.
     pub buffers: Vec<Vec<u8>>,
+    /// The name and bytes of each of the result's globals that it left changed.
+    pub globals: Vec<(String, Vec<u8>)>,
     /// The first imports that it called, in order.
     pub calls: Vec<String>,
     /// The instructions that it ran: x86 for the original, IR for the recovered function.
@@ -59,6 +61,7 @@ pub fn run(subject: &Subject, arguments: &[Argument], budget: u64) -> Runs {
     });
     let returned = original.stopped.is_none() && recovered.stopped.is_none();
     let agree = returned && (original.result, &original.buffers) == (recovered.result, &recovered.buffers);
+    let agree = agree && original.globals == recovered.globals;
     Runs { original, recovered, agree }
 }
 
@@ -85,6 +88,7 @@ impl<'a> Side<'a> {
         let Some(values) = side.enter(arguments) else {
             return Run { stopped: Some("the arguments do not fit in memory".to_owned()), ..side.run };
         };
+        let before = side.globals();
         match body(&mut side, &values) {
             Ok(result) => side.run.result = result,
             Err(why) => side.run.stopped = Some(why),
@@ -95,7 +99,21 @@ impl<'a> Side<'a> {
                 side.run.buffers.push(left.map(|byte| byte as u8).collect());
             }
         }
+        side.run.globals =
+            side.globals().into_iter().zip(before).filter(|(now, then)| now != then).map(|it| it.0).collect();
         side.run
+    }
+
+    /// The name and bytes of each global that the result may write, by address.
+    fn globals(&mut self) -> Vec<(String, Vec<u8>)> {
+        let mut globals = std::collections::BTreeMap::new();
+        for object in self.subject.module.functions.iter().flat_map(|function| &function.declarations.objects) {
+            if let Storage::Global { address, writable: true } = object.storage {
+                let bytes = (address..address + object.size).map_while(|at| self.process.memory().load(at, 1));
+                globals.entry(address).or_insert_with(|| (object.name.clone(), bytes.map(|byte| byte as u8).collect()));
+            }
+        }
+        globals.into_values().collect()
     }
 
     /// Gives the value of each argument.

@@ -5,15 +5,23 @@ use super::arguments::Input;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use unvirt::{FileLimits, Image, Options, Project};
+use unvirt::{FileLimits, Image, Notes, Options, Project};
 
 /// The program, and the options that a project file holds.
 pub fn open(input: &Input) -> Result<(Image, Options), Failure> {
+    open_with_notes(input, &mut Notes::default())
+}
+
+/// Also sets `notes` to those of a project file.
+pub fn open_with_notes(input: &Input, notes: &mut Notes) -> Result<(Image, Options), Failure> {
     let bytes = read(&input.file, input.limits())?;
     let opened = match input.base {
         Some(base) => Image::raw(&bytes, base, input.bits).map(|image| (image, Options::at(format!("{base:#x}")))),
         None => match Project::parse(&bytes) {
-            Some(project) => project.and_then(|project| Ok((project.image()?, project.options))),
+            Some(project) => project.and_then(|project| {
+                notes.clone_from(&project.notes);
+                Ok((project.image()?, project.options))
+            }),
             None => Image::parse_within(&bytes, input.limits()).map(|image| (image, Options::default())),
         },
     };

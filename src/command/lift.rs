@@ -1,15 +1,18 @@
 //! `unvirt lift`, for one function.
 
 use super::arguments::{Emit, Lift};
+use super::notes::Saved;
 use super::numbers::counted;
 use super::{Failure, Status, all, input, terminal};
-use unvirt::{Image, Lifted, Limits, Options, Phase, Verdict};
+use unvirt::{Image, Lifted, Limits, Notes, Options, Phase, Verdict};
 
 pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     if arguments.all && arguments.emit.is_some_and(|emit| emit != Emit::Json) {
         clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, "--all writes only JSON: leave out --emit\n").exit();
     }
-    let (image, saved) = input::open(&arguments.input)?;
+    let mut notes = Notes::default();
+    let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
+    let project = Saved { options: saved.clone(), notes };
     let mut options = options(arguments, saved)?;
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
@@ -22,15 +25,17 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
         }
     }
     if options.limits.nesting <= Limits::default().nesting {
-        return lift_one(&image, &options, arguments);
+        return lift_one(&image, &options, &project, arguments);
     }
     std::thread::scope(|scope| {
-        let thread = super::thread_for(&options).spawn_scoped(scope, || lift_one(&image, &options, arguments));
+        let thread =
+            super::thread_for(&options).spawn_scoped(scope, || lift_one(&image, &options, &project, arguments));
         thread.map_err(Failure::Thread)?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
-fn lift_one(image: &Image, options: &Options, arguments: &Lift) -> Result<Status, Failure> {
+fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift) -> Result<Status, Failure> {
+    let notes = project.notes_for(image, options)?;
     let bar = terminal::progress_bar(0, "{elapsed} {wide_msg}");
     let lifted = unvirt::lift_with_progress(image, options, &mut |progress| {
         bar.set_message(match progress.phase {
@@ -41,12 +46,13 @@ fn lift_one(image: &Image, options: &Options, arguments: &Lift) -> Result<Status
         });
     })?;
     bar.finish_and_clear();
+    let annotated = project.annotate(&lifted, &notes, arguments.quiet);
     let text = match arguments.emit.unwrap_or(Emit::Ir) {
-        Emit::Ir => lifted.to_ir(),
-        Emit::Llvm => lifted.to_llvm(arguments.opaque_projections),
-        Emit::C => lifted.to_c(),
-        Emit::Dot => lifted.to_dot(),
-        Emit::Json => lifted.to_json() + "\n",
+        Emit::Ir => annotated.to_ir(),
+        Emit::Llvm => annotated.to_llvm(arguments.opaque_projections),
+        Emit::C => annotated.to_c(),
+        Emit::Dot => annotated.to_dot(),
+        Emit::Json => annotated.to_json() + "\n",
     };
     let is_read = terminal::output(text)?;
     report_faults(&lifted);

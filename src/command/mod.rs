@@ -4,6 +4,7 @@ mod all;
 mod arguments;
 mod input;
 mod lift;
+mod notes;
 mod numbers;
 mod run;
 mod scan;

@@ -39,7 +39,7 @@ fn blocks(function: &Function, prefix: &str) -> String {
 }
 
 /// Graphviz reads HTML entities even in plain labels.
-fn escaped(text: &str) -> String {
+pub fn escaped(text: &str) -> String {
     text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 

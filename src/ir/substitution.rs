@@ -31,7 +31,9 @@ impl Substitution {
     /// `value` after the replacement, with changed nodes folded by the builder.
     #[inline]
     pub fn apply(&mut self, terms: &mut Terms, value: Value) -> Value {
-        self.finished(value).unwrap_or_else(|| self.rebuild(terms, value))
+        let new = self.finished(value).unwrap_or_else(|| self.rebuild(terms, value));
+        terms.carry_sum_origin(value, new);
+        new
     }
 
     fn rebuild(&mut self, terms: &mut Terms, root: Value) -> Value {
@@ -46,6 +48,7 @@ impl Substitution {
                 }
                 let new = node.map(|operand| self.finished(operand).unwrap_or(operand));
                 if new != node {
+                    node.iter().zip(new.iter()).for_each(|(&old, &new)| terms.carry_sum_origin(old, new));
                     terms.origin = terms.origin_of(result);
                     result = terms.apply(new.op, new.width, &new);
                 }

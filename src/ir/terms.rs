@@ -70,7 +70,12 @@ struct Term {
     node: Option<Node>,
     facts: Facts,
     origin: u64,
+    /// How often a constant was noted as added to it, up to `MOST_SUMS_NOTED`.
+    sums_noted: u8,
 }
+
+/// Stack pointers have constants added all the time, and must not pay for a look-up at each.
+const MOST_SUMS_NOTED: u8 = 16;
 
 /// Owns the terms behind [`Value`]s. Equal nodes are one term.
 #[derive(Clone)]
@@ -79,6 +84,8 @@ pub struct Terms {
     ids: FxHashMap<Node, TermId>,
     /// The x86 address that terms made from now on remember.
     pub origin: u64,
+    /// Where a constant was added to a term. Such a sum has no term of its own to remember it.
+    sum_origins: FxHashMap<Value, u64>,
     requests: u64,
     /// Terms that depend only on one symbol with few values: that symbol, and the term's value for each of them.
     pub(super) few: FxHashMap<TermId, (TermId, Vec<u64>)>,
@@ -87,8 +94,9 @@ pub struct Terms {
 impl Default for Terms {
     fn default() -> Terms {
         // Id zero is taken by constants.
-        let reserved = Term { node: None, facts: Facts::constant(0, 64), origin: 0 };
-        Terms { terms: vec![reserved], ids: FxHashMap::default(), origin: 0, requests: 0, few: FxHashMap::default() }
+        let reserved = Term { node: None, facts: Facts::constant(0, 64), origin: 0, sums_noted: 0 };
+        let (ids, sum_origins, few) = Default::default();
+        Terms { terms: vec![reserved], ids, origin: 0, sum_origins, requests: 0, few }
     }
 }
 
@@ -125,7 +133,7 @@ impl Terms {
     }
 
     fn push(&mut self, node: Option<Node>, facts: Facts) -> TermId {
-        self.terms.push(Term { node, facts, origin: self.origin });
+        self.terms.push(Term { node, facts, origin: self.origin, sums_noted: 0 });
         TermId(self.terms.len() as u32 - 1)
     }
 
@@ -168,6 +176,34 @@ impl Terms {
     /// The address of the x86 instruction that first made the value's term; zero for a constant.
     pub fn origin_of(&self, value: Value) -> u64 {
         value.term().map_or(0, |term| self.terms[term.index()].origin)
+    }
+
+    /// Remembers that the current x86 instruction made `sum`, if that is a term plus a constant.
+    #[inline(always)]
+    pub fn note_sum(&mut self, sum: Value) {
+        if let Some(term) =
+            sum.term().filter(|term| sum.offset() != 0 && self.terms[term.index()].sums_noted < MOST_SUMS_NOTED)
+        {
+            self.terms[term.index()].sums_noted += 1;
+            self.sum_origins.entry(sum).or_insert(self.origin);
+        }
+    }
+
+    /// The address of the x86 instruction that added the value's constant, or else [`Terms::origin_of`].
+    pub fn origin_of_sum(&self, sum: Value) -> u64 {
+        self.sum_origins.get(&sum).copied().unwrap_or_else(|| self.origin_of(sum))
+    }
+
+    /// Has `new`, which replaces `old`, remember where the constant was added.
+    #[inline]
+    pub(super) fn carry_sum_origin(&mut self, old: Value, new: Value) {
+        if old.offset() != 0
+            && old != new
+            && !new.is_constant()
+            && let Some(&origin) = self.sum_origins.get(&old)
+        {
+            self.sum_origins.entry(new).or_insert(origin);
+        }
     }
 
     /// Every term under `roots`, operands first.

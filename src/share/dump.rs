@@ -1,4 +1,4 @@
-//! Dumps with an address on each line: `xxd`, `hexdump`, `objdump -d`, and the hex views of debuggers.
+//! Dumps with an address on each line: `xxd`, `hexdump`, `objdump -s`, and the hex views of debuggers.
 
 use super::paste::{Reading, hex_pairs};
 use crate::parse_address;
@@ -10,10 +10,34 @@ const WIDEST_LINE: usize = 256;
 
 /// The first address and the bytes, if these lines are a dump.
 pub fn read(lines: &[&str]) -> Option<Reading<(u64, Vec<u8>)>> {
+    if let Some(plain) = without_gdb_marks(lines) {
+        return plain
+            .map_or_else(|cause| Some(Err(cause)), |plain| read(&Vec::from_iter(plain.iter().map(String::as_str))));
+    }
     // A prompt or a title may come first. Bare hex may not, or bytes would be lost.
     let first = lines.iter().position(|line| starts_dump(line))?;
     let is_hex = |line: &&str| !line.trim().is_empty() && line.split_whitespace().all(|word| hex_pairs(word).is_some());
+    let has_address = |line: &&str| {
+        split_address(line).is_some_and(|(_, label, rest)| {
+            label.ends_with(':') && hex_pairs(rest.split_whitespace().next().unwrap_or("?")).is_some()
+        })
+    };
+    let first = lines[..first].iter().position(has_address).unwrap_or(first);
     (!lines[..first].iter().any(is_hex)).then(|| read_from(lines, first))
+}
+
+/// gdb's `x` writes `0x401106 <f>: 0x85 0xf6`. Gives such lines as `xxd` would write them, if there are any.
+fn without_gdb_marks(lines: &[&str]) -> Option<Reading<Vec<String>>> {
+    let plain = |line: &str| {
+        let (address, rest) = super::disassembly::split_address(line).filter(|_| line.contains(':'))?;
+        let groups: Vec<&str> = rest.split_whitespace().map(|word| word.strip_prefix("0x")).collect::<Option<_>>()?;
+        (!groups.is_empty()).then(|| match groups.iter().find(|group| group.len() != 2) {
+            Some(group) => Err(format!("`0x{group:.20}` is not one byte; in gdb, use x/xb")),
+            None => Ok(format!("{address:08x}: {}", groups.join(" "))),
+        })
+    };
+    let all = || lines.iter().map(|line| plain(line).unwrap_or_else(|| Ok(line.to_string()))).collect();
+    lines.iter().any(|line| plain(line).is_some()).then(all)
 }
 
 fn split_address(line: &str) -> Option<(u64, &str, &str)> {
@@ -22,7 +46,7 @@ fn split_address(line: &str) -> Option<(u64, &str, &str)> {
     Some((parse_address(label)?, label, rest))
 }
 
-/// An address is told from data by its colon, or by being longer than the groups that follow.
+/// An address is told from data by its colon, by being longer than the groups that follow, or by a column of text.
 fn starts_dump(line: &str) -> bool {
     split_address(line).is_some_and(|(_, label, rest)| {
         let Some(group) = rest.split_whitespace().next().filter(|group| hex_pairs(group).is_some()) else {
@@ -32,6 +56,13 @@ fn starts_dump(line: &str) -> bool {
         label.ends_with(':') && (label.len() > 3 || rest.contains('\t'))
             || label.len() >= 6 && is_set_apart
             || is_word_dump(label, group)
+            || label.len() >= 4 && has_text_column(rest)
+    })
+}
+
+fn has_text_column(line: &str) -> bool {
+    line.trim().split_once("  ").is_some_and(|(groups, text)| {
+        hex_pairs(&groups.replace(' ', "")).is_some_and(|row| text.trim().len() == row.len() && shows(text, &row))
     })
 }
 
@@ -109,6 +140,6 @@ fn read_row(line: &str) -> Reading<Vec<u8>> {
 }
 
 /// Whether `text` is these bytes as characters. Tools differ in how they show all but letters and digits.
-fn shows(text: &str, row: &[u8]) -> bool {
+pub fn shows(text: &str, row: &[u8]) -> bool {
     text.bytes().filter(u8::is_ascii_alphanumeric).eq(row.iter().copied().filter(u8::is_ascii_alphanumeric))
 }

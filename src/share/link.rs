@@ -25,9 +25,11 @@ impl Project {
 
     /// Reads a link, or only its fragment.
     pub fn from_link(link: &str) -> Result<Project, Error> {
-        // Mail wraps long lines, and prose leaves its punctuation on the end.
-        let fragment = link.split_once('#').map_or(link, |(_, fragment)| fragment).replace(char::is_whitespace, "");
-        let fragment = fragment.trim_end_matches(['.', ',', ')', '>']);
+        // Mail wraps long lines and escapes characters, and prose leaves its punctuation on the end.
+        let link = percent_decoded(link);
+        let fragment = link.split_once('#').map_or(&*link, |(_, fragment)| fragment);
+        let fragment = fragment.replace(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}'), "");
+        let fragment = fragment.trim_end_matches(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_'));
         let (version, payload) = fragment.split_once('.').unwrap_or((fragment, ""));
         check_version(WHAT, version.parse().map_err(|_| damaged(WHAT, "it does not start with a version"))?)?;
 
@@ -44,4 +46,15 @@ impl Project {
         let end = payload.iter().position(|&byte| byte == 0).ok_or_else(|| damaged(WHAT, "it has no manifest"))?;
         Project::join(WHAT, from_json(WHAT, &payload[..end])?, &payload[end + 1..])
     }
+}
+
+fn percent_decoded(link: &str) -> String {
+    let mut parts = link.split('%');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        let byte = part.get(..2).and_then(super::paste::hex_pairs);
+        bytes.extend(byte.as_deref().unwrap_or(b"%"));
+        bytes.extend(&part.as_bytes()[if byte.is_some() { 2 } else { 0 }..]);
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
 }

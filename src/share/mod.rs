@@ -2,8 +2,11 @@
 //!
 //! `docs/formats.md` specifies the formats. Whatever is read here comes from a stranger.
 
+mod directives;
+mod disassembly;
 mod dump;
 mod link;
+mod mode;
 mod paste;
 mod project;
 mod project_file;
@@ -13,20 +16,20 @@ mod tests;
 pub mod typed;
 
 pub use paste::{Pasted, parse_pasted};
+pub use project::Project;
 #[cfg(target_arch = "wasm32")]
 pub use project::{Contents, Raw};
-pub use project::{Notes, Project};
 
 use crate::Error;
 use serde::Deserialize;
 
 /// The version of links and project files that this build writes.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// Refuses what a later build wrote before its fields are looked at, since they may have changed.
 fn check_version(what: &'static str, version: u64) -> Result<(), Error> {
     match version {
-        VERSION => Ok(()),
+        1..=VERSION => Ok(()),
         0 => Err(damaged(what, "there is no version 0")),
         _ => Err(Error::NewerVersion { what, version }),
     }

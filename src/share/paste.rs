@@ -1,6 +1,6 @@
 //! Text that people copy, back to the bytes that it shows.
 
-use super::dump;
+use super::{directives, disassembly, dump, mode};
 use crate::Error;
 use base64::Engine;
 use base64::alphabet::STANDARD;
@@ -14,6 +14,8 @@ pub struct Pasted {
     pub bytes: Vec<u8>,
     /// Where a dump says that they start.
     pub address: Option<u64>,
+    /// 32 or 64, if the text or the code shows which.
+    pub bits: Option<u8>,
     /// What the text was read as, such as `hex` or `base64`.
     pub notation: &'static str,
 }
@@ -21,7 +23,7 @@ pub struct Pasted {
 /// Why text cannot be read, as the end of a sentence.
 pub type Reading<T> = Result<T, String>;
 
-/// Reads hex, `\x` escapes, an array, a dump such as `xxd` or `hexdump -C` prints, or base64.
+/// Reads hex, `\x` escapes, an array, `db` lines, a hex dump, a disassembler's listing, or base64.
 ///
 /// ```
 /// assert_eq!(unvirt::parse_pasted(r#"b"\x48\x89\xf8""#)?.bytes, [0x48, 0x89, 0xf8]);
@@ -33,8 +35,21 @@ pub fn parse_pasted(text: &str) -> Result<Pasted, Error> {
     // The fences of a Markdown block become blank lines, so that line numbers stay true.
     let lines: Vec<_> = text.split(['\n', '\r']).map(|line| if line.starts_with("```") { "" } else { line }).collect();
     let read = || {
+        let pasted = |notation, address, bytes: Vec<u8>, rows: &[_]| {
+            let bits = mode::of_listing(&lines, rows).or_else(|| mode::of_code(&bytes));
+            Pasted { bytes, address, bits, notation }
+        };
+        if let Some(directives) = directives::read(&lines) {
+            return directives.map(|(address, bytes)| pasted("assembler data", address, bytes, &[]));
+        }
+        if let Some(listing) = disassembly::read(&lines) {
+            return listing.map(|it| pasted("a disassembly", Some(it.rows[0].address), it.bytes, &it.rows));
+        }
         if let Some(dump) = dump::read(&lines) {
-            return dump.map(|(address, bytes)| Pasted { bytes, address: Some(address), notation: "a hex dump" });
+            return dump.map(|(address, bytes)| pasted("a hex dump", Some(address), bytes, &[]));
+        }
+        if lines.iter().any(|line| line.starts_with("Dump of assembler code")) {
+            return Err("the listing shows no bytes; in gdb, use disassemble /r".into());
         }
         let text = lines.join("\n");
         let text = text.trim().trim_matches('`');
@@ -42,7 +57,7 @@ pub fn parse_pasted(text: &str) -> Result<Pasted, Error> {
             Some(digits) => ("base64", base64(&digits)?),
             None => source_code(text)?,
         };
-        Ok(Pasted { bytes, address: None, notation })
+        Ok(pasted(notation, None, bytes, &[]))
     };
     match read() {
         Ok(pasted) if pasted.bytes.is_empty() => Err(Error::Paste("it holds no bytes".into())),

@@ -2,11 +2,10 @@
 
 use super::damaged;
 use crate::image::{Excerpt, Layout};
-use crate::{Error, Image, Options};
+use crate::{Error, Image, Notes, Options};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,19 +18,6 @@ pub struct Project {
     pub notes: Notes,
     pub(crate) file: FileIdentity,
     pub(crate) contents: Contents,
-}
-
-/// The user's work on a result. Keys are names in the text IR, such as `%3`, `%a` or `b2`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Notes {
-    /// New names.
-    pub names: BTreeMap<String, String>,
-    /// Comments.
-    pub comments: BTreeMap<String, String>,
-    /// What is selected.
-    pub selection: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -44,6 +44,12 @@ fn every_notation_gives_the_same_bytes() {
         "0000000 8948 48f8 f001 00c3\n0000007",
         "0000000000401000 <f>:\n  401000:\t48 89 f8 \tmov rax,rdi\n  401003:\t48 01 f0 \tadd rax,rsi\n  401006:\tc3 \tret",
         "00000001`40001000  48 89 f8 48-01 f0 c3  H..H...",
+        "db 48h, 89h, 0F8h ; a move\nsum db 'H', 1, 240, 0xc3",
+        "f:\n  .byte 0x48, 0x89, 0xf8\n  .byte 72, 1, -16, 0xc3",
+        ".data:00401000 code db 48h, 89h, 0F8h\n.data:00401003      db 48h, 1 dup(1), 0F0h, 0C3h",
+        "0x401000 <f>:\t0x48\t0x89\t0xf8\t0x48\n0x401004 <f+4>:\t0x01\t0xf0\t0xc3",
+        "Contents of section .text:\n 0000 4889f848 01f0c3                      H..H...",
+        "- offset -   0 1  2 3\n0x00401000  4889 f848 01f0 c3  H..H...",
         "SIn4SAHwww==",
         "SIn4SA\nHwww",
         "data:application/octet-stream;base64,SIn4SAHwww==",
@@ -59,6 +65,42 @@ fn a_dump_gives_its_address_and_expands_repeats() {
     let pasted = parse_pasted(&format!("00401000  {zeros}\n*\n00401040  c3   |.|\n00401041")).unwrap();
     assert_eq!(pasted.address, Some(0x401000));
     assert_eq!(pasted.bytes, [&[0; 64][..], &[0xc3]].concat());
+}
+
+#[test]
+fn listings_give_their_bytes_address_and_mode() {
+    let code = b"\x48\x8b\x05\xd5\x2f\x00\x00\xd8\xc1\xc3";
+    for text in [
+        "f:     file format elf64-x86-64\n\n0000000000401000 <f>:\n  401000:   48 8b 05 d5 2f    mov 0x2fd5(%rip),%rax\n  401005:   00 00\n  401007:   d8 c1   fadd %st(1),%st\n  401009:   c3      ret",
+        "Dump of assembler code for function f:\n=> 0x0000000000401000 <+0>:\t48 8b 05 d5 2f 00 00\tmov 0x2fd5(%rip),%rax\n   0x0000000000401007 <+7>:\td8 c1\tfadd %st(1),%st\n   0x0000000000401009 <+9>:\tc3\tret\nEnd of assembler dump.",
+        ".text:00401000 ; int f()\n.text:00401000   f proc near\n.text:00401000 48 8B 05 D5 2F 00 00  mov rax, cs:x\n.text:00401007 D8 C1    fadd st, st(1)\n.text:00401009\n.text:00401009    loc_401009:\n.text:00401009 C3    retn",
+        "     undefined f()\n  00401000 48 8b 05   MOV  RAX,qword ptr [x]\n           d5 2f 00 00\n       LAB_00401007   XREF[1]:  0040100b(j)\n  00401007 d8 c1      FADD ST0,ST1\n  00401009 c3         RET",
+        "0:000> u f\nm!f:\n00000000`00401000 488b05d52f0000 mov rax,qword ptr [m!x]\n00000000`00401007 d8c1   fadd st,st(1)\n00000000`00401009 c3     ret",
+        "0000000000401000 | 48:8B05 D52F0000 | mov rax,qword ptr ds:[403FDC] |\n0000000000401007 | D8C1 | fadd st0,st1 |\n0000000000401009 | C3 | ret |",
+        "┌ 10: sym.f ();\n│  ┌─> 0x00401000   488b05d52f0000  mov rax, qword [x]\n│  ╎   0x00401007   d8c1   fadd st(1)\n└      0x00401009   c3     ret",
+    ] {
+        let pasted = parse_pasted(text).unwrap_or_else(|error| panic!("{text}: {error}"));
+        assert_eq!((&pasted.bytes[..], pasted.address, pasted.bits), (&code[..], Some(0x401000), Some(64)), "{text}");
+    }
+    let sections = "   0:  c3   ret\n\nDisassembly of section .fini:\n\n   4:  90   nop\n\t...\n   7:  c3   ret";
+    assert_eq!(paste(sections), [0xc3, 0, 0, 0, 0x90, 0, 0, 0xc3]);
+}
+
+#[test]
+fn the_mode_is_read_from_the_listing_or_the_code() {
+    for (text, bits) in [
+        ("g:  file format pei-i386\n401000: 90  nop\n401001: c3  ret", Some(32)),
+        ("00401000  /$  8B01   MOV EAX,DWORD PTR DS:[ECX]\n00401002  \\.  C3     RETN", Some(32)),
+        ("401000: 40  inc eax\n401001: c3  ret", Some(32)),
+        ("8b 44 24 04 40 c3", Some(32)),
+        ("55 89 e5 5d c3", Some(32)),
+        ("60 61 c3", Some(32)),
+        ("48 83 ec 08 8b 44 24 04 c3", Some(64)),
+        ("db 45 08 c3", None),
+    ] {
+        assert_eq!(parse_pasted(text).unwrap().bits, bits, "{text}");
+    }
+    assert_eq!(paste("db 45 08 c3"), [0xdb, 0x45, 0x08, 0xc3]);
 }
 
 #[test]
@@ -85,6 +127,12 @@ fn doubtful_text_is_refused_with_its_cause() {
         ("00000000: 4889  H.\n00000010: c3  .", "line 2 is at 0x10"),
         ("00000000  48 89 zz c3", "`zz c3`"),
         ("00000000  00 00  |..|\n*\nffffffff", "limit"),
+        ("db 48h, 1234h", "`1234h` is not a byte"),
+        ("db 48h, 89h\ndd 90h", "line 2 is not a `db`"),
+        ("0x401000:\t0x48f88948\t0x00c3f001", "x/xb"),
+        ("Dump of assembler code for function f:\n 0x401000 <+0>:\tret", "disassemble /r"),
+        ("401000: 90  nop\n401001: 90  nop\n401003: c3  ret", "line 3 is at 0x401003"),
+        ("401000: 90  nop\n401001: 90  nop\n401002: b8 34 12+  mov eax, 1234h", "whole instruction"),
         ("SIn4SAHwwwXYZ", "base64"),
     ] {
         let message = parse_pasted(text).expect_err(text).to_string();
@@ -94,8 +142,14 @@ fn doubtful_text_is_refused_with_its_cause() {
 
 #[test]
 fn altered_text_never_panics() {
-    let seeds =
-        ["00000000: 4889 f848  H..H\n*\n00000010: c3", "a[] = {0x1, 'é', \"\\x41\\7\"} /* */", "SIn4SA==", "0C3h"];
+    let seeds = [
+        "00000000: 4889 f848  H..H\n*\n00000010: c3",
+        "a[] = {0x1, 'é', \"\\x41\\7\"} /* */",
+        "SIn4SA==",
+        "0C3h",
+        "db 1h, 'a', 2 dup(0)",
+        "=> 0x401000 <+0>:\t48 90\tnop\n...\n7: c3  ret",
+    ];
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
         let mut text: Vec<char> = seeds[random.usize(..seeds.len())].chars().collect();
@@ -127,6 +181,12 @@ fn links_and_files_give_back_their_project() {
         let link = project.to_link().unwrap();
         let wrapped = format!("https://example.org/unvirt/#{}\r\n{}).", &link[..60], &link[60..]);
         assert_eq!(Project::from_link(&wrapped).as_ref(), Ok(&project));
+        let escaped = link.replace('.', "%2E").replace('_', "%5f").replace('-', "%2D");
+        for text in
+            [format!("#{link}!?"), format!("“x#{link}”;"), format!("x%23{escaped}%22%5D"), format!("#{link}%E2%80%A6")]
+        {
+            assert_eq!(Project::from_link(&text).as_ref(), Ok(&project), "{text}");
+        }
         let saved = format!("\u{feff}{}", project.to_file().replace('\n', "\r\n"));
         assert_eq!(Project::parse(saved.as_bytes()), Some(Ok(project)));
     }
@@ -158,9 +218,9 @@ fn cut_and_altered_links_are_refused() {
 
 #[test]
 fn newer_and_oversized_links_say_so() {
-    assert_eq!(Project::from_link("#2.any"), Err(Error::NewerVersion { what: "link", version: 2 }));
-    let newer = Project::parse(br#"{"unvirtProject": 2, "file": []}"#);
-    assert_eq!(newer, Some(Err(Error::NewerVersion { what: "project file", version: 2 })));
+    assert_eq!(Project::from_link("#3.any"), Err(Error::NewerVersion { what: "link", version: 3 }));
+    let newer = Project::parse(br#"{"unvirtProject": 3, "file": []}"#);
+    assert_eq!(newer, Some(Err(Error::NewerVersion { what: "project file", version: 3 })));
     let bomb = miniz_oxide::deflate::compress_to_vec_zlib(&vec![0; INFLATED_LIMIT + 1], 1);
     let link = format!("1.{}", URL_SAFE_NO_PAD.encode(bomb));
     assert_eq!(Project::from_link(&link), Err(Error::LinkTooLarge { limit: INFLATED_LIMIT }));

@@ -44,6 +44,7 @@ impl<M: Machine> Execution<'_, M> {
     pub fn count(&mut self, op: Op, source: Source) -> Outcome {
         let (a, carry) = (self.read(0)?, self.flag(Flag::Carry));
         let result = a.plus(if op == Op::Add { 1 } else { u64::MAX });
+        self.terms().note_sum(result);
         self.write(0, result)?;
         self.cpu.set_flags(source, a, a.like(1), result);
         self.cpu.set_flag(Flag::Carry, carry);

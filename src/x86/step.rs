@@ -101,6 +101,9 @@ impl<M: Machine> Execution<'_, M> {
         let (a, b) = (self.read_inline(first)?, self.read_inline(second)?);
         let result = self.terms().binary(op, a, b);
         if writes {
+            if matches!(op, Op::Add | Op::Sub) {
+                self.terms().note_sum(result);
+            }
             self.write_inline(first, result)?;
         }
         match source {
@@ -129,6 +132,7 @@ impl<M: Machine> Execution<'_, M> {
             let offset = offset_at_width(self.machine.terms(), self.cpu, memory, memory.width.min(target.width));
             self.terms().resize(offset, target.width)
         };
+        self.terms().note_sum(address);
         self.cpu.set_register(self.machine.terms(), target.slot, address);
         NEXT
     }

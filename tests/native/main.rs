@@ -8,6 +8,7 @@ mod formats;
 mod install;
 mod lifts;
 mod limits;
+mod notes;
 mod random_programs;
 mod scan;
 mod support;

@@ -21,8 +21,9 @@ use crate::analysis::ranges::Ranges;
 use crate::ir::{BlockId, Module, Operand};
 use crate::types::{Signature, Types};
 use std::ops::Range;
+pub(crate) use text::is_reserved;
 
-/// C text, with the byte ranges that stand for each value and block of the first function. Ranges nest.
+/// C text, with the byte ranges that stand for each value and block of the function that they lie in. Ranges nest.
 #[derive(Default)]
 pub(crate) struct MappedText {
     pub text: String,

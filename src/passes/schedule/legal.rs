@@ -101,7 +101,7 @@ impl Lowering<'_> {
         if addend == 0 {
             return base;
         }
-        let origin = std::mem::replace(&mut self.new.origin, self.old.origin_of(value));
+        let origin = std::mem::replace(&mut self.new.origin, self.old.origin_of_sum(value));
         let sum = match base.term().and_then(|term| self.new.node(term)).copied() {
             _ if width == 1 => self.complement(base),
             Some(node) if node.op == Op::Neg => self.binary(Op::Sub, base.like(addend), node[0]),

@@ -9,7 +9,7 @@ mod types;
 
 pub use data::can_hold;
 pub use helpers::Helper;
-pub use names::Names;
+pub use names::{Names, is_reserved};
 pub use strings::{character, format_widths, is_text, string_literal};
 
 use super::MappedText;
@@ -113,8 +113,12 @@ impl<'a> File<'a> {
         code.functions.push(0..code.text.len());
         for function in self.functions {
             code.text.push('\n');
-            code.functions.push(code.text.len()..code.text.len() + function.text.len());
-            code.text += &function.text;
+            let start = code.text.len();
+            let moved = function.after(std::mem::take(&mut code.text));
+            code.functions.push(start..moved.text.len());
+            code.values.extend(moved.values);
+            code.blocks.extend(moved.blocks);
+            code.text = moved.text;
         }
         let mode = if declared.pointer_width == 32 { " It is 32-bit code: compile it with -m32." } else { "" };
         let includes = includes(&[&sections, &code.text]);
