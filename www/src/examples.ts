@@ -7,7 +7,8 @@ export const examples = catalogue.map(({ id, title, description, at, signature }
   id,
   title,
   description,
-  options: { at, signature },
+  /** One with no function named opens as a dropped file does. */
+  options: { at: at ?? "", signature: signature ?? null },
   async source(): Promise<FileSource> {
     const response = await fetch(urls[`../examples/${id}.bin`] ?? "");
     if (!response.ok) throw new Error(`the example could not be loaded (HTTP ${response.status})`);

@@ -2,9 +2,14 @@ import type { RawCode } from "../../wasm/unvirt";
 
 export type * from "../../wasm/unvirt";
 
-export interface FileSource {
+export interface DataFile {
   name: string;
   bytes: Uint8Array<ArrayBuffer>;
+}
+
+export interface FileSource extends DataFile {
+  /** What the program can open. */
+  files?: DataFile[] | undefined;
   raw?: RawCode | undefined;
 }
 

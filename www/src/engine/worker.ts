@@ -1,6 +1,6 @@
 // The only place that calls the wasm module.
 
-import init, { type Lift, Program, parsePasted, simplify } from "../../wasm/unvirt";
+import init, { type Lift, type Process, Program, parsePasted, simplify } from "../../wasm/unvirt";
 import { announce, serve } from "./remote";
 import type { Language, Notes, Options, Source } from "./types";
 
@@ -9,16 +9,24 @@ const PROGRESS_INTERVAL = 80;
 
 let program: Program | undefined;
 let latest: { options: string; lift: Lift } | undefined;
+let running: Process | undefined;
 
 function load(source: Source) {
   if ("link" in source) return Program.fromLink(source.link);
-  const { name, bytes, raw } = source;
-  return raw ? Program.raw(name, bytes, raw.base, raw.bits) : Program.open(name, bytes);
+  const { name, bytes, raw, files = [] } = source;
+  const opened = raw ? Program.raw(name, bytes, raw.base, raw.bits) : Program.open(name, bytes);
+  for (const file of files) opened.addFile(file.name, file.bytes);
+  return opened;
 }
 
 function loaded() {
   if (!program) throw new Error("no file is open");
   return program;
+}
+
+function started() {
+  if (!running) throw new Error("the program is not running");
+  return running;
 }
 
 function liftAfresh(options: Options) {
@@ -46,8 +54,8 @@ const methods = {
     const lift = example.lift(options);
     example.scan();
     lift.result();
-    lift.mappedC();
-    lift.emit("llvm");
+    lift.anchors();
+    lift.annotate({});
     lift.free();
     example.free();
   },
@@ -71,14 +79,19 @@ const methods = {
     const started = performance.now();
     const lift = liftAfresh(options);
     const milliseconds = performance.now() - started;
-    const texts = { c: lift.mappedC(), llvm: lift.emit("llvm") };
-    return { result: lift.result(), native: lift.nativeBlocks(), ...texts, milliseconds };
+    return { result: lift.result(), native: lift.nativeBlocks(), anchors: lift.anchors(), milliseconds };
   },
-  emit: (options: Options, language: Language) => liftOf(options).emit(language),
+  annotate: (options: Options, notes: Notes) => liftOf(options).annotate(notes),
+  emit: (options: Options, language: Language, notes: Notes) => liftOf(options).emit(language, notes),
   run: (options: Options, values: string[]) => liftOf(options).run(values),
   link: (options: Options, notes: Notes) => liftOf(options).link(notes),
   shortLink: (options: Options, notes: Notes) => loaded().shortLink(options, notes),
   projectFile: (options: Options, notes: Notes) => loaded().projectFile(options, notes),
+  startProgram(argv: string[]) {
+    running = loaded().start(argv);
+  },
+  giveInput: (bytes: Uint8Array) => started().write(bytes),
+  resume: (steps: number) => started().resume(steps),
   parsePasted,
   simplify,
 };

@@ -4,6 +4,8 @@ import type { GraphEdge } from "./model";
 
 /** The width of a character of the 12 px monospace font. */
 export const CHARACTER = 7.2;
+/** And of the smaller font of edges' labels. */
+export const LABEL_CHARACTER = 6.6;
 export const LINE = 18;
 export const TITLE = 24;
 export const PADDING = 10;

@@ -1,15 +1,23 @@
 import { Remote } from "../engine/remote";
-import { CHARACTER, LINE, PADDING, TITLE, WIDEST_LINE } from "./geometry";
-import type { Graph, GraphBlock } from "./model";
+import { CHARACTER, LABEL_CHARACTER, LINE, PADDING, TITLE, WIDEST_LINE } from "./geometry";
+import type { Graph, GraphBlock, GraphEdge } from "./model";
 import type { LayoutMethods } from "./worker";
 
 /** Larger graphs take too long to lay out, and say nothing that the text does not. */
 export const MOST_BLOCKS = 4000;
 const NARROWEST_LINE = 12;
 
-function sizeOf({ lines }: GraphBlock) {
+const LABEL_GAP = 12;
+
+/** A block is at least as wide as the labels of the cases that lead to it, which stand side by side above it. */
+function sizeOf({ lines }: GraphBlock, arriving: GraphEdge[] = []) {
+  const labels = arriving.map(({ kind, label }) =>
+    kind === "switch" ? label.length * LABEL_CHARACTER + LABEL_GAP : 0,
+  );
+  const ports = new Set(arriving.map(({ kind, from }) => (kind === "switch" ? from : kind))).size;
   const widest = lines.reduce((widest, line) => Math.max(widest, line.text.length), NARROWEST_LINE);
-  const halfWidth = Math.ceil((Math.min(widest, WIDEST_LINE) * CHARACTER) / 2) + PADDING;
+  const halfWidth =
+    Math.ceil(Math.max(Math.min(widest, WIDEST_LINE) * CHARACTER, ports * Math.max(0, ...labels)) / 2) + PADDING;
   return { width: 2 * halfWidth, height: TITLE + (lines.length - 1) * LINE + PADDING };
 }
 
@@ -23,7 +31,9 @@ class Layouter {
 
   layOut({ blocks, edges, syntax }: Graph) {
     if (this.#worker.busy) this.#worker.stop();
-    return this.#worker.call("layOut", { sizes: blocks.map(sizeOf), edges, wrapsFans: syntax.language === "x86" });
+    const arriving = Map.groupBy(edges, ({ to }) => to);
+    const sizes = blocks.map((block, index) => sizeOf(block, arriving.get(index)));
+    return this.#worker.call("layOut", { sizes, edges, wrapsFans: syntax.language === "x86" });
   }
 }
 

@@ -1,8 +1,9 @@
 // The two control-flow graphs, as blocks of text and edges with a meaning.
 
-import type { Exit, LiftResult, NativeBlock } from "../engine/types";
-import { shorten } from "../format";
-import { type Annotations, blockLines, exitKey, type Line, type Listing, nativeLines } from "../listing/listing";
+import type { Exit, NativeBlock, RecoveredFunction } from "../engine/types";
+import { inPageWords, shorten } from "../format";
+import { type Annotations, blockKey, exitKey, type Line, type Listing, nativeLines } from "../listing/listing";
+import { WIDEST_LINE } from "./geometry";
 
 export type EdgeKind = "taken" | "not-taken" | "jump" | "switch" | "unresolved";
 
@@ -28,6 +29,8 @@ export interface Graph {
   syntax: Pick<Listing, "language" | "keys">;
 }
 
+const LONGEST_LABEL = 24;
+
 function edgesOf(from: number, exit: Exit): GraphEdge[] {
   if (exit.op !== "switch") {
     const kinds: Record<string, EdgeKind> = { true: "taken", false: "not-taken" };
@@ -35,24 +38,41 @@ function edgesOf(from: number, exit: Exit): GraphEdge[] {
   }
   const cases = new Map<number, string>();
   for (const { label, to } of exit.edges) cases.set(to, cases.has(to) ? `${cases.get(to)}, ${label}` : label);
-  return Array.from(cases, ([to, label]) => ({ from, to, label: shorten(label, 24), kind: "switch" }));
+  return Array.from(cases, ([to, label]) => ({ from, to, label: shorten(label, LONGEST_LABEL), kind: "switch" }));
 }
 
-export function recoveredGraph(result: LiftResult, syntax: Graph["syntax"], notes: Annotations): Graph {
-  const blocks = result.blocks.map((block): GraphBlock => {
-    return { role: "block", name: String(block.id), lines: blockLines(block, notes) };
+const wrap = (text: string, width: number) =>
+  text.match(new RegExp(String.raw`\S.{0,${width - 1}}(?=\s|$)|\S{${width}}`, "gu")) ?? [];
+
+/** A long line is cut, so its comment goes on lines of its own. */
+function withWholeComment(line: Line): Line[] {
+  const [, code, comment] = /^((?:[^";]|"(?:[^"\\]|\\.)*")*); (.*)/.exec(line.text) ?? [];
+  if (line.text.length <= WIDEST_LINE || comment === undefined) return [line];
+  const texts = [code?.trim(), ...wrap(comment, WIDEST_LINE - 2).map((part) => `; ${part}`)];
+  return texts.flatMap((text) => (text ? { ...line, text } : []));
+}
+
+export function recoveredGraph(result: RecoveredFunction, part: number, ir: Listing): Graph {
+  const bare = ir.lines.map((line) => ({ ...line, text: line.text.replace(/ +; 0x[0-9a-f]+$/, "").trim() }));
+  const byBlock = Map.groupBy(bare, ({ block }) => block);
+  // The notes that have no line of their own go at the top of the entry.
+  const loose = (byBlock.get(undefined) ?? []).filter(({ text }) => text.startsWith(";"));
+  const blocks = result.blocks.map(({ id }): GraphBlock => {
+    const lines = byBlock.get(blockKey(part, id)) ?? [];
+    return { role: "block", name: String(id), lines: lines.toSpliced(1, 0, ...(id === 0 ? loose : [])) };
   });
   const edges = result.blocks.flatMap(({ id, exit }) => edgesOf(id, exit));
   for (const { id, exit } of result.blocks) {
     if (exit.cause === undefined) continue;
     const last = blocks[id]?.lines.at(-1);
     if (last) last.text = last.text.replace(/, "(?:[^"\\]|\\.)*"/, "");
-    const wrapped = exit.cause.match(/\S.{0,47}(?=\s|$)|\S{48}/g) ?? [];
-    const lines = [`Unresolved at ${exit.origin}`, ...wrapped].map((text) => ({ text, key: exitKey(id) }));
+    const wrapped = wrap(inPageWords(exit.cause), 48);
+    const lines = [`Unresolved at ${exit.origin}`, ...wrapped].map((text) => ({ text, key: exitKey(part, id) }));
     edges.push({ from: id, to: blocks.length, kind: "unresolved", label: "?" });
     blocks.push({ role: "unresolved", name: exit.origin, lines });
   }
-  return { blocks, edges, syntax };
+  for (const block of blocks) if (block.role === "block") block.lines = block.lines.flatMap(withWholeComment);
+  return { blocks, edges, syntax: ir };
 }
 
 function nativeEdge({ instructions }: NativeBlock, target: string): Pick<GraphEdge, "kind" | "label"> {

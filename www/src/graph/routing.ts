@@ -3,7 +3,7 @@
 // An edge moves sideways only in the channel between two rows, in a lane that it shares with no unrelated edge.
 // The channels' heights then fix where the rows are.
 
-import { item, type Layout, type LayoutRequest, type Point, type Route } from "./geometry";
+import { item, LABEL_CHARACTER, type Layout, type LayoutRequest, type Point, type Route } from "./geometry";
 import { arrange, LANE, type Layers, type Trunk } from "./layers";
 import { straighten } from "./straighten";
 
@@ -11,7 +11,6 @@ import { straighten } from "./straighten";
 const [CHANNEL_TOP, CHANNEL_BOTTOM] = [22, 18];
 const LANE_HEIGHT = 9;
 const [EXIT_SPACING, ENTRY_SPACING] = [36, 20];
-const LABEL_CHARACTER = 6.6;
 const MARGIN = 16;
 
 /** The sideways part of an edge in one channel. Channel `n` lies above row `n`. */
@@ -83,7 +82,10 @@ function verticals(request: LayoutRequest, layers: Layers) {
     const nearest = new Map(Array.from(headings, ([trunk, x]) => [trunk, port(x)]));
     const xs = [...nearest.values()].sort((a, b) => a - b);
     const apart = xs.every((x, index) => x - (xs[index - 1] ?? -Infinity) >= item(spacings, block));
-    return apart ? nearest : spread(headings, centre, width, item(spacings, block));
+    // A case's label stands to the right of its arrow, and must end before the block does.
+    const labelRoom = item(spacings, block) > ENTRY_SPACING ? item(spacings, block) : 0;
+    if (apart && xs.every((x) => x + labelRoom <= centre + width / 2)) return nearest;
+    return spread(headings, centre - labelRoom / 2, width, item(spacings, block));
   });
   return edges.map(({ to }, index) => {
     return [exitOf(index), ...item(middles, index), item(entries, to).get(item(trunks, index)) ?? 0];

@@ -74,10 +74,12 @@ export class GraphView {
       const key = (target as Element).closest<SVGElement>("[data-key]")?.dataset.key;
       onSelect(key ?? lines?.find((line) => line.key !== undefined)?.key);
     };
-    this.#canvas.ondblclick = ({ clientX, clientY }) => {
+    // The first click redraws the text under the pointer, and then no `dblclick` follows.
+    this.#canvas.addEventListener("click", ({ detail, clientX, clientY }) => {
       const { x, y } = this.#canvas.getBoundingClientRect();
-      if (this.#transform.k < READABLE_SCALE) this.#zoom.scaleTo(select(this.#canvas), 1, [clientX - x, clientY - y]);
-    };
+      if (detail === 2 && this.#transform.k < 1)
+        this.#zoom.scaleTo(select(this.#canvas), 1, [clientX - x, clientY - y]);
+    });
     this.#resizes.observe(host);
   }
 

@@ -1,33 +1,18 @@
-// A pane's text as lines that know what they stand for.
+// A pane's text as lines that know what they stand for. The library writes the C, IR and LLVM, notes included.
 //
 // Everything that can be selected has a key: its name in the text IR (`%3`, `%a`, `@table`, `b2`), `b2.exit` for
-// the end of a block, or the address of an x86 instruction.
+// the end of a block, or the address of an x86 instruction. In a result's second function they are `1:%3` and so on.
 
-import type { Block, LiftResult, NativeBlock, Notes } from "../engine/types";
-import { SSA_NAMES } from "./tokens";
+import type { Annotated, AnnotatedText, Line, NativeBlock, Notes } from "../engine/types";
+
+export type { Line, Mark } from "../engine/types";
 
 export type PaneLanguage = "ir" | "c" | "llvm" | "x86";
-
-/** Part of a line that stands for a value. */
-export interface Mark {
-  from: number;
-  to: number;
-  key: string;
-}
-
-export interface Line {
-  text: string;
-  /** What the line defines. */
-  key?: string | undefined;
-  block?: string | undefined;
-  /** Only in C, where a value may be a whole expression. Elsewhere names are looked up in `keys`. */
-  marks?: Mark[];
-}
 
 export interface Listing {
   language: PaneLanguage;
   lines: Line[];
-  /** The key of each name, as it is shown. */
+  /** The key of each name, as it is shown. In C, lines have marks instead. */
   keys: Map<string, string>;
   /** Only in C: the variable that holds each value. */
   variables?: Map<string, string>;
@@ -36,70 +21,51 @@ export interface Listing {
 /** Names and comments, without the selection, which changes far more often. */
 export type Annotations = Pick<Notes, "names" | "comments">;
 
-export const blockKey = (id: number) => `b${id}`;
-export const exitKey = (id: number) => `b${id}.exit`;
-export const valueKey = (id: number) => `%${id}`;
+export const NO_ANNOTATIONS: Annotations = { names: {}, comments: {} };
+
+export const keyIn = (part: number, name: string) => (part === 0 ? name : `${part}:${name}`);
+export const blockKey = (part: number, id: number) => keyIn(part, `b${id}`);
+export const exitKey = (part: number, id: number) => keyIn(part, `b${id}.exit`);
+export const valueKey = (part: number, id: number) => keyIn(part, `%${id}`);
+export const localName = (key: string) => key.replace(/^\d+:/, "");
 
 export const textOf = (listing: Listing) => listing.lines.map((line) => line.text).join("\n");
 
 /** How the IR spells a key once it is renamed. */
 export function shownName(key: string, { names }: Annotations) {
   const name = names[key];
-  return name === undefined ? key : (/^[%@]/.exec(key)?.[0] ?? "") + name;
+  return name === undefined ? localName(key) : (/^[%@]/.exec(localName(key))?.[0] ?? "") + name;
 }
 
-function commented(text: string, comment: string | undefined) {
-  return comment ? `${text}  ; ${comment}` : text;
+export function cListing({ lines, variables }: AnnotatedText): Listing {
+  const marked = lines.map((line) => ({ marks: [], ...line }));
+  return { language: "c", lines: marked, keys: new Map(), variables: new Map(Object.entries(variables)) };
 }
 
-function renamed(text: string, notes: Annotations) {
-  return text.replace(SSA_NAMES, (name) => shownName(name, notes));
-}
-
-/** A block's label and then its code, as the graph shows them. */
-export function blockLines({ id, instructions, exit }: Block, notes: Annotations): (Line & { origin?: string })[] {
-  const block = blockKey(id);
-  const line = (key: string, text: string) => {
-    return { key, block, text: commented(renamed(text, notes), notes.comments[key]) };
-  };
-  return [
-    line(block, `${block}:`),
-    ...instructions.map(({ id, text, origin }) => ({ ...line(valueKey(id), text), origin })),
-    { ...line(exitKey(id), exit.text), origin: exit.origin },
-  ];
-}
-
-/** Where the x86 address starts on a line that leaves room for it. */
-const ORIGIN_COLUMN = 36;
-
-/** Comments on parameters and objects, which have no line of their own. */
-export function looseComments(result: LiftResult, notes: Annotations) {
-  const declared = [...result.parameters, ...result.objects, ...result.callees].map(({ operand }) => operand);
-  return declared.filter((key) => notes.comments[key]).map((key) => ({ key, comment: notes.comments[key] }));
-}
-
-export function irListing(result: LiftResult, everyKey: Iterable<string>, notes: Annotations): Listing {
-  const header = result.header.trimEnd().split("\n");
-  const lines: Line[] = header.map((text) => ({ text: renamed(text, notes) }));
-  for (const { key, comment } of looseComments(result, notes)) {
-    lines.push({ key, text: `; ${shownName(key, notes)}: ${comment}` });
+/** One function of the result, and what belongs to none. */
+export function ssaListing(
+  language: "ir" | "llvm",
+  texts: Annotated,
+  everyKey: Iterable<string>,
+  part: number,
+): Listing {
+  const keys = new Map<string, string>();
+  for (const key of everyKey) {
+    if (key !== keyIn(part, localName(key)) && !key.startsWith("@")) continue;
+    const name = shownName(key, texts.notes);
+    // LLVM writes `%3` as `%v3`, and a label with a sigil wherever it is used.
+    keys.set(language === "llvm" ? name.replace(/^%(?=\d)/, "%v") : name, key);
+    if (language === "llvm" && /^\w/.test(name)) keys.set(`%${name}`, key);
   }
-  for (const block of result.blocks) {
-    lines.push({ text: "" });
-    for (const { origin, ...line } of blockLines(block, notes)) {
-      if (origin) line.text = `  ${origin === "0x0" ? line.text : `${line.text.padEnd(ORIGIN_COLUMN)} ; ${origin}`}`;
-      lines.push(line);
-    }
-  }
-  return { language: "ir", lines, keys: new Map(Array.from(everyKey, (key) => [shownName(key, notes), key])) };
+  return { language, keys, lines: texts[language].lines.filter((line) => (line.part ?? part) === part) };
 }
 
-export function nativeLines({ instructions }: NativeBlock, notes: Annotations): Line[] {
+export function nativeLines({ instructions }: NativeBlock, { comments }: Annotations): Line[] {
   const block = instructions[0]?.[0] ?? "";
   return [
     { block, text: `loc_${block.slice(2)}:` },
     ...instructions.map(([key, text]) => {
-      return { key, block, text: commented(`${key.slice(2)}  ${text}`, notes.comments[key]) };
+      return { key, block, text: `${key.slice(2)}  ${text}${comments[key] ? `  ; ${comments[key]}` : ""}` };
     }),
   ];
 }

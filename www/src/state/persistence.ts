@@ -4,9 +4,12 @@ import { effect } from "@preact/signals";
 import { engine } from "../engine/engine";
 import type { Notes } from "../engine/types";
 import type { Analysis } from "./analysis";
+import { followNotes } from "./annotating";
 import { loadRecent, remember, sourceKey } from "./recent";
-import { close, openLink, report } from "./session";
-import { analysis, busy, notes, type OpenProgram, program } from "./store";
+import { openLink } from "./session";
+import { storageFaults } from "./storage";
+import { analysis, busy, currentNotes, notes, type OpenProgram, program, report } from "./store";
+import { close } from "./tasks";
 
 /** Past this many characters the address bar gets the short link, since browsers grow slow and then refuse. */
 const LONGEST_IN_ADDRESS_BAR = 500_000;
@@ -22,31 +25,45 @@ export const fullLink = ({ options }: Analysis, notes: Notes) =>
     throw error;
   });
 
-let saved: { analysis: Analysis; notes: Notes } | undefined;
+let addressed: Analysis | undefined;
 /** The analysis that the current address opened takes that address's place in the history. */
 let cameFromAddress = false;
 
-async function save({ info, source }: OpenProgram, current: NonNullable<typeof saved>) {
-  const { options, result } = current.analysis;
-  const isNew = saved?.analysis !== current.analysis;
-  saved = current;
-  const work = { source: sourceKey(info), file: info.file, address: result.address, title: result.name, options };
-  void remember({ ...work, notes: current.notes, time: Date.now() }, source, isNew);
-
-  const full = await fullLink(current.analysis, current.notes);
+async function writeAddress(current: Analysis, notes: Notes, isWanted: () => boolean) {
+  const full = await fullLink(current, notes);
   const fits = full !== undefined && full.length <= LONGEST_IN_ADDRESS_BAR;
-  const fragment = fits ? full : await engine.call("shortLink", options, current.notes);
-  if (analysis.peek() !== current.analysis) return;
-  const isStep = isNew && !cameFromAddress && location.hash !== `#${fragment}`;
+  const fragment = fits ? full : await engine.call("shortLink", current.options, notes);
+  if (!isWanted()) return;
+  const isStep = addressed !== current && !cameFromAddress && location.hash !== `#${fragment}`;
   history[isStep ? "pushState" : "replaceState"](null, "", withFragment(fragment));
-  cameFromAddress = false;
+  [addressed, cameFromAddress] = [current, false];
+}
+
+function followAnalysis() {
+  const [open, current, held] = [program.value, analysis.value, notes.value];
+  document.title = open ? `${current ? `${current.result.name} · ` : ""}${open.info.file.name} · unvirt` : "unvirt";
+  if (!open || busy.value) return;
+  // A file with no result yet must not stand under the link of the last one.
+  if (!current) return cameFromAddress ? undefined : clearAddress();
+  let isWanted = true;
+  const write = () => writeAddress(current, held, () => isWanted).catch(report);
+  const timer = setTimeout(write, addressed === current ? SETTLING_MILLISECONDS : 0);
+  return () => {
+    isWanted = false;
+    clearTimeout(timer);
+  };
+}
+
+function rememberWork({ info, source }: OpenProgram, { options, result }: Analysis, selection: string | null) {
+  const work = { source: sourceKey(info), file: info.file, address: result.address, title: result.name, options };
+  remember({ ...work, notes: { names: {}, comments: {}, selection }, time: Date.now() }, source);
 }
 
 function followAddress() {
   cameFromAddress = location.hash.length > 1;
   // What was open must not stay under an address that turns out to be damaged.
   close();
-  if (cameFromAddress) void openLink(location.hash.replaceAll(/%20|%0[AD]/gi, ""));
+  if (cameFromAddress) void openLink(location.hash);
 }
 
 function clearAddress() {
@@ -59,21 +76,14 @@ export function goHome() {
 }
 
 export async function startPersistence() {
+  followNotes();
+  effect(followAnalysis);
   effect(() => {
-    const [open, current] = [program.value, analysis.value && { analysis: analysis.value, notes: notes.value }];
-    document.title = open
-      ? `${current ? `${current.analysis.result.name} · ` : ""}${open.info.file.name} · unvirt`
-      : "unvirt";
-    if (!open || busy.value) return;
-    // A file with no result yet must not stand under the link of the last one.
-    if (!current) return cameFromAddress ? undefined : clearAddress();
-    if (saved?.analysis === current.analysis && saved.notes === current.notes) return;
-    const isSelectionOnly =
-      saved?.analysis === current.analysis &&
-      saved.notes.names === current.notes.names &&
-      saved.notes.comments === current.notes.comments;
-    const timer = setTimeout(() => save(open, current).catch(report), isSelectionOnly ? SETTLING_MILLISECONDS : 0);
-    return () => clearTimeout(timer);
+    const [open, current, { selection }] = [program.value, analysis.value, notes.value];
+    if (open && current) rememberWork(open, current, selection);
+  });
+  addEventListener("beforeunload", (event) => {
+    if (storageFaults.value.notes && currentNotes.value.length > 0) event.preventDefault();
   });
   addEventListener("hashchange", followAddress);
   followAddress();

@@ -1,10 +1,13 @@
-// Recent work and its files, in IndexedDB. A browser may refuse storage, and the page then works without it.
+// Recent work and its files, in IndexedDB. What cannot be stored is kept for as long as the tab is open.
 
 import { signal } from "@preact/signals";
-import { clear, createStore, delMany, get, keys, set, update } from "idb-keyval";
+import { clear, createStore, get, promisifyRequest } from "idb-keyval";
 import type { Hex, Notes, Options, ProgramInfo, Source } from "../engine/types";
+import { clearNotebooks, loadNotebook } from "./notebook";
+import { onChangeElsewhere, read, write } from "./storage";
 
-const MOST_KEPT = 24;
+/** Work with notes is kept besides, however much there is. */
+const MOST_WITHOUT_NOTES = 24;
 const LIST = "recent";
 
 export interface Work {
@@ -14,23 +17,21 @@ export interface Work {
   address: Hex;
   title: string;
   options: Options;
+  /** The selection. Version 1 kept names and comments here too, and they move to the notebook when it is opened. */
   notes: Notes;
+  /** How many it has in the file's notebook. */
+  noteCount?: number;
   time: number;
-  /** Kept beside a later version of the same work, which a link brought. */
+  /** Version 1 kept this beside a later version of the same work. */
   isEarlier?: boolean;
 }
 
-export const recent = signal<Work[]>([]);
+const stored = signal<Work[]>([]);
+export const unsaved = signal<{ work: Work; source: Source }[]>([]);
+/** Sources that this tab has written, so that one is written again only if it gains a data file or was evicted. */
+const written = new WeakSet<Source>();
 
 const store = createStore("unvirt", "work");
-
-async function ifPossible<T>(action: () => Promise<T>) {
-  try {
-    return await action();
-  } catch {
-    return undefined;
-  }
-}
 
 export const fileKey = ({ sha256, raw }: ProgramInfo["file"]) => `${sha256} ${raw?.base ?? ""} ${raw?.bits ?? ""}`;
 
@@ -38,42 +39,86 @@ export const fileKey = ({ sha256, raw }: ProgramInfo["file"]) => `${sha256} ${ra
 export const sourceKey = ({ file, holds, options }: ProgramInfo) =>
   holds === "file" ? fileKey(file) : `${fileKey(file)} ${JSON.stringify(options)}`;
 
-export const loadRecent = () =>
-  ifPossible(async () => {
-    recent.value = (await get<Work[]>(LIST, store)) ?? [];
-  });
-
-export const storedSource = (key: string) => ifPossible(() => get<Source>(key, store));
+const oldNoteCount = ({ notes }: Work) => Object.keys(notes.names).length + Object.keys(notes.comments).length;
+export const noteCount = (work: Work) => (work.noteCount ?? 0) + oldNoteCount(work);
 
 const isOn = (file: Work["file"], address: Hex) => (work: Work) =>
-  !work.isEarlier && work.address === address && fileKey(work.file) === fileKey(file);
+  work.address === address && fileKey(work.file) === fileKey(file);
 
-export const workOn = (file: Work["file"], address: Hex) => recent.value.find(isOn(file, address));
+/** `work` first, in place of what it carries on from. */
+const withWork = (list: Work[], work: Work) => [
+  work,
+  ...list.filter((other) => !isOn(work.file, work.address)(other) || oldNoteCount(other) > 0),
+];
 
-function hasNotesMissingFrom({ notes }: Work, other: Notes) {
-  const lost = (kind: "names" | "comments") => Object.entries(notes[kind]).some(([key, it]) => other[kind][key] !== it);
-  return lost("names") || lost("comments");
+/** Newest first. */
+export const recent = () => unsaved.value.reduceRight((list, { work }) => withWork(list, work), stored.value);
+
+export async function loadRecent() {
+  stored.value = (await read(() => get<Work[]>(LIST, store))) ?? [];
 }
 
-/** With `isNew`, the work was not made from the saved one, whose notes are then kept apart and not overwritten. */
-export const remember = (work: Work, source: Source, isNew: boolean) =>
-  ifPossible(async () => {
-    const merged = (list: Work[] = []) => {
-      const others = list.flatMap((other) => {
-        if (!isOn(work.file, work.address)(other)) return [other];
-        return isNew && hasNotesMissingFrom(other, work.notes) ? [{ ...other, isEarlier: true }] : [];
-      });
-      recent.value = [work, ...others].slice(0, MOST_KEPT);
-      return recent.value;
-    };
-    await update<Work[]>(LIST, merged, store);
-    const stored = await keys<string>(store);
-    if (!stored.includes(work.source)) await set(work.source, source, store);
-    const unused = stored.filter((key) => key !== LIST && !recent.value.some((work) => work.source === key));
-    await delMany(unused, store);
-  });
+export const storedSource = async (key: string) =>
+  unsaved.peek().find(({ work }) => work.source === key)?.source ?? read(() => get<Source>(key, store));
+
+export const workOn = (file: Work["file"], address: Hex) =>
+  recent().find((work) => !work.isEarlier && isOn(file, address)(work));
+
+/** The header that was last given for a file. */
+export const headerOf = (file: Work["file"]) =>
+  recent().find((work) => fileKey(work.file) === fileKey(file))?.options.types;
+
+/** One transaction, so that no entry is ever listed without its file, whatever other tabs do. */
+const changeList = (change: (list: Work[]) => Work[], added?: { work: Work; source: Source }) =>
+  write("work", () =>
+    store("readwrite", async (records) => {
+      const finished = promisifyRequest(records.transaction);
+      const fill = async () => {
+        let spare = MOST_WITHOUT_NOTES;
+        const changed = change((await promisifyRequest<Work[] | undefined>(records.get(LIST))) ?? []);
+        const list = changed.filter((work) => noteCount(work) > 0 || spare-- > 0);
+        const keys = await promisifyRequest(records.getAllKeys());
+        if (added && !(written.has(added.source) && keys.includes(added.work.source))) {
+          records.put(added.source, added.work.source);
+        }
+        for (const key of keys) if (key !== LIST && !list.some(({ source }) => source === key)) records.delete(key);
+        records.put(list, LIST);
+        return list;
+      };
+      [stored.value] = await Promise.all([fill(), finished]);
+      if (added) written.add(added.source);
+    }),
+  );
+
+async function rememberNow(given: Work, source: Source) {
+  const notes = Object.values(await loadNotebook(fileKey(given.file)));
+  const work = { ...given, noteCount: notes.filter((it) => it.address === given.address && !it.isRemoved).length };
+  const isSaved = await changeList((list) => withWork(list, work), { work, source });
+  const others = unsaved.peek().filter((other) => !isOn(work.file, work.address)(other.work));
+  unsaved.value = isSaved ? others : [{ work, source }, ...others];
+}
+
+let queue = Promise.resolve();
+
+export function remember(work: Work, source: Source) {
+  queue = queue.then(() => rememberNow(work, source));
+}
+
+/** For an entry of version 1, once its notes are in the notebook. */
+export const forgetOldNotes = ({ time, source }: Work) =>
+  changeList((list) =>
+    list.map((work) =>
+      work.time === time && work.source === source
+        ? { ...work, noteCount: noteCount(work), notes: { ...work.notes, names: {}, comments: {} } }
+        : work,
+    ),
+  );
 
 export async function clearRecent() {
-  await clear(store);
-  recent.value = [];
+  await queue;
+  unsaved.value = [];
+  await Promise.all([clearNotebooks(), write("work", () => clear(store))]);
+  await loadRecent();
 }
+
+onChangeElsewhere("work", loadRecent);

@@ -1,122 +1,106 @@
-// Opening programs and lifting functions. One task runs at a time, and a new one cancels the last.
+// Opening programs and lifting functions.
 
 import { batch } from "@preact/signals";
 import { engine } from "../engine/engine";
 import { Cancelled, messageOf } from "../engine/remote";
-import type { FileSource, Notes, Options, ProgramInfo, Source } from "../engine/types";
+import type { DataFile, FileSource, Notes, Options, ProgramInfo, Source } from "../engine/types";
 import type { Example } from "../examples";
-import { count, sentence } from "../format";
+import { count, inPageWords, plural } from "../format";
 import { toAnalysis } from "./analysis";
-import { carryOver, NO_ANNOTATIONS, validAnnotations } from "./annotations";
-import { fileKey, storedSource, type Work, workOn } from "./recent";
-import { analysis, annotations, awaited, busy, dialog, notice, program, requested, select, trail } from "./store";
+import { place, receive } from "./annotating";
+import { fileKey, forgetOldNotes, headerOf, loadRecent, noteCount, storedSource, type Work, workOn } from "./recent";
+import * as store from "./store";
+import { keepForCancel, onCancelOffer, task, type Wait } from "./tasks";
+
+const { analysis, awaited, busy, dialog, notice, program, requested, typedOptions } = store;
 
 /** Refused before it is read, since the browser would hold several copies. */
 const LARGEST_FILE = 256 * 2 ** 20;
-
-/** Waits, and then throws `Cancelled` if the task is no longer wanted. */
-type Wait = <T>(promise: Promise<T>) => Promise<T>;
 
 /** Where to start in a program that has just been opened. */
 interface Start {
   options: Options;
   notes?: Notes | undefined;
+  /** The user chose this very file, so it brings back notes that were removed since. */
+  revivesNotes?: boolean;
+  /** The entry of recent work that the notes came from. */
+  work?: Work;
 }
 
-let currentTask = 0;
+/** Says where to start once the program is open, or nothing to leave the choice to the user. */
+type Chooser = (wait: Wait, open: store.OpenProgram) => Promise<Start | undefined>;
 
-engine.onProgress((progress) => {
-  if (busy.value) busy.value = { ...busy.value, progress };
-});
+const resumed = (work: Work): Start => ({ options: work.options, notes: work.notes, work });
 
-export function report(error: unknown) {
-  if (!(error instanceof Cancelled)) notice.value = { text: sentence(messageOf(error)), tone: "error" };
-}
-
-function abandonTask() {
-  currentTask++;
-  if (busy.value) engine.cancel();
-  busy.value = undefined;
-}
-
-async function task(label: string, work: (wait: Wait) => Promise<void>) {
-  abandonTask();
-  const id = currentTask;
-  const wait: Wait = async (promise) => {
-    const value = await promise;
-    if (id !== currentTask) throw new Cancelled();
-    return value;
-  };
-  [busy.value, notice.value] = [{ label }, undefined];
-  try {
-    await work(wait);
-  } catch (error) {
-    if (id === currentTask) report(error);
-  }
-  if (id === currentTask) busy.value = undefined;
-}
-
-export function cancel() {
-  const options = requested.value;
-  abandonTask();
-  const retry = program.value && options.at ? { action: { label: "Lift again", run: () => lift(options) } } : {};
-  notice.value = { text: "Cancelled. Your work is kept.", tone: "plain", ...retry };
-}
-
-export function close() {
-  abandonTask();
-  batch(() => {
-    program.value = analysis.value = awaited.value = notice.value = dialog.value = undefined;
-  });
-}
-
-async function liftWithin(wait: Wait, { options, notes }: Start) {
-  requested.value = options;
+async function liftWithin(wait: Wait, { options, notes, revivesNotes = false, work }: Start) {
+  const file = program.value?.info.file;
+  if (!file) return;
+  // The form stays with the function on screen until another has taken its place.
+  if ((analysis.value?.options.at ?? options.at) === options.at) requested.value = options;
   busy.value = { label: `Lifting ${options.at}` };
-  const after = toAnalysis(await wait(engine.call("lift", options)), options);
-  const before = analysis.value;
-  const isSameFunction = before?.result.address === after.result.address;
-  const carried = before && isSameFunction ? carryOver(annotations.value, before, after) : NO_ANNOTATIONS;
+  const lifted = toAnalysis(await wait(engine.call("lift", options)), options);
+  const { added, isStored, all } = await wait(receive(fileKey(file), lifted, notes, revivesNotes));
+  if (work && isStored && work.noteCount === undefined) await wait(forgetOldNotes(work));
+  const placed = await wait(place(lifted, all));
   batch(() => {
-    analysis.value = after;
-    annotations.value = validAnnotations(after, notes ?? carried);
-    select(notes?.selection ?? undefined);
-    trail.length = 0;
+    [analysis.value, store.placing.value, store.part.value, requested.value] = [lifted, placed, 0, options];
+    store.select(notes?.selection ?? undefined);
+    store.trail.length = 0;
     busy.value = undefined;
   });
+  const numbered = added.filter(({ anchor }) => anchor.byNumber).length;
+  if (numbered > 0) {
+    const text = `An older version saved ${plural(numbered, "note")} by line number. If the code has changed since, they may have moved.`;
+    notice.value = { text, tone: "plain" };
+  }
 }
 
-/** A function that was worked on before comes back with its options and notes. */
-function startAt({ file }: ProgramInfo, address: string, at: string): Start {
+/** A function that was worked on before comes back with its options. The header belongs to the file. */
+async function startAt({ file }: ProgramInfo, address: string, at: string): Promise<Start> {
+  await loadRecent();
   // These describe the program, where the other options describe one function.
-  const { signature: _signature, arguments: _arguments, ...shared } = requested.value;
-  return workOn(file, address) ?? { options: { ...shared, at } };
+  const { signature: _signature, arguments: _arguments, ...shared } = analysis.value ? typedOptions.value : { at };
+  const [work, types] = [workOn(file, address), shared.types ?? headerOf(file) ?? null];
+  if (!work) return { options: { ...shared, types, at } };
+  // Notes of version 1 are placed by the options that they were made with.
+  const isOld = work.noteCount === undefined && noteCount(work) > 0;
+  return { ...resumed(work), options: isOld ? work.options : { ...work.options, types: types ?? work.options.types } };
 }
 
-async function openWithin(wait: Wait, source: Source, start?: Start) {
+const chooseBest: Chooser = async (wait, { info, candidates, named }) => {
+  if (info.options.at) return info;
+  const entry = info.image?.entry ? { address: info.image.entry } : undefined;
+  const main = named.find(({ name }) => name === "main");
+  const top = info.file.raw ? entry : (candidates[0] ?? main ?? named[0] ?? entry);
+  if (top) return wait(startAt(info, top.address, top.address));
+  notice.value = { text: "The file names no function and has no entry point. Type an address.", tone: "plain" };
+  return undefined;
+};
+
+async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = chooseBest) {
   const info = await wait(engine.open(source));
+  const functions = info.holds === "file" ? await wait(engine.call("functions")) : { candidates: [], named: [] };
+  const opened = { source, info, ...functions };
+  const hasEarlier = keepForCancel();
   batch(() => {
-    program.value = { source, info, candidates: [], named: [] };
-    analysis.value = awaited.value = undefined;
+    program.value = opened;
+    analysis.value = store.placing.value = awaited.value = undefined;
     requested.value = { at: "" };
   });
-  const { candidates, named } = info.holds === "file" ? await wait(engine.call("functions")) : (program.value ?? {});
-  program.value = { source, info, candidates: candidates ?? [], named: named ?? [] };
-  if (start ?? info.options.at) return liftWithin(wait, start ?? info);
-
-  const entry = info.image?.entry ? { address: info.image.entry, name: null } : undefined;
-  const top = info.file.raw ? entry : (candidates?.[0] ?? named?.[0] ?? entry);
-  if (top) return liftWithin(wait, startAt(info, top.address, top.address));
-  notice.value = { text: "The file names no function and has no entry point. Type an address.", tone: "plain" };
+  const start = typeof choose === "function" ? await choose(wait, opened) : choose;
+  if (!start) return;
+  if (!hasEarlier) onCancelOffer("Lift again", () => restart(start));
+  else onCancelOffer(`Open ${info.file.name} without lifting`, () => open(source, async () => undefined));
+  await liftWithin(wait, start);
 }
 
 /** A link or project file that holds less than the whole file opens from the whole file, if that was kept. */
-async function openShared(wait: Wait, source: Source, info: ProgramInfo) {
-  const whole = info.holds === "file" ? source : await wait(storedSource(fileKey(info.file)));
-  if (whole || info.holds === "excerpt") return openWithin(wait, whole ?? source, info);
+async function openShared(wait: Wait, source: Source, start: ProgramInfo & Start) {
+  const whole = start.holds === "file" ? source : await wait(storedSource(fileKey(start.file)));
+  if (whole || start.holds === "excerpt") return openWithin(wait, whole ?? source, start);
   batch(() => {
     program.value = analysis.value = undefined;
-    awaited.value = info;
+    awaited.value = start;
   });
 }
 
@@ -125,52 +109,104 @@ async function openAwaited(wait: Wait, file: FileSource, link: ProgramInfo) {
   const digest = await wait(engine.call("inspect", source).catch(() => undefined));
   if (digest?.file.sha256 === link.file.sha256) return openWithin(wait, source, link);
   const action = { label: "Open it without the link", run: () => open(file) };
-  notice.value = {
-    text: `${file.name} is not the file that the link names: its SHA-256 differs.`,
-    tone: "error",
-    action,
-  };
+  const text = `${file.name} is not the file that the link names: its SHA-256 differs.`;
+  notice.value = { text, tone: "error", action };
 }
 
-export const open = (source: Source) => task("Opening", (wait) => openWithin(wait, source));
+export const open = (source: Source, choose?: Chooser) => task("Opening", (wait) => openWithin(wait, source, choose));
 
-export const openFile = (file: File) =>
-  task(`Opening ${file.name}`, async (wait) => {
-    if (file.size > LARGEST_FILE) throw new Error(`the file is over the page's limit of ${count(LARGEST_FILE)} bytes`);
-    const source = { name: file.name, bytes: new Uint8Array(await wait(file.arrayBuffer())) };
-    if (awaited.value) return openAwaited(wait, source, awaited.value);
+export async function readFile(file: File): Promise<DataFile> {
+  if (file.size > LARGEST_FILE) throw new Error(`the file is over the page's limit of ${count(LARGEST_FILE)} bytes`);
+  return { name: file.name, bytes: new Uint8Array(await file.arrayBuffer()) };
+}
+
+/** Of files that came together, the first that loads is the program and the others are its data. */
+async function findProgram(wait: Wait, files: DataFile[]) {
+  let fault: unknown;
+  const isLibrary = ({ name }: DataFile) => Number(/\.(dll|dylib|so(\.\d+)*)$/i.test(name));
+  for (const file of files.toSorted((a, b) => isLibrary(a) - isLibrary(b))) {
     try {
-      const info = await wait(engine.call("inspect", source));
-      await (info.options.at ? openShared(wait, source, info) : openWithin(wait, source));
+      const info = await wait(engine.call("inspect", file));
+      return { source: { ...file, files: files.filter((other) => other !== file) }, info };
     } catch (error) {
-      if (!messageOf(error).startsWith("unknown file format")) throw error;
+      if (error instanceof Cancelled) throw error;
+      if (!fault || isUnknownFormat(fault)) fault = error;
+    }
+  }
+  throw fault;
+}
+
+export const isUnknownFormat = (error: unknown) => messageOf(error).startsWith("unknown file format");
+
+export const openFiles = (picked: File[]) =>
+  task(`Opening ${picked.map(({ name }) => name).join(", ")}`, async (wait) => {
+    const files = await wait(Promise.all(picked.map(readFile)));
+    const [first] = files;
+    if (!first) return;
+    if (awaited.value) return openAwaited(wait, { ...first, files: files.slice(1) }, awaited.value);
+    try {
+      const { source, info } = await findProgram(wait, files);
+      if (info.options.at) return await openShared(wait, source, { ...info, revivesNotes: true });
+      // Data files that were given last time still count.
+      const kept = source.files.length > 0 ? undefined : await wait(storedSource(fileKey(info.file)));
+      await openWithin(wait, kept && "files" in kept ? { ...source, files: kept.files } : source);
+    } catch (error) {
+      if (!isUnknownFormat(error)) throw error;
       const run = () => {
-        dialog.value = { kind: "raw", file: source };
+        dialog.value = { kind: "raw", file: first };
       };
-      notice.value = { text: sentence(messageOf(error)), tone: "error", action: { label: "Open as raw code", run } };
+      notice.value = { text: inPageWords(messageOf(error)), tone: "error", action: { label: "Open as raw code", run } };
     }
   });
+
+/** Gives the open program more files that it can read. */
+export async function addDataFiles(added: DataFile[]) {
+  const open = program.value;
+  if (!open || "link" in open.source) return;
+  const kept = open.source.files?.filter(({ name }) => !added.some((file) => file.name === name)) ?? [];
+  const source = { ...open.source, files: [...kept, ...added] };
+  await task("Adding the file", async (wait) => {
+    await wait(engine.open(source));
+    program.value = { ...open, source };
+    if (analysis.value) await liftWithin(wait, { options: analysis.value.options });
+  });
+}
 
 export const openLink = (link: string) =>
   task("Opening the link", async (wait) => openShared(wait, { link }, await wait(engine.call("inspect", { link }))));
 
 export const openExample = (example: Example) =>
-  task("Opening the example", async (wait) => openWithin(wait, await wait(example.source()), example));
+  task("Opening the example", async (wait) =>
+    openWithin(wait, await wait(example.source()), async (_, opened) => {
+      if (!example.options.at) return chooseBest(wait, opened);
+      const address = await wait(engine.call("resolve", example.options.at));
+      const start = await wait(startAt(opened.info, address, example.options.at));
+      return start.work && noteCount(start.work) > 0 ? start : example;
+    }),
+  );
 
 export const openWork = (work: Work) =>
   task(`Opening ${work.file.name}`, async (wait) => {
-    const source = await wait(storedSource(work.source));
-    if (!source) throw new Error(`${work.file.name} is no longer kept: open it again`);
-    await openWithin(wait, source, work);
+    const source = (await wait(storedSource(fileKey(work.file)))) ?? (await wait(storedSource(work.source)));
+    if (!source) throw new Error(`${work.file.name} is no longer kept: open it again, and its notes come back`);
+    await openWithin(wait, source, resumed(work));
   });
 
-export const lift = (options: Options) => task("Lifting", (wait) => liftWithin(wait, { options }));
+function restart(start: Start): Promise<void> {
+  return task("Lifting", (wait) => {
+    onCancelOffer("Lift again", () => restart(start));
+    return liftWithin(wait, start);
+  });
+}
+
+export const lift = (options: Options) => restart({ options });
 
 /** Lifts the function at an address or symbol. */
-export const liftAt = (at: string) =>
+export const liftAt = (at: string): Promise<void> =>
   task(`Lifting ${at}`, async (wait) => {
+    onCancelOffer("Lift again", () => liftAt(at));
     const address = await wait(engine.call("resolve", at));
     if (program.value && address !== analysis.value?.result.address) {
-      await liftWithin(wait, startAt(program.value.info, address, at));
+      await liftWithin(wait, await wait(startAt(program.value.info, address, at)));
     }
   });

@@ -2,8 +2,10 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { count } from "../format";
 import iconUrl from "../icon.svg";
 import { goHome } from "../state/persistence";
-import { cancel, openFile } from "../state/session";
+import { openFiles } from "../state/session";
+import { storageFaults } from "../state/storage";
 import { analysis, busy, type Dialog, dialog, notice, program } from "../state/store";
+import { cancel } from "../state/tasks";
 import { isDark, toggleTheme } from "../state/theme";
 import { Dialogs } from "./dialogs/Dialogs";
 import { Icon, IconButton, type IconName } from "./Icon";
@@ -101,21 +103,36 @@ function Notice() {
   );
 }
 
+function StorageWarning() {
+  const { notes, work } = storageFaults.value;
+  if (!(notes ?? work)) return null;
+  return (
+    <p class="storage-warning" role="alert">
+      <Icon name="warning" />
+      <span>
+        The browser could not save your work, because {notes ?? work}. It is kept until this tab is closed: use Share to
+        save a project file.
+      </span>
+    </p>
+  );
+}
+
 export function App() {
   const picker = useRef<HTMLInputElement>(null);
-  const source = program.value?.source;
+  const info = program.value?.info;
   // On a phone the whole page scrolls, and a new program starts at its top.
-  useLayoutEffect(() => void scrollTo(0, 0), [source]);
+  useLayoutEffect(() => void scrollTo(0, 0), [info]);
   const pickFile = () => picker.current?.click();
   const picked = ({ currentTarget: input }: { currentTarget: HTMLInputElement }) => {
-    if (input.files?.[0]) void openFile(input.files[0]);
+    if (input.files?.length) void openFiles([...input.files]);
     // Picking the same file again must be a change too.
     input.value = "";
   };
   return (
     <>
       <TopBar pickFile={pickFile} />
-      <input ref={picker} type="file" hidden onChange={picked} />
+      <StorageWarning />
+      <input ref={picker} type="file" multiple hidden onChange={picked} />
       {program.value ? <Workbench pickFile={pickFile} /> : <Welcome pickFile={pickFile} />}
       <div class="toasts">
         <Busy />

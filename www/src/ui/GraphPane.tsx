@@ -6,8 +6,7 @@ import type { Layout } from "../graph/geometry";
 import { layouters, MOST_BLOCKS } from "../graph/layouter";
 import type { Graph } from "../graph/model";
 import { GraphView } from "../graph/view";
-import type { Analysis } from "../state/analysis";
-import { analysis, graphs, highlight, select, selection, showsNative } from "../state/store";
+import { analysis, graphs, highlight, part, select, selection, showsNative } from "../state/store";
 import { IconButton } from "./Icon";
 import { Machine } from "./Machine";
 
@@ -33,19 +32,19 @@ function neighbour({ blocks }: Graph, [x, y]: [number, number]) {
   const block = real.findIndex((_, index) => keysOf(index).some((key) => lit.has(key)));
   if (block < 0) return keysOf(0)[0];
   if (x !== 0) return real[block + x] && keysOf(block + x)[0];
-  const keys = real.flatMap((_, index) => keysOf(index));
+  const keys = [...new Set(real.flatMap((_, index) => keysOf(index)))];
   return keys[keys.findIndex((key) => lit.has(key)) + y];
 }
 
 /** Keeps a view in step with its graph and the selection, until the function that it returns is called. */
 function follow(name: Name, view: GraphView, setMessage: (message: string) => void) {
-  let shown: Analysis | undefined;
+  let shown: object | undefined;
   const reveal = () => {
     for (const key of highlight.peek().lines) if (view.reveal(key)) break;
   };
   const stops = [
     effect(() => {
-      const [graph, current] = [graphs[name].value, analysis.peek()];
+      const [graph, current] = [graphs[name].value, analysis.peek()?.functions[name === "native" ? 0 : part.peek()]];
       if (!graph) return;
       if (name === "recovered") drawn.value = undefined;
       if (graph.blocks.length === 0) return setMessage("No instruction was run.");

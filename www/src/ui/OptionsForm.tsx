@@ -1,8 +1,8 @@
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Limits, Options } from "../engine/types";
-import { lift, report } from "../state/session";
-import { program, requested } from "../state/store";
+import { lift } from "../state/session";
+import { program, report, requested, typedOptions } from "../state/store";
 
 const LIMITS: Record<keyof Limits, string> = {
   steps: "Instructions",
@@ -29,14 +29,14 @@ function fieldsOf(options: Options): Record<string, string | boolean> {
   };
 }
 
-function optionsOf(form: FormData, at: string): Options {
+function optionsOf(form: FormData, others: Options): Options {
   const text = (name: string) => String(form.get(name) ?? "");
   const split = (text: string, separator: RegExp) => text.split(separator).filter(Boolean);
   // A comma alone does not separate names, since Mach-O writes `__DATA,__bss`.
   const names = (name: string) => split(text(name).replace(/\s*([-–])\s*/g, "$1"), /,?\s+|,(?!__)/);
   const limits = Object.keys(LIMITS).flatMap((name) => (text(name) ? [[name, Number(text(name))]] : []));
   return {
-    at,
+    ...others,
     signature: text("signature").trim() || null,
     types: text("types").trim() ? text("types") : null,
     arguments: split(text("arguments").replace(/\s*=\s*/g, "="), /[\s,;]+(?=[^\s,;=]+=)|^\s+|[\s,;]+$/),
@@ -63,27 +63,43 @@ export function OptionsForm() {
   const form = useRef<HTMLFormElement>(null);
   const field = (name: string) => form.current?.elements.namedItem(name) as HTMLInputElement;
   const options = requested.value;
+  const readForm = () => {
+    if (form.current) typedOptions.value = optionsOf(new FormData(form.current), options);
+  };
   useLayoutEffect(() => {
     for (const [name, value] of Object.entries(fieldsOf(options))) {
       if (typeof value === "boolean") field(name).checked = value;
       else field(name).value = value;
     }
+    typedOptions.value = options;
   }, [options]);
 
   const submit = (event: Event) => {
     event.preventDefault();
-    if (form.current) void lift(optionsOf(new FormData(form.current), options.at));
+    readForm();
+    void lift(typedOptions.value);
   };
   const submitOnEnter = (event: KeyboardEvent) => event.key === "Enter" && submit(event);
   const loadHeader = (event: DragEvent | ClipboardEvent) => {
     const file = ("dataTransfer" in event ? event.dataTransfer : event.clipboardData)?.files[0];
     if (!file) return;
     event.preventDefault();
-    file.text().then((text) => Object.assign(field("types"), { value: text }), report);
+    file
+      .text()
+      .then((text) => Object.assign(field("types"), { value: text }))
+      .then(readForm, report);
   };
   const defaults = program.value?.info.options.limits;
   return (
-    <form ref={form} class="options" aria-labelledby="options" spellcheck={false} autocomplete="off" onSubmit={submit}>
+    <form
+      ref={form}
+      class="options"
+      aria-labelledby="options"
+      spellcheck={false}
+      autocomplete="off"
+      onSubmit={submit}
+      onInput={readForm}
+    >
       <h2 id="options">Options</h2>
       <Field label="Signature">
         <textarea name="signature" rows={3} placeholder="Inferred from use" onKeyDown={submitOnEnter} />

@@ -1,17 +1,28 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { engine } from "../engine/engine";
-import { Cancelled, messageOf } from "../engine/remote";
 import type { Run, Runs } from "../engine/types";
-import { count, sentence, shorten } from "../format";
+import { count, inPageWords, shorten } from "../format";
 import type { Analysis } from "../state/analysis";
-import { annotations } from "../state/store";
+import { annotations, busy } from "../state/store";
+import { isRunningFunction } from "../state/tasks";
 import { Icon } from "./Icon";
+import { JobStatus, useJob } from "./job";
 
 const MOST_BYTES_SHOWN = 256;
 
-function resultOf({ result, stopped }: Run) {
-  if (stopped !== null) return sentence(stopped);
-  return result === null ? "None" : `${BigInt(result)}\n${result}`;
+/** `type` is one of the IR, such as `s32`. An inferred one is unsigned by guess, so it also shows its other reading. */
+function numberOf(bits: bigint, type: string) {
+  const width = Number(type.slice(1)) || 64;
+  const signed = BigInt.asIntN(width, bits);
+  if (type === "f32") return String(new Float32Array(Uint32Array.of(Number(bits)).buffer)[0]);
+  if (type === "f64") return String(new Float64Array(BigUint64Array.of(bits).buffer)[0]);
+  if (type.startsWith("s")) return String(signed);
+  return signed < 0 && width > 1 ? `${bits} (signed: ${signed})` : String(bits);
+}
+
+function resultOf({ result, stopped }: Run, type: string | null) {
+  if (stopped !== null) return inPageWords(stopped);
+  return result === null ? "None" : `${numberOf(BigInt(result), type ?? "")}\n${result}`;
 }
 
 /** Zeros at the end are left out, since most of a blank buffer stays blank. */
@@ -21,7 +32,14 @@ function bytesOf(buffer: number[] = []) {
   return shorten(text, 3 * MOST_BYTES_SHOWN) + (used.length < buffer.length ? " 00…" : "");
 }
 
-function Outcome({ runs: { original, recovered, agree }, buffers }: { runs: Runs; buffers: string[] }) {
+function globalOf({ globals }: Run, name: string) {
+  const bytes = globals.find(([changed]) => changed === name)?.[1];
+  return bytes ? bytesOf(bytes) : "Unchanged";
+}
+
+function Outcome({ runs, type, buffers }: { runs: Runs; type: string | null; buffers: string[] }) {
+  const { original, recovered, agree } = runs;
+  const globals = [...new Set([...original.globals, ...recovered.globals].map(([name]) => name))];
   const row = (title: string, cell: (run: Run) => string) => (
     <tr key={title}>
       <th scope="row">{title}</th>
@@ -48,8 +66,9 @@ function Outcome({ runs: { original, recovered, agree }, buffers }: { runs: Runs
             <th scope="col">Original</th>
             <th scope="col">Recovered</th>
           </tr>
-          {row("Result", resultOf)}
+          {row("Result", (run) => resultOf(run, type))}
           {buffers.map((name, index) => row(`*${name}`, (run) => bytesOf(run.buffers[index])))}
+          {globals.map((name) => row(annotations.value.names[`@${name}`] ?? name, (run) => globalOf(run, name)))}
           {original.calls.length + recovered.calls.length > 0 && row("Calls", (run) => run.calls.join("\n"))}
           {row("Steps", (run) => count(run.steps))}
         </tbody>
@@ -59,50 +78,54 @@ function Outcome({ runs: { original, recovered, agree }, buffers }: { runs: Runs
 }
 
 export function RunBox({ analysis, hidden }: { analysis: Analysis; hidden: boolean }) {
-  const [outcome, setOutcome] = useState<Runs | string>();
-  useEffect(() => setOutcome(undefined), [analysis]);
-  const { parameters, address } = analysis.result;
+  // A task that has begun has already stopped the run, and has the worker now.
+  const job = useJob<Runs>(() => busy.peek() || engine.cancel());
+  const [typed, setTyped] = useState<string[]>([]);
+  const { parameters, address, result } = analysis.result;
+  useLayoutEffect(job.clear, [analysis]);
+  useLayoutEffect(() => setTyped([]), [address]);
+  useLayoutEffect(() => {
+    isRunningFunction.value = job.isBusy;
+  }, [job.isBusy]);
   const nameOf = (index: number) =>
     annotations.value.names[parameters[index]?.operand ?? ""] ?? parameters[index]?.name ?? "";
-  const fixed = new Map(
-    analysis.options.arguments?.map((text) => [text.split("=")[0]?.trim(), `Fixed: ${text.split("=")[1]}`]),
-  );
-  const submit = (event: Event & { currentTarget: HTMLFormElement }) => {
+  const fixed = new Map(analysis.options.arguments?.map((text) => text.split(/\s*=\s*/, 2) as [string, string]));
+  const values = parameters.map((_, index) => typed[index] ?? "");
+  const submit = (event: Event) => {
     event.preventDefault();
-    const values = new FormData(event.currentTarget).getAll("value").map(String);
-    engine
-      .call("run", analysis.options, values)
-      .then(setOutcome, (error) => error instanceof Cancelled || setOutcome(sentence(messageOf(error))));
+    const given = parameters.map(({ name }, index) => (fixed.has(name) ? "" : (values[index] ?? "")));
+    job.start(() => engine.call("run", analysis.options, given));
+  };
+  const type = (index: number, text: string) => {
+    job.clear();
+    setTyped(values.with(index, text));
   };
   return (
-    <form key={address} class="tool" hidden={hidden} spellcheck={false} autocomplete="off" onSubmit={submit}>
+    <form class="tool" hidden={hidden} spellcheck={false} autocomplete="off" onSubmit={submit}>
       <div class="fields">
-        {parameters.map(({ operand, name, type }, index) => (
+        {parameters.map(({ operand, name, type: scalar }, index) => (
           <label key={operand} class="grow">
-            <span>{nameOf(index)}</span>
+            <span>{nameOf(index) + (fixed.has(name) ? " (fixed)" : "")}</span>
             <input
-              name="value"
               readOnly={fixed.has(name)}
-              placeholder={fixed.get(name) ?? (type === "ptr" ? "Zeroed buffer" : "0")}
+              value={fixed.get(name) ?? values[index]}
+              placeholder={scalar === "ptr" ? "Zeroed buffer" : "0"}
+              onInput={(event) => type(index, event.currentTarget.value)}
             />
           </label>
         ))}
-        <button type="submit" class="primary">
+        <button type="submit" class="primary" disabled={busy.value !== undefined}>
           Run
         </button>
       </div>
-      {outcome === undefined && (
+      <JobStatus job={job} label="Running" />
+      {!job.answer && !job.fault && !job.isBusy && (
         <p class="muted">
           Runs the original in the emulator beside the recovered function. An argument is a number, or points to{" "}
           <code>"text"</code> or to bytes such as <code>[01 ff]</code>.
         </p>
       )}
-      {typeof outcome === "string" && (
-        <p class="bad" role="alert">
-          {outcome}
-        </p>
-      )}
-      {typeof outcome === "object" && <Outcome runs={outcome} buffers={outcome.bufferParameters.map(nameOf)} />}
+      {job.answer && <Outcome runs={job.answer} type={result} buffers={job.answer.bufferParameters.map(nameOf)} />}
     </form>
   );
 }

@@ -1,21 +1,24 @@
-import { useEffect, useState } from "preact/hooks";
-import { engine } from "../engine/engine";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { sideEngine } from "../engine/engine";
 import type { Simplified } from "../engine/types";
 import { sentence } from "../format";
-import { report } from "../state/session";
+import { JobStatus, useJob } from "./job";
 
 /** A pause in typing, so that half-typed expressions do not queue up. */
 const PAUSE_MILLISECONDS = 150;
+
+const simplifier = sideEngine();
 
 const textOf = (line: Simplified) => ("expression" in line ? line.expression : sentence(line.error));
 
 export function SimplifyBox({ hidden }: { hidden: boolean }) {
   const [text, setText] = useState("");
   const [width, setWidth] = useState(64);
-  const [lines, setLines] = useState<Simplified[]>([]);
-  useEffect(() => {
-    if (!text.trim()) return setLines([]);
-    const timer = setTimeout(() => engine.call("simplify", text, width).then(setLines, report), PAUSE_MILLISECONDS);
+  const job = useJob<Simplified[]>(() => simplifier.cancel());
+  useLayoutEffect(() => {
+    job.clear();
+    if (!text.trim()) return;
+    const timer = setTimeout(() => job.start(() => simplifier.call("simplify", text, width)), PAUSE_MILLISECONDS);
     return () => clearTimeout(timer);
   }, [text, width]);
   return (
@@ -42,8 +45,9 @@ export function SimplifyBox({ hidden }: { hidden: boolean }) {
           </select>
         </label>
       </div>
+      <JobStatus job={job} label="Simplifying" />
       <output aria-label="Simplified">
-        {lines.map((line, index) => (
+        {job.answer?.map((line, index) => (
           <code key={index} class={"error" in line ? "bad" : ""}>
             {textOf(line)}
           </code>

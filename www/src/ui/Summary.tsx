@@ -1,20 +1,47 @@
 import { count, duration, plural } from "../format";
-import type { Analysis } from "../state/analysis";
+import { type Analysis, functionKey } from "../state/analysis";
 import { lift } from "../state/session";
-import { dock } from "../state/store";
+import { annotations, dock, jumpTo, part, placing, typedOptions } from "../state/store";
 import { Icon } from "./Icon";
 import { remedy, verdictsOn } from "./verdicts";
 
-function showTrust() {
-  dock.value = "trust";
-  document.getElementById("Tools-trust")?.focus();
+function show(tool: typeof dock.value) {
+  dock.value = tool;
+  document.getElementById(`Tools-${tool}`)?.focus();
 }
 
-export function Summary({ analysis: { result, options, operations, milliseconds } }: { analysis: Analysis }) {
+const showTrust = () => show("trust");
+
+/** The function on screen, and the others of the result. */
+function Title({ functions }: Pick<Analysis, "functions">) {
+  const nameOf = (it: Analysis["functions"][number]) => annotations.value.names[functionKey(it)] ?? it.name;
+  const shown = functions[part.value];
+  return (
+    <>
+      <h2 title={shown?.signature}>{shown && nameOf(shown)}</h2>
+      {shown && functions.length > 1 && (
+        <select
+          aria-label="Function of the result"
+          value={functionKey(shown)}
+          onChange={(event) => jumpTo(event.currentTarget.value)}
+        >
+          {functions.map((it, index) => (
+            <option key={it.name} value={functionKey(it)}>
+              {`${index + 1} of ${functions.length}: ${nameOf(it)}`}
+            </option>
+          ))}
+        </select>
+      )}
+    </>
+  );
+}
+
+export function Summary({ analysis: { result, functions, operations, milliseconds } }: { analysis: Analysis }) {
   const { assumptions, advice, steps } = result.report;
+  const unplaced = placing.value?.unplaced.length ?? 0;
   return (
     <section class="summary" aria-label="Summary">
-      <h2 title={result.signature}>{result.name}</h2>
+      <Title functions={functions} />
       {verdictsOn(result).map(({ tone, title, explanation }) => (
         <button key={title} type="button" class={`chip ${tone}`} title={explanation} onClick={showTrust}>
           <Icon name={tone === "good" ? "check" : "warning"} />
@@ -24,8 +51,13 @@ export function Summary({ analysis: { result, options, operations, milliseconds 
       <button type="button" class="chip" onClick={showTrust}>
         {plural(assumptions.length, "assumption")}
       </button>
+      {unplaced > 0 && (
+        <button type="button" class="chip warn" onClick={() => show("notes")}>
+          {plural(unplaced, "unplaced note")}
+        </button>
+      )}
       {advice
-        .map((it) => remedy(it, options))
+        .map((it) => remedy(it, typedOptions.value))
         .map(({ label, reason, options }) => (
           <button key={label} type="button" class="primary" title={reason} onClick={() => lift(options)}>
             {label}

@@ -1,4 +1,4 @@
-import { count, plural, sentence } from "../format";
+import { count, inPageWords, plural } from "../format";
 import { exitKey } from "../listing/listing";
 import type { Analysis } from "../state/analysis";
 import { jumpTo } from "../state/store";
@@ -11,11 +11,14 @@ const MOST_LISTED = 100;
 const More = ({ total }: { total: number }) =>
   total > MOST_LISTED ? <p class="muted">{count(total - MOST_LISTED)} more are in the JSON export.</p> : null;
 
-export function Trust({ analysis: { result }, hidden }: { analysis: Analysis; hidden: boolean }) {
+export function Trust({ analysis: { result, functions }, hidden }: { analysis: Analysis; hidden: boolean }) {
   const { unresolved, assumptions, startupSteps } = result.report;
   const reveal = (address: string) => {
-    const block = result.blocks.find(({ exit }) => exit.op === "unresolved" && exit.origin === address);
-    if (block) jumpTo(exitKey(block.id));
+    functions.some(({ blocks }, part) => {
+      const block = blocks.find(({ exit }) => exit.op === "unresolved" && exit.origin === address);
+      if (block) jumpTo(exitKey(part, block.id));
+      return block;
+    });
   };
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it
@@ -42,7 +45,7 @@ export function Trust({ analysis: { result }, hidden }: { analysis: Analysis; hi
                 <button type="button" class="link" onClick={() => reveal(address)}>
                   <code>{address}</code>
                 </button>{" "}
-                {sentence(cause)}
+                {inPageWords(cause)}
               </li>
             ))}
           </ul>

@@ -1,8 +1,8 @@
 import type { ProgramInfo } from "../engine/types";
 import { examples } from "../examples";
 import { plural } from "../format";
-import { clearRecent, recent, type Work } from "../state/recent";
-import { openExample, openWork, report } from "../state/session";
+import { noteCount, recent, unsaved, type Work } from "../state/recent";
+import { openExample, openWork } from "../state/session";
 import { awaited, dialog } from "../state/store";
 import { Icon } from "./Icon";
 
@@ -12,6 +12,7 @@ const SKETCHES: Record<string, [edges: string, blocks: string]> = {
   loop: ["M32 6v28M32 27H16V13h16", "32,6 32,20 32,34"],
   nested: ["M6 2h52v36H6zM14 8h36v24H14z", "32,20"],
   flattened: ["M32 8v22M12 30V19h40v11M32 30v8H2V8h30", "32,8 12,28 32,28 52,28"],
+  crackme: ["M32 6v14M14 34V20h36v14M14 6h36", "14,6 32,6 50,6 14,34 50,34"],
   mba: ["M12 8l20 24L52 8M32 8v24M12 8h40", "12,8 32,8 52,8 32,32"],
 };
 
@@ -28,7 +29,6 @@ function Sketch({ id }: { id: string }) {
 }
 
 function RecentWork({ work }: { work: Work }) {
-  const noteCount = Object.keys(work.notes.names).length + Object.keys(work.notes.comments).length;
   const time = new Date(work.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   return (
     <li>
@@ -36,7 +36,8 @@ function RecentWork({ work }: { work: Work }) {
         <code>{work.title}</code>
         <span class="muted file">{work.file.name}</span>
         {work.isEarlier && <span class="chip">earlier version</span>}
-        {noteCount > 0 && <span class="chip">{plural(noteCount, "note")}</span>}
+        {unsaved.value.some((it) => it.work === work) && <span class="chip warn">only in this tab</span>}
+        {noteCount(work) > 0 && <span class="chip">{plural(noteCount(work), "note")}</span>}
         <span class="muted wide-only">{time}</span>
       </button>
     </li>
@@ -61,6 +62,9 @@ export function Welcome({ pickFile }: { pickFile: () => void }) {
   const paste = () => {
     dialog.value = { kind: "paste", text: "" };
   };
+  const clear = () => {
+    dialog.value = { kind: "clear" };
+  };
   return (
     <main class="welcome">
       <h1>See the function under the VM</h1>
@@ -75,7 +79,7 @@ export function Welcome({ pickFile }: { pickFile: () => void }) {
         ) : (
           <>
             <p class="invitation">Drop a binary here</p>
-            <p class="muted">PE, ELF or Mach-O, 32- or 64-bit, raw code, or a project file</p>
+            <p class="muted">PE, ELF or Mach-O with any files that it reads, raw code, or a project file</p>
           </>
         )}
         <div class="buttons">
@@ -104,17 +108,17 @@ export function Welcome({ pickFile }: { pickFile: () => void }) {
           ))}
         </div>
       </section>
-      {recent.value.length > 0 && (
+      {recent().length > 0 && (
         <section aria-labelledby="recent">
           <div class="heading">
             <h2 id="recent">Recent work</h2>
-            <button type="button" class="quiet" onClick={() => clearRecent().catch(report)}>
+            <button type="button" class="quiet" onClick={clear}>
               Clear recent work
             </button>
           </div>
           <ul class="recent">
-            {recent.value.map((work) => (
-              <RecentWork key={work.time} work={work} />
+            {recent().map((work) => (
+              <RecentWork key={`${work.source} ${work.address} ${work.time}`} work={work} />
             ))}
           </ul>
         </section>

@@ -1,12 +1,14 @@
 import { signal, useSignalEffect } from "@preact/signals";
-import { shownName } from "../listing/listing";
+import { localName, shownName } from "../listing/listing";
 import { type Analysis, instructionAt, isAddress } from "../state/analysis";
 import { analysis, annotations, busy, dock, pane, selection, showsGraph, showsNative } from "../state/store";
 import { CodePane } from "./CodePane";
+import { ConsoleBox } from "./ConsoleBox";
 import { FunctionList } from "./FunctionList";
 import { GraphPane } from "./GraphPane";
 import { IconButton } from "./Icon";
 import { annotate } from "./keys";
+import { NotesBox } from "./NotesBox";
 import { OptionsForm } from "./OptionsForm";
 import { RunBox } from "./RunBox";
 import { SimplifyBox } from "./SimplifyBox";
@@ -38,7 +40,7 @@ function StatusBar() {
     <div class="status-bar">
       <span role="status" aria-label="Selection">
         <code>{shownName(key, annotations.value)}</code>
-        {block !== undefined && !key.startsWith("b") && (
+        {block !== undefined && !localName(key).startsWith("b") && (
           <>
             {" in "}
             <code>{shownName(block, annotations.value)}</code>
@@ -104,9 +106,15 @@ function Panes({ current }: { current: Analysis }) {
           <CodePane />
         </Tabs>
         <Splitter label="Height of the code" property="--code-share" initial={60} direction="column" />
-        <Tabs name="Tools" titles={{ trust: "Trust", run: "Run", simplify: "Simplify" }} current={dock}>
+        <Tabs
+          name="Tools"
+          titles={{ trust: "Trust", notes: "Notes", run: "Run", console: "Console", simplify: "Simplify" }}
+          current={dock}
+        >
           <Trust analysis={current} hidden={dock.value !== "trust"} />
           <RunBox analysis={current} hidden={dock.value !== "run"} />
+          <NotesBox hidden={dock.value !== "notes"} />
+          <ConsoleBox hidden={dock.value !== "console"} />
           <SimplifyBox hidden={dock.value !== "simplify"} />
         </Tabs>
       </div>

@@ -1,7 +1,7 @@
 // A read-only CodeMirror that colours a listing and lights the selection in it.
 
 import { standardKeymap } from "@codemirror/commands";
-import { search, searchKeymap } from "@codemirror/search";
+import { openSearchPanel, search, searchKeymap } from "@codemirror/search";
 import { EditorState, type Range, StateEffect, StateField } from "@codemirror/state";
 import { Decoration, EditorView, keymap, lineNumbers, ViewPlugin, type ViewUpdate } from "@codemirror/view";
 import type { GraphHighlight } from "../graph/view";
@@ -75,6 +75,10 @@ export class Editor {
     this.#view.destroy();
   }
 
+  openSearch() {
+    openSearchPanel(this.#view);
+  }
+
   /** With `keepPlace`, the listing is the last one with other names or comments. */
   show(listing: Listing, label: string, keepPlace: boolean) {
     const { scrollTop, scrollLeft } = this.#view.scrollDOM;
@@ -117,6 +121,9 @@ export class Editor {
   highlight(lit: GraphHighlight, reveal: boolean) {
     const lines = (reveal && lit.key !== undefined && this.#listing?.lines) || [];
     const tests = [
+      // Where a function is defined.
+      (line: Line) =>
+        line.part !== undefined && /^\w/.test(line.text) && line.marks?.some(({ key }) => key === lit.key),
       (line: Line) => line.key !== undefined && lit.lines.has(line.key),
       (line: Line) => line.block !== undefined && line.marks?.some(({ key }) => lit.lines.has(key)),
       (line: Line) => line.block !== undefined && line.block === lit.block,

@@ -1,18 +1,18 @@
 // Files and text that arrive by drop or by paste, anywhere on the page.
 
-import { openFile, openLink } from "../state/session";
+import { openFiles, openLink } from "../state/session";
 import { dialog } from "../state/store";
 
 export const isTyping = ({ target }: Event) => target instanceof Element && target.matches("input, textarea, select");
 
 function receive(event: Event, data: DataTransfer | null) {
-  const [file, text] = [data?.files[0], data?.getData("text").trim()];
+  const [files, text] = [[...(data?.files ?? [])], data?.getData("text").trim()];
   if (event.target instanceof Element && event.target.matches("[data-takes-files]")) return;
-  if (!file && (!text || isTyping(event) || dialog.value)) return;
+  if (files.length === 0 && (!text || isTyping(event) || dialog.value)) return;
   event.preventDefault();
   dialog.value = undefined;
-  if (file) void openFile(file);
-  else if (text && /^(https?:\S*)?#\d+\./.test(text)) void openLink(text);
+  if (files.length > 0) void openFiles(files);
+  else if (text && /^[<(["“']?(https?:\S*)?(#|%23)\d+(\.|%2e)/i.test(text)) void openLink(text);
   else if (text) dialog.value = { kind: "paste", text };
 }
 

@@ -2,9 +2,9 @@
 
 import type { PaneLanguage } from "../listing/listing";
 import { isAddress } from "../state/analysis";
-import { canRename } from "../state/annotations";
-import { cancel } from "../state/session";
 import * as store from "../state/store";
+import { cancel } from "../state/tasks";
+import { searchCode } from "./CodePane";
 import { isTyping } from "./input";
 
 const { analysis, busy, dialog, notice, pane, selection, showsGraph, showsNative } = store;
@@ -12,13 +12,20 @@ const { analysis, busy, dialog, notice, pane, selection, showsGraph, showsNative
 /** After Esc, or while Tab is moving through the page, Tab must not be caught by the graph or the code. */
 let tabMovesFocus = false;
 
+export const canRename = (key: string) =>
+  ["value", "declared", "block"].includes(analysis.value?.subjects.get(key)?.kind ?? "");
+
 export function annotate(kind: "rename" | "comment") {
   const [key, current] = [selection.value?.key, analysis.value];
   if (!current) return;
   const isPossible =
-    key !== undefined && (kind === "rename" ? canRename(current, key) : current.subjects.has(key) || isAddress(key));
+    key !== undefined && (kind === "rename" ? canRename(key) : current.subjects.has(key) || isAddress(key));
   if (isPossible) dialog.value = { kind };
-  else notice.value = { text: `Select ${kind === "rename" ? "a value or a block" : "a line"} first.`, tone: "plain" };
+  else
+    notice.value = {
+      text: `Select ${kind === "rename" ? "a value, a block, a global or a function of this file" : "a line"} first.`,
+      tone: "plain",
+    };
 }
 
 function back() {
@@ -57,6 +64,8 @@ function actionFor(event: KeyboardEvent) {
   const target = event.target as Element;
   const isShortcut = (event.ctrlKey || event.altKey || event.metaKey) && !event.getModifierState("AltGraph");
   const isInSearch = event.composedPath().some((node) => node instanceof Element && node.matches(".cm-panel"));
+  const isFind = key === "f" && (event.ctrlKey || event.metaKey) && !event.altKey;
+  if (isFind && analysis.value && !dialog.value && !isTyping(event)) return searchCode;
   if (dialog.value || isShortcut || isInSearch) return undefined;
   if (key === "tab") tabMovesFocus ||= event.shiftKey || !target.closest("[data-pane]");
   if (key === "escape") return isTyping(event) && !busy.value ? undefined : back;

@@ -1,13 +1,16 @@
 // What a result says about itself, in words. The summary shows the titles, and the Trust tab the rest.
 
 import type { Advice, LiftResult, Options } from "../engine/types";
-import { count, plural, sentence } from "../format";
+import { count, inPageWords, plural } from "../format";
 
 export interface Verdict {
   tone: "good" | "warn" | "bad";
   title: string;
   explanation: string;
 }
+
+/** Agreeing on fewer inputs than this shows little. */
+const FEWEST_INPUTS = 8;
 
 function completeness({ complete, report }: LiftResult): Verdict {
   if (complete) return { tone: "good", title: "Complete", explanation: "Every path was followed to its end." };
@@ -23,7 +26,14 @@ function selfCheck({ report: { check } }: LiftResult): Verdict {
       const missed = check.edges - check.edgesCovered;
       const reach = missed > 0 ? ` No input took ${plural(missed, "edge")} of the graph.` : "";
       const explanation = `It agreed with the original on ${plural(check.inputs, "input")}.${reach}`;
-      return { tone: "good", title: `Check passed${edges}`, explanation };
+      if (check.inputs >= FEWEST_INPUTS && missed === 0)
+        return { tone: "good", title: `Check passed${edges}`, explanation };
+      const few = check.inputs < FEWEST_INPUTS ? ` · only ${plural(check.inputs, "input")}` : "";
+      return {
+        tone: "warn",
+        title: `Check passed${edges}${few}`,
+        explanation: `${explanation} That is thin evidence.`,
+      };
     }
     case "failed":
       return {
@@ -32,7 +42,7 @@ function selfCheck({ report: { check } }: LiftResult): Verdict {
         explanation: `With ${check.mismatch?.input}: ${check.mismatch?.difference}.`,
       };
     default:
-      return { tone: "warn", title: "Check inconclusive", explanation: `${sentence(check.cause ?? "")}.` };
+      return { tone: "warn", title: "Check inconclusive", explanation: `${inPageWords(check.cause ?? "")}.` };
   }
 }
 

@@ -1,5 +1,6 @@
 import { analysis, dialog, selection } from "../../state/store";
 import { Paste, Raw } from "./Bytes";
+import { Clear } from "./Clear";
 import { Export } from "./Export";
 import { Help } from "./Help";
 import { Comment, GoTo, Rename } from "./Prompts";
@@ -14,6 +15,8 @@ export function Dialogs() {
       return <Raw file={wanted.file} />;
     case "help":
       return <Help />;
+    case "clear":
+      return <Clear />;
     case "go":
       return <GoTo />;
     case "rename":

@@ -1,9 +1,7 @@
 import { engine } from "../../engine/engine";
 import { toSvg } from "../../graph/export";
-import { textOf } from "../../listing/listing";
 import type { Analysis } from "../../state/analysis";
-import { report } from "../../state/session";
-import { annotations, listings } from "../../state/store";
+import { listings, notes, report } from "../../state/store";
 import { drawn } from "../GraphPane";
 import { download } from "./download";
 import { closeDialog, Modal } from "./Modal";
@@ -20,11 +18,8 @@ const FORMATS = [
 type Format = (typeof FORMATS)[number];
 
 async function textFor({ options }: Analysis, id: Format["id"]) {
-  if (id === "svg") return drawn.value ? toSvg(drawn.value.graph, drawn.value.layout) : "";
-  const { names, comments } = annotations.value;
-  const isAnnotated = Object.keys({ ...names, ...comments }).length > 0 && id !== "dot" && id !== "json";
-  const listing = isAnnotated ? listings[id].value : undefined;
-  return listing ? `${textOf(listing)}\n` : engine.call("emit", options, id);
+  if (id !== "svg") return engine.call("emit", options, id, notes.value);
+  return drawn.value ? toSvg(drawn.value.graph, drawn.value.layout, listings.ir.value?.lines[0]?.text ?? "") : "";
 }
 
 export function Export({ analysis }: { analysis: Analysis }) {
@@ -46,7 +41,7 @@ export function Export({ analysis }: { analysis: Analysis }) {
           </button>
         ))}
       </div>
-      <p class="muted">C, IR, LLVM and SVG carry your names and comments.</p>
+      <p class="muted">Each carries all your names and comments.</p>
     </Modal>
   );
 }

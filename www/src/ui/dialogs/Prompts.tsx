@@ -1,14 +1,15 @@
 // The one-line dialogs behind G, N and the semicolon.
 
-import { useMemo, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { engine } from "../../engine/engine";
 import { messageOf } from "../../engine/remote";
 import { oneLine, sentence } from "../../format";
-import { shownName } from "../../listing/listing";
+import { keyIn, shownName } from "../../listing/listing";
 import { type Analysis, instructionAt } from "../../state/analysis";
-import { LONGEST_COMMENT, nameChecker } from "../../state/annotations";
+import { objectionTo, setNote } from "../../state/annotating";
+import { LONGEST_COMMENT } from "../../state/notes";
 import { liftAt } from "../../state/session";
-import { analysis, annotations, jumpTo, pane } from "../../state/store";
+import { analysis, annotations, jumpTo, listings, pane, part } from "../../state/store";
 import { closeDialog, Modal } from "./Modal";
 
 interface Props {
@@ -24,7 +25,7 @@ function Prompt({ title, label, hint, initial, accept }: Props) {
   const [text, setText] = useState(initial ?? "");
   const [objection, setObjection] = useState<string>();
   const submit = async () => {
-    const objection = await accept(oneLine(text));
+    const objection = await Promise.resolve(accept(oneLine(text))).catch((error) => sentence(messageOf(error)));
     if (objection === undefined) closeDialog();
     else setObjection(objection);
   };
@@ -50,18 +51,12 @@ function Prompt({ title, label, hint, initial, accept }: Props) {
   );
 }
 
-function note(kind: "names" | "comments", key: string, text: string) {
-  const { [key]: _replaced, ...others } = annotations.value[kind];
-  annotations.value = { ...annotations.value, [kind]: text ? { ...others, [key]: text } : others };
-  return undefined;
-}
-
 export function Rename({ analysis, subject }: { analysis: Analysis; subject: string }) {
-  const objectionTo = useMemo(() => nameChecker(analysis), [analysis]);
   const { names } = annotations.value;
-  const accept = (typed: string) => {
+  const accept = async (typed: string) => {
     const name = typed.replace(/^[%@]/, "");
-    return (name && objectionTo(subject, name, names)) || note("names", subject, name);
+    const objection = name ? await objectionTo(analysis, subject, name) : undefined;
+    return objection ? `${sentence(objection)}.` : void setNote("name", subject, name);
   };
   const title = `Rename ${shownName(subject, annotations.value)}`;
   return (
@@ -82,15 +77,33 @@ export function Comment({ subject }: { subject: string }) {
       label="Comment"
       hint="Leave it empty to remove it."
       initial={annotations.value.comments[subject]}
-      accept={(text) => note("comments", subject, text)}
+      accept={(text) => void setNote("comment", subject, text)}
     />
   );
 }
 
+/** What a name stands for in the pane on screen, or else in another. */
+function keyNamed(text: string) {
+  const inC = () =>
+    [...(listings.c.value?.variables ?? [])].filter(([, variable]) => variable === text).map(([key]) => key);
+  const inSsa = (language: "ir" | "llvm") => () =>
+    ["", "%", "@"].flatMap((sigil) => listings[language].value?.keys.get(sigil + text) ?? []);
+  const searches = pane.value === "c" ? [inC, inSsa("ir"), inSsa("llvm")] : [inSsa("ir"), inSsa("llvm"), inC];
+  const subjects = analysis.value?.subjects;
+  // The original name of what was renamed works too. A function that was not lifted is a place to go to.
+  const found = [...searches.flatMap((search) => search()), keyIn(part.value, text), keyIn(part.value, `%${text}`)];
+  const isElsewhere = (key: string) =>
+    analysis.value?.functions.some(({ callees }) =>
+      callees.some((it) => it.operand === key && it.address && !it.function),
+    );
+  const inText = (key: string) => (subjects?.has(key) && !isElsewhere(key)) ?? false;
+  return (
+    found.find((key) => inText(key) && (subjects?.get(key)?.part ?? part.value) === part.value) ?? found.find(inText)
+  );
+}
+
 async function go(text: string) {
-  const current = analysis.value;
-  const isCalled = (key: string) => key === text || [text, `%${text}`].includes(shownName(key, annotations.value));
-  const key = [...(current?.subjects.keys() ?? [])].find((key) => !key.startsWith("@") && isCalled(key));
+  const [current, key] = [analysis.value, keyNamed(text)];
   if (key !== undefined) return void jumpTo(key);
   try {
     const address = await engine.call("resolve", text);
