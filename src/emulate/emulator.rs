@@ -34,6 +34,8 @@ pub struct Emulator {
     pub pc: u64,
     /// Instructions run so far.
     pub steps: u64,
+    /// In this range, a block that is about to run for the first time, or since code changed, acts as a breakpoint.
+    pub reports_new_code: Range<u64>,
     /// Sorted.
     breakpoints: Vec<u64>,
     /// The breakpoint that was last reported, and that the next run therefore passes.
@@ -100,6 +102,7 @@ impl Emulator {
             cpu: Cpu::new(memory.image().bits()),
             pc: 0,
             steps: 0,
+            reports_new_code: 0..0,
             breakpoints: Vec::new(),
             reported: None,
             blocks: FxHashMap::default(),
@@ -165,6 +168,11 @@ impl Emulator {
         Halt::OutOfSteps
     }
 
+    /// Runs one instruction, even at a breakpoint.
+    pub fn step(&mut self) -> Option<Halt> {
+        self.find_block(true).map_or_else(Some, |block| self.run_block(block.start..block.start + 1))
+    }
+
     #[inline(always)]
     fn run_block(&mut self, block: Range<u32>) -> Option<Halt> {
         let instructions = &self.decoded[block.start as usize..block.end as usize];
@@ -196,6 +204,10 @@ impl Emulator {
             return Err(Halt::Breakpoint);
         }
         let known = self.blocks.get(&self.pc).filter(|_| !self.bus.memory.code_changed).cloned();
+        if known.is_none() && !passes_breakpoint && self.reports_new_code.contains(&self.pc) {
+            self.reported = Some(self.pc);
+            return Err(Halt::Breakpoint);
+        }
         let block = known.or_else(|| self.decode_block()).ok_or(Halt::Outside)?;
         if !is_breakpoint {
             self.recent[self.pc as usize % RECENT_BLOCKS] = (self.pc, block.clone());

@@ -14,6 +14,7 @@ pub use regions::Access;
 use crate::Image;
 use regions::{Backing, Regions};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub const PAGE_SIZE: usize = 4096;
@@ -56,6 +57,9 @@ pub struct Memory {
     readable: Recent,
     writable: Recent,
     regions: Regions,
+    /// Pages that overlap these are never listed as readable, so that each load from them is seen.
+    watched: Vec<Range<u64>>,
+    watched_reads: BTreeSet<u64>,
     most_pages: usize,
     /// The address and kind of the last load or store that failed.
     pub last_fault: (u64, Access),
@@ -74,6 +78,8 @@ impl Memory {
             readable: NONE_RECENT,
             writable: NONE_RECENT,
             regions: Regions::default(),
+            watched: Vec::new(),
+            watched_reads: BTreeSet::new(),
             most_pages,
             last_fault: (0, Access::NONE),
             code_changed: false,
@@ -86,7 +92,7 @@ impl Memory {
 
     /// Undoes every write and mapping, and changes what lies outside the image.
     pub fn reset(&mut self, surroundings: Surroundings) {
-        self.surroundings = surroundings;
+        (self.surroundings, self.watched, self.watched_reads) = (surroundings, Vec::new(), BTreeSet::new());
         self.code_changed |= !std::mem::take(&mut self.regions).is_empty();
         self.code_changed |= self.pages.iter().any(|page| page.has_decoded && !page.is_of_image);
         self.pages.retain(|page| page.is_of_image);
@@ -132,6 +138,12 @@ impl Memory {
             self.last_fault = (address, wanted);
             return None;
         };
+        let page = self.pages[index].address;
+        let watched = self.watched.iter().find(|range| range.start < page + PAGE_SIZE as u64 && page < range.end);
+        if let Some(range) = watched.filter(|_| wanted == Access::READ) {
+            self.watched_reads.extend(range.contains(&address).then_some(address));
+            return Some(index);
+        }
         let (number, recent) = (page_number(address), [&mut self.readable, &mut self.writable]);
         recent[usize::from(wanted == Access::WRITE)][number as usize % RECENT_PAGES] = (number, index);
         Some(index)
@@ -172,6 +184,21 @@ impl Memory {
         self.indexes.insert(number, self.pages.len());
         self.pages.push(page);
         Some(self.pages.len() - 1)
+    }
+
+    /// Notes the loads from a range, which are slower for it. No two such ranges may share a page.
+    pub fn watch_reads(&mut self, range: Range<u64>) {
+        self.watched.push(range);
+        self.forget_recent();
+    }
+
+    pub fn take_watched_reads(&mut self) -> BTreeSet<u64> {
+        std::mem::take(&mut self.watched_reads)
+    }
+
+    /// Whether the byte is part of an instruction that has been decoded, as a rule to be run.
+    pub fn is_decoded(&mut self, address: u64) -> bool {
+        self.page(address).is_some_and(|index| self.pages[index].marks[address as usize % PAGE_SIZE] & DECODED != 0)
     }
 
     /// No further page can be touched.

@@ -36,6 +36,7 @@ pub use modelled::Outcome;
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 pub use process::Process;
 pub use streams::Streams;
+pub use windows::Export;
 
 /// The start of 2020.
 const UNIX_TIME: u64 = 1_577_836_800;

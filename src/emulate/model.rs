@@ -18,6 +18,7 @@ pub type Row = (&'static str, usize, fn(&mut Process, Arguments) -> Option<u64>)
 enum Behaviour {
     InMemory(fn(&mut dyn Guest, Arguments) -> Option<u64>),
     InProcess(fn(&mut Process, Arguments) -> Option<u64>),
+    Windows(windows::Function),
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +58,10 @@ impl Model {
         Some(Model { arity, popped_bytes: 0, behaviour: Behaviour::InProcess(behaviour), sets_errno: false })
     }
 
+    pub(super) fn of_windows(function: windows::Function) -> Model {
+        Model { arity: function.arity(), popped_bytes: 0, behaviour: Behaviour::Windows(function) }
+    }
+
     /// As `__stdcall`: it pops its arguments.
     pub fn popping(self) -> Model {
         Model { popped_bytes: 4 * self.arity as u64, ..self }
@@ -75,6 +80,9 @@ impl Model {
     }
 
     pub(super) fn apply(&self, process: &mut Process) -> Option<u64> {
+        if let Behaviour::Windows(function) = self.behaviour {
+            return function.apply(process);
+        }
         let Behaviour::InProcess(behaviour) = self.behaviour else { return self.apply_in_memory(process) };
         let arguments = self.arguments(process)?;
         let result = behaviour(process, arguments)?;

@@ -1,76 +1,121 @@
-//! Win32 functions. All are `__stdcall`, so each row's number of arguments must be exact.
+//! A Windows process, 32- or 64-bit. The machine is an ordinary one, with no debugger.
+//!
+//! To add a function, add its row to the table of its subject: its names, the [shape](fields) of its arguments, and
+//! what it does. `Name*` stands for both `NameA` and `NameW`. The system's functions take their arguments off the
+//! stack in 32-bit code, so their shapes must be exact.
 
-use super::{Guest, Halt, Model, PROCESS_ID, Process, Row, UNIX_TIME};
-use crate::Invocation;
+mod calls;
+mod context;
+mod crt;
+mod desktop;
+mod dll;
+mod errors;
+mod exceptions;
+mod faults;
+mod fields;
+mod files;
+mod heaps;
+mod loader;
+mod modules;
+mod pages;
+mod queries;
+mod scopes;
+mod system;
+mod text;
+mod threads;
+mod unwind;
+mod variables;
 
-/// A `FILETIME` counts 100 ns from 1601.
-const FILE_TIME: u64 = (UNIX_TIME + 11_644_473_600) * 10_000_000;
-const PAGE_EXECUTE_READWRITE: u64 = 0x40;
-const MOVEABLE: u64 = 2;
+pub use calls::Function;
+pub use faults::{deliver, system_call};
+pub use loader::start;
+pub use modules::Export;
 
-const DLL_PROCESS_ATTACH: u64 = 1;
+use super::model::Arguments;
+use super::{Model, Process};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// The program's folder, which is also the current one.
+const FOLDER: &str = r"C:\home\user";
+
+type Row = (&'static str, &'static str, fn(&mut Process, Arguments) -> Option<u64>);
+
+const SYSTEM: &[&[Row]] = &[
+    desktop::FUNCTIONS,
+    errors::FUNCTIONS,
+    exceptions::FUNCTIONS,
+    files::FUNCTIONS,
+    heaps::FUNCTIONS,
+    modules::FUNCTIONS,
+    pages::FUNCTIONS,
+    queries::FUNCTIONS,
+    system::FUNCTIONS,
+    text::FUNCTIONS,
+    threads::FUNCTIONS,
+    unwind::FUNCTIONS,
+];
+/// What Microsoft's C runtime has beyond the standard library. The caller takes the arguments off the stack.
+const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, scopes::FUNCTIONS];
 
 #[derive(Default)]
-pub struct State {}
+pub struct State {
+    /// A message box ends the run, where it would be answered.
+    pub stops_at_messages: bool,
+    /// The program has shown a message or tried to open a window.
+    pub has_addressed_user: bool,
+    /// The stack pointer at the program's entry point, once that has been called.
+    pub entry_stack: Option<u64>,
 
-/// Sets going what the system's loader would: the TLS callbacks, then the entry point.
-pub fn start(process: &mut Process, _: &Invocation) -> Option<()> {
-    let image = process.memory().image().clone();
-    let functions = image.initialisers().iter().copied().chain(image.entry());
-    let calls = functions.map(|function| (function, vec![image.base(), DLL_PROCESS_ATTACH, 0])).collect();
-    process.begin_with(|process| process.call_each(calls, Box::new(|_, result| Some(result))))
+    /// The process has been started as a whole, and is not one function run alone.
+    is_started: bool,
+    is_library: bool,
+    /// Only pages that are marked executable can run.
+    prevents_execution: bool,
+    command_line: String,
+    changed_variables: BTreeMap<String, Option<String>>,
+    /// The program comes first.
+    modules: Vec<modules::Module>,
+    /// The exports that have been imported or asked for.
+    lookups: Vec<u64>,
+    /// By their starts.
+    allocations: BTreeMap<u64, pages::Allocation>,
+    process_heap: u64,
+    objects: Vec<threads::Object>,
+    /// The rest of the line that the console has read.
+    console_line: Vec<u16>,
+    runtime_variables: BTreeMap<&'static str, u64>,
+
+    /// The function being called is the `W` one of a pair.
+    is_wide: bool,
+    /// The bytes below the stack pointer that it is using.
+    reserved: u64,
+    /// For each return address into a model, the frame that unwinding finds next.
+    behind: FxHashMap<u64, context::Context>,
+
+    /// Each with its handle.
+    vectored_handlers: Vec<(u64, u64)>,
+    last_filter: u64,
+    function_tables: Vec<unwind::FunctionTable>,
+    debug_registers: [u64; 6],
+    /// Code in the system's DLLs: a handler that handles nothing, `int3; ret`, and where a thread returns to.
+    nested_handler: u64,
+    breakpoint_code: u64,
+    thread_return: u64,
+
+    threads: Vec<threads::Thread>,
+    current: usize,
+    /// How many turns have passed since a wait last ended.
+    idle_turns: usize,
+    /// In milliseconds.
+    time_slept: u64,
+    slots_used: u64,
+    /// A thread has asked to be hidden from debuggers.
+    is_hidden: bool,
 }
 
 /// Asked before the C library is.
 pub fn model(name: &str) -> Option<Model> {
-    Model::in_process(&[FUNCTIONS], name).map(Model::popping)
+    let of_system = Function::find(SYSTEM, name).map(|function| Model::of_windows(function).popping());
+    of_system.or_else(|| Function::find(RUNTIME, name).map(Model::of_windows))
 }
-
-/// Hands a fault to the program, if it has a handler.
-pub fn deliver(_: &mut Process, _: &Halt) -> Option<()> {
-    None
-}
-
-/// The result of a `syscall` with this number and arguments, if it has a model.
-pub fn system_call(_: &mut Process, _: &[u64]) -> Option<u64> {
-    None
-}
-
-const FUNCTIONS: &[Row] = &[
-    ("VirtualAlloc", 4, |process, [address, size, ..]| match address {
-        0 => process.allocate_pages(size),
-        // Committing memory that was reserved before.
-        _ => process.memory().load(address, 1).map(|_| address),
-    }),
-    ("VirtualProtect", 4, |process, [_, _, _, old, ..]| process.give(old, 4, PAGE_EXECUTE_READWRITE).map(|_| 1)),
-    ("VirtualFree HeapFree HeapCreate FlushInstructionCache", 3, |_, _| Some(1)),
-    ("GetProcessHeap", 0, |_, _| Some(1)),
-    ("HeapAlloc RtlAllocateHeap", 3, |process, [_, _, size, ..]| process.allocate(size)),
-    ("HeapReAlloc", 4, |process, [_, _, old, size, ..]| process.reallocate(old, size)),
-    ("LocalAlloc GlobalAlloc", 2, |process, [flags, size, ..]| {
-        process.allocate(size).filter(|_| flags & MOVEABLE == 0)
-    }),
-    ("GetModuleHandleA GetModuleHandleW", 1, |process, [name, ..]| {
-        (name == 0).then(|| process.memory().image().base())
-    }),
-    ("GetCommandLineA", 0, |process, _| process.field(process.libc.program_arguments, 3)),
-    ("ExitProcess", 1, |process, [status, ..]| process.end(super::Outcome::Exited(status as u32))),
-    ("GetCurrentProcess", 0, |_, _| Some(u64::MAX)),
-    ("GetCurrentThread", 0, |_, _| Some(u64::MAX - 1)),
-    ("GetCurrentProcessId GetCurrentThreadId GetTickCount GetTickCount64", 0, |_, _| Some(PROCESS_ID)),
-    ("GetSystemTimeAsFileTime QueryPerformanceCounter", 1, |process, [result, ..]| {
-        process.give(result, 8, FILE_TIME).map(|_| 1)
-    }),
-    ("IsDebuggerPresent GetLastError", 0, |_, _| Some(0)),
-    ("CheckRemoteDebuggerPresent", 2, |process, [_, result, ..]| process.give(result, 4, 0).map(|_| 1)),
-    ("InitializeCriticalSectionAndSpinCount", 2, |_, _| Some(1)),
-    ("InitializeCriticalSectionEx", 3, |_, _| Some(1)),
-    ("DisableThreadLibraryCalls CloseHandle", 1, |_, _| Some(1)),
-    (
-        "InitializeCriticalSection EnterCriticalSection LeaveCriticalSection DeleteCriticalSection InitializeSListHead \
-         SetUnhandledExceptionFilter SetLastError IsProcessorFeaturePresent LocalFree GlobalFree Sleep \
-         OutputDebugStringA OutputDebugStringW",
-        1,
-        |_, _| Some(0),
-    ),
-];
