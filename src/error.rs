@@ -132,6 +132,9 @@ pub enum Error {
     /// A program cannot be set going, for this reason.
     #[error("the program cannot start: {0}")]
     CannotStart(String),
+    /// A file cannot be unpacked, for this reason.
+    #[error("the file cannot be unpacked: {0}")]
+    CannotUnpack(String),
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

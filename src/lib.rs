@@ -45,6 +45,7 @@ mod share;
 mod simplify;
 mod startup;
 mod types;
+mod unpack;
 #[cfg(target_arch = "wasm32")]
 mod web;
 mod x86;
@@ -65,3 +66,4 @@ pub use run::{Ending, Invocation, Ran, Running, run};
 pub use scan::{Candidate, CandidateKind, scan};
 pub use share::{Pasted, Project, parse_pasted};
 pub use simplify::{simplify_expression, simplify_lines};
+pub use unpack::{LOADER_STEPS, Unpacked, is_packed, protector, unpack};

@@ -49,6 +49,9 @@ pub enum Command {
         #[command(flatten)]
         input: Input,
     },
+    /// Run a packed file's loader in the emulator, and write the program that it leaves
+    #[command(after_help = "Example:\n  unvirt unpack packed.exe -o unpacked.exe")]
+    Unpack(super::unpack::Unpack),
     /// Simplify C-style expressions, such as mixed Boolean-arithmetic
     #[command(
         after_help = "Examples:\n  unvirt simplify '(x ^ y) + 2 * (x & y)'\n  unvirt simplify --width 32 < expressions.txt"

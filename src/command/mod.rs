@@ -10,6 +10,7 @@ mod run;
 mod scan;
 mod simplify;
 mod terminal;
+mod unpack;
 
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
@@ -62,6 +63,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Run(arguments) => return Ok(run::run(&arguments)),
         Command::Lift(arguments) => lift::run(&arguments),
         Command::Scan { input, json } => scan::run(&input, json),
+        Command::Unpack(arguments) => unpack::run(&arguments),
         Command::Simplify { expression, width } => simplify::run(expression, width),
         Command::Completions { shell } => {
             let mut script = Vec::new();

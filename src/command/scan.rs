@@ -5,7 +5,7 @@ use super::{Failure, Status, input, terminal};
 use unvirt::Candidate;
 
 pub fn run(input: &Input, as_json: bool) -> Result<Status, Failure> {
-    let candidates = unvirt::scan(&input::open(input)?.0);
+    let candidates = unvirt::scan(&super::unpack::opened(input::open(input)?.0, unvirt::LOADER_STEPS, false));
     if candidates.is_empty() {
         terminal::note("note", "no function looks protected");
     }

@@ -59,7 +59,7 @@ impl Model {
     }
 
     pub(super) fn of_windows(function: windows::Function) -> Model {
-        Model { arity: function.arity(), popped_bytes: 0, behaviour: Behaviour::Windows(function) }
+        Model { arity: function.arity(), popped_bytes: 0, sets_errno: false, behaviour: Behaviour::Windows(function) }
     }
 
     /// As `__stdcall`: it pops its arguments.

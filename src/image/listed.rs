@@ -14,8 +14,33 @@ pub enum Addressing {
     Relative,
 }
 
+/// Of an image that is what a packer's or protector's loader left.
+#[derive(Debug)]
+#[allow(dead_code)]
+pub struct Loaded {
+    /// The file as it ships.
+    pub packed: super::Image,
+    pub heap: Range<u64>,
+    /// What the loader wrote: sorted, and no two ranges touch.
+    pub written: Vec<Range<u64>>,
+    /// Why it did not finish.
+    pub stop: Option<String>,
+    pub steps: u64,
+}
+
+impl super::Image {
+    pub(crate) fn loaded(&self) -> Option<&Loaded> {
+        self.listed.loaded.as_deref()
+    }
+
+    pub(crate) fn set_loaded(&mut self, loaded: Loaded) {
+        std::sync::Arc::make_mut(&mut self.listed).loaded = Some(loaded.into());
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Listed {
+    pub loaded: Option<std::sync::Arc<Loaded>>,
     pub is_excerpt: bool,
     /// Memory is as running code left it, so it holds pointers that no relocation lists.
     pub has_run: bool,

@@ -15,7 +15,7 @@ mod pe;
 pub use dump::{add_bytes, add_module};
 pub use excerpt::Excerpt;
 pub use layout::{Format, Import, Layout, Segment, Symbol, System, ThreadTemplate};
-pub use listed::{Addressing, Listed};
+pub use listed::{Addressing, Listed, Loaded};
 pub use loader::{FileLimits, load, load_raw};
 pub use names::parse_address;
 
@@ -208,13 +208,11 @@ impl Image {
     }
 
     /// The bytes that the image was parsed from. Not recorded, and empty for raw code and excerpts.
-    #[allow(dead_code, reason = "for programs that read their own file")]
     pub(crate) fn file(&self) -> &[u8] {
         self.contents.file()
     }
 
     /// Names an address as a function of another module, unless an import is there already.
-    #[allow(dead_code, reason = "for imports that a loader looks up")]
     pub(crate) fn add_import(&mut self, name: &str, address: u64) {
         if self.import_at(address).is_none() {
             self.note_change();

@@ -46,20 +46,39 @@ pub const FUNCTIONS: &[Row] = &[
 
 pub const CALLS: &[Row] = &[("link_dynamically", 0, |process, _| {
     // A packer has laid out a dynamic program and entered its loader, on a stack like the kernel's.
-    let top = process.emulator.get(Slot::SP);
-    let mut index = process.load_word(top)?.checked_add(2)?;
-    while process.field(top, index)? != 0 {
-        index += 1;
-    }
-    index += 1;
-    while Some(process.field(top, index)?).filter(|&kind| kind != 0)? != HEADERS {
-        index += 2;
-    }
-    let base = process.field(top, index + 1)? & !(PAGE - 1);
+    let base = process.auxiliary_value(HEADERS)? & !(PAGE - 1);
     let image = Image::parse(headers::loaded_file(process, base)?).ok()?;
     process.replace_image(&image)?;
     process.divert(process.emulator.pc)
 })];
+
+impl Process {
+    /// An entry of the auxiliary vector, if the stack pointer is at `argc`.
+    fn auxiliary_value(&mut self, wanted: u64) -> Option<u64> {
+        let top = self.emulator.get(Slot::SP);
+        let mut index = self.load_word(top)?.checked_add(2)?;
+        while self.field(top, index)? != 0 {
+            index += 1;
+        }
+        index += 1;
+        while Some(self.field(top, index)?).filter(|&kind| kind != 0)? != wanted {
+            index += 2;
+        }
+        self.field(top, index + 1)
+    }
+
+    /// The file of a program that a packer has laid out, if the packer is now entering it or its dynamic loader.
+    pub fn program_being_entered(&mut self) -> Option<Vec<u8>> {
+        const LOADER: u64 = 7;
+        const ENTRY: u64 = 9;
+        let (count, pc) = (self.main_arguments()?[0], self.emulator.pc);
+        self.load_word(self.emulator.get(Slot::SP)).filter(|&word| word == count)?;
+        let is_loader = self.auxiliary_value(LOADER).is_some_and(|base| base != 0 && pc.wrapping_sub(base) < PAGE);
+        let entry = self.auxiliary_value(ENTRY).filter(|&entry| Some(entry) != self.memory().image().entry())?;
+        let base = self.auxiliary_value(HEADERS).filter(|_| is_loader || pc == entry)? & !(PAGE - 1);
+        headers::loaded_file(self, base)
+    }
+}
 
 fn own_headers(process: &mut Process) -> (u64, Vec<Header>) {
     let base = process.memory().image().base();

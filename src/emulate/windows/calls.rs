@@ -108,7 +108,13 @@ impl Process {
         self.call_back_boxed(behind, function, arguments, Box::new(then))
     }
 
-    fn call_back_boxed(&mut self, behind: Context, function: u64, arguments: &[u64], then: Continuation) -> Option<u64> {
+    fn call_back_boxed(
+        &mut self,
+        behind: Context,
+        function: u64,
+        arguments: &[u64],
+        then: Continuation,
+    ) -> Option<u64> {
         let (top, reserved, is_wide) = (self.emulator.get(Slot::SP), self.windows.reserved, self.windows.is_wide);
         let below = self.reserve_stack(16);
         self.emulator.set(Slot::SP, below);

@@ -20,7 +20,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("__p__commode", "", |process, _| process.runtime_variable("_commode")),
     ("__p__pctype", "", |process, _| process.runtime_variable("_pctype")),
     ("__p___mb_cur_max", "", |process, _| process.runtime_variable("__mb_cur_max")),
-    ("__pctype_func __pwctype_func", "", |process, _| process.runtime_variable("_pctype").and_then(|at| process.load_word(at))),
+    ("__pctype_func __pwctype_func", "", |process, _| {
+        process.runtime_variable("_pctype").and_then(|at| process.load_word(at))
+    }),
     ("_isctype iswctype", "dd", |_, [unit, mask, ..]| {
         Some(if unit < 128 { u64::from(super::text::class_of(unit as u16)) & mask } else { 0 })
     }),
@@ -62,27 +64,20 @@ pub const FUNCTIONS: &[Row] = &[
         process.put(stream, &[byte as u8]).map(|_| byte)
     }),
     // What the inline forms of `getc` and `putc` call when the buffer is empty, as it always is here.
-    ("_filbuf", "p", |process, [stream, ..]| Some(process.take(stream, 1, None)?.first().map_or(u64::MAX, |&it| it.into()))),
+    ("_filbuf", "p", |process, [stream, ..]| {
+        Some(process.take(stream, 1, None)?.first().map_or(u64::MAX, |&it| it.into()))
+    }),
     ("_flsbuf", "bp", |process, [byte, stream, ..]| process.put(stream, &[byte as u8]).map(|_| byte)),
-    ("gets_s", "pp", |process, [buffer, room, ..]| {
-        let stream = process.standard_stream(0)?;
-        let line = process.take(stream, u64::MAX, Some(b'\n'))?;
-        match line.strip_suffix(b"\n").unwrap_or(&line) {
-            _ if line.is_empty() => Some(0),
-            text if text.len() as u64 >= room => process.abort("the line is too long for gets_s"),
-            text => process.put_string(buffer, text),
-        }
+    ("_ultoa ultoa", "dpd", |process, [value, buffer, radix, ..]| {
+        process.put_string(buffer, &numeral(value.into(), radix)?)
     }),
-    ("_itoa _ltoa itoa ltoa", "dpd", |process, [value, buffer, radix, ..]| {
-        process.put_string(buffer, &numeral(if radix == 10 { (value as i32).into() } else { value.into() }, radix)?)
-    }),
-    ("_ultoa ultoa", "dpd", |process, [value, buffer, radix, ..]| process.put_string(buffer, &numeral(value.into(), radix)?)),
     ("_itoa_s _ltoa_s", "dppd", |process, [value, buffer, room, radix, ..]| {
-        process.put_checked(buffer, room, &numeral(if radix == 10 { (value as i32).into() } else { value.into() }, radix)?)
+        process.put_checked(
+            buffer,
+            room,
+            &numeral(if radix == 10 { (value as i32).into() } else { value.into() }, radix)?,
+        )
     }),
-    ("_strrev strrev", "p", |process, [text, ..]| process.rewrite(text, <[u8]>::reverse)),
-    ("_strupr strupr", "p", |process, [text, ..]| process.rewrite(text, <[u8]>::make_ascii_uppercase)),
-    ("_strlwr strlwr", "p", |process, [text, ..]| process.rewrite(text, <[u8]>::make_ascii_lowercase)),
     ("strcpy_s", "ppp", |process, [to, room, from, ..]| process.copy_checked(to, room, 0, from, u64::MAX >> 1)),
     ("strncpy_s", "pppp", |process, [to, room, from, most, ..]| process.copy_checked(to, room, 0, from, most)),
     ("strcat_s", "ppp", |process, [to, room, from, ..]| {
@@ -101,7 +96,11 @@ pub const FUNCTIONS: &[Row] = &[
     ("_byteswap_ushort", "w", |_, [value, ..]| Some((value as u16).swap_bytes().into())),
     ("_byteswap_ulong", "d", |_, [value, ..]| Some((value as u32).swap_bytes().into())),
     ("_malloc_dbg _malloc_base _malloc_crt", "p", |process, [size, ..]| process.allocate(size)),
-    ("_free_dbg _free_base", "p", |process, [block, ..]| if block == 0 { Some(0) } else { process.free(block).map(|()| 0) }),
+    (
+        "_free_dbg _free_base",
+        "p",
+        |process, [block, ..]| if block == 0 { Some(0) } else { process.free(block).map(|()| 0) },
+    ),
     // Of the shell's commands, console programs use these to dress their window and to keep it open.
     ("system", "p", |process, [command, ..]| {
         let command = process.text(command)?.to_lowercase();
@@ -114,7 +113,7 @@ pub const FUNCTIONS: &[Row] = &[
         "__lconv_init _c_exit _configure_wide_argv _initialize_wide_environment _register_thread_local_exe_atexit_callback \
          _crt_at_quick_exit __std_type_info_destroy_list __telemetry_main_invoke_trigger __telemetry_main_return_trigger \
          _fpreset _control87 _clearfp _lock_file _unlock_file _lock_locales _unlock_locales ___lc_codepage_func _kbhit \
-         _set_abort_behavior _set_error_mode _set_new_handler _set_purecall_handler _set_se_translator _callnewh _tzset \
+         _set_abort_behavior _set_error_mode _set_new_handler _set_purecall_handler _set_se_translator _callnewh \
          _CrtSetCheckCount _CrtSetDbgFlag _CRT_RTC_INIT _CRT_RTC_INITW _crt_debugger_hook __crtSetUnhandledExceptionFilter \
          __crtGetShowWindowMode _encoded_null _ismbblead _sleep __uncaught_exception __uncaught_exceptions",
         "",
@@ -145,12 +144,6 @@ impl Process {
             return Some(0);
         };
         self.call_back(function, &arguments, |process, _| process.clean_up())
-    }
-
-    fn rewrite(&mut self, text: u64, change: fn(&mut [u8])) -> Option<u64> {
-        let mut bytes = self.string(text, u64::MAX)?;
-        change(&mut bytes);
-        self.put_string(text, &bytes)
     }
 
     fn copy_checked(&mut self, to: u64, room: u64, kept: u64, from: u64, most: u64) -> Option<u64> {

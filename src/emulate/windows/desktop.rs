@@ -95,10 +95,11 @@ impl Process {
 
     /// Gives its data entry, in its first language.
     fn find_resource(&mut self, kind: u64, name: u64) -> Option<u64> {
-        let found = self.directory(self.windows.modules[0].base, pe::IMAGE_DIRECTORY_ENTRY_RESOURCE).and_then(|(root, _)| {
-            let keys = [Some(kind), Some(name), None];
-            keys.into_iter().try_fold(root, |directory, key| self.resource_entry(root, directory, key))
-        });
+        let found =
+            self.directory(self.windows.modules[0].base, pe::IMAGE_DIRECTORY_ENTRY_RESOURCE).and_then(|(root, _)| {
+                let keys = [Some(kind), Some(name), None];
+                keys.into_iter().try_fold(root, |directory, key| self.resource_entry(root, directory, key))
+            });
         found.or_else(|| self.set_error(errors::RESOURCE_NOT_FOUND, 0))
     }
 
@@ -110,7 +111,8 @@ impl Process {
         let [named, numbered] = self.get_fields(directory + 12, "ww")?;
         (0..named + numbered).find_map(|index| {
             let [name, target] = self.get_fields(directory + 16 + 8 * index, "dd")?;
-            let name = if name & HIGH_BIT == 0 { format!("#{name}") } else { self.prefixed_text(root + name % HIGH_BIT)? };
+            let name =
+                if name & HIGH_BIT == 0 { format!("#{name}") } else { self.prefixed_text(root + name % HIGH_BIT)? };
             (key.is_none() || name.to_uppercase() == wanted).then_some(root + target % HIGH_BIT)
         })
     }

@@ -37,7 +37,9 @@ pub const FUNCTIONS: &[Row] = &[
         let place = process.last_error_place();
         process.dword(place)
     }),
-    ("SetLastError RtlSetLastWin32Error RtlRestoreLastWin32Error", "d", |process, [error, ..]| process.set_error(error, 0)),
+    ("SetLastError RtlSetLastWin32Error RtlRestoreLastWin32Error", "d", |process, [error, ..]| {
+        process.set_error(error, 0)
+    }),
     ("RtlNtStatusToDosError", "d", |_, [status, ..]| {
         Some(match status {
             0 => 0,

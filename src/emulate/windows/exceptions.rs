@@ -126,7 +126,12 @@ impl Process {
     }
 
     /// `raised_in` is where the program goes on if a handler says so.
-    pub(super) fn raise_exception(&mut self, [code, flags, at]: [u64; 3], parameters: &[u64], raised_in: Context) -> Option<u64> {
+    pub(super) fn raise_exception(
+        &mut self,
+        [code, flags, at]: [u64; 3],
+        parameters: &[u64],
+        raised_in: Context,
+    ) -> Option<u64> {
         let mut quiet = raised_in;
         quiet.flags &= !(TRAP_FLAG | 1 << 10);
         self.install(&quiet);
@@ -137,7 +142,12 @@ impl Process {
         self.offer_to_vectored(delivery, 0)
     }
 
-    fn lay_out_delivery(&mut self, [code, flags, at]: [u64; 3], parameters: &[u64], raised_in: Context) -> Option<Delivery> {
+    fn lay_out_delivery(
+        &mut self,
+        [code, flags, at]: [u64; 3],
+        parameters: &[u64],
+        raised_in: Context,
+    ) -> Option<Delivery> {
         let context = self.reserve_stack(self.context_size());
         let (record, pointers) = (self.reserve_stack(RECORD_ROOM), self.reserve_stack(16));
         self.put_context(context, &raised_in)?;
@@ -178,7 +188,8 @@ impl Process {
         [record, frame, context]: [u64; 3],
         then: impl FnOnce(&mut Process, u64) -> Option<u64> + 'static,
     ) -> Option<u64> {
-        let (thread, nested, nested_handler) = (self.thread_block(), self.reserve_stack(16), self.windows.nested_handler);
+        let (thread, nested, nested_handler) =
+            (self.thread_block(), self.reserve_stack(16), self.windows.nested_handler);
         let first = self.dword(thread)?;
         self.put_fields(nested, "pppp", &[first, nested_handler, frame])?;
         self.store_word(thread, nested)?;
@@ -233,12 +244,15 @@ impl Process {
             };
             if frame.handler != 0 {
                 let arguments = [delivery.record, delivery.context, 0];
-                return self.call_frame_handler((frame, inner), arguments, delivery.raised_in, move |process, answer, _| {
-                    match answer {
+                return self.call_frame_handler(
+                    (frame, inner),
+                    arguments,
+                    delivery.raised_in,
+                    move |process, answer, _| match answer {
                         CONTINUE_EXECUTION => process.continue_from(delivery.context),
                         _ => process.search_stack(delivery, context),
-                    }
-                });
+                    },
+                );
             }
         }
     }

@@ -23,19 +23,27 @@ pub fn descriptor_of(handle: u64) -> u64 {
 }
 
 pub const FUNCTIONS: &[Row] = &[
-    ("GetStdHandle", "d", |_, [which, ..]| Some(match which as i32 {
-        which @ -12..=-10 => handle_of((-10 - which) as u64),
-        _ => INVALID,
-    })),
+    ("GetStdHandle", "d", |_, [which, ..]| {
+        Some(match which as i32 {
+            which @ -12..=-10 => handle_of((-10 - which) as u64),
+            _ => INVALID,
+        })
+    }),
     ("CreateFile*", "pddpddp", |process, [name, access, _, _, disposition, ..]| {
         let name = process.text(name)?;
         process.create_file(&name, access, disposition)
     }),
-    ("NtOpenFile", "pdppdd", |process, [result, access, attributes, ..]| process.open_native(result, access, attributes)),
-    ("NtCreateFile", "pdpppddddpd", |process, [result, access, attributes, ..]| process.open_native(result, access, attributes)),
+    ("NtOpenFile", "pdppdd", |process, [result, access, attributes, ..]| {
+        process.open_native(result, access, attributes)
+    }),
+    ("NtCreateFile", "pdpppddddpd", |process, [result, access, attributes, ..]| {
+        process.open_native(result, access, attributes)
+    }),
     ("NtOpenSection NtOpenKey NtOpenDirectoryObject", "pdp", |_, _| Some(errors::STATUS_OBJECT_NAME_NOT_FOUND)),
     ("CloseHandle", "p", |process, [handle, ..]| process.close_handle(handle)),
-    ("NtClose", "p", |process, [handle, ..]| Some(if process.close_handle(handle)? == 0 { errors::STATUS_INVALID_HANDLE } else { 0 })),
+    ("NtClose", "p", |process, [handle, ..]| {
+        Some(if process.close_handle(handle)? == 0 { errors::STATUS_INVALID_HANDLE } else { 0 })
+    }),
     ("DuplicateHandle", "ppppddd", |process, [_, handle, _, result, ..]| {
         let copy = match process.files.duplicate(descriptor_of(handle), None) {
             Ok(descriptor) => handle_of(descriptor),
@@ -46,16 +54,19 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("SetHandleInformation", "pdd", one),
     ("GetHandleInformation", "pp", |process, [_, flags, ..]| process.put_fields(flags, "d", &[])),
-    ("ReadFile", "ppdpp", |process, [file, buffer, most, done, ..]| match process.read_descriptor(descriptor_of(file), buffer, most)? {
-        Ok(count) => process.put_optional(done, "d", count),
-        Err(_) => process.set_error(errors::INVALID_HANDLE, 0),
+    ("ReadFile", "ppdpp", |process, [file, buffer, most, done, ..]| {
+        match process.read_descriptor(descriptor_of(file), buffer, most)? {
+            Ok(count) => process.put_optional(done, "d", count),
+            Err(_) => process.set_error(errors::INVALID_HANDLE, 0),
+        }
     }),
     ("WriteFile", "ppdpp", |process, [file, buffer, count, done, ..]| {
         let bytes = process.bytes(buffer, count)?;
         process.write_handle(file, &bytes, done, count)
     }),
     ("WriteConsole*", "ppdpp", |process, [file, buffer, count, done, ..]| {
-        let bytes = if process.windows.is_wide { process.wide_text(buffer, count)? } else { process.bytes(buffer, count)? };
+        let bytes =
+            if process.windows.is_wide { process.wide_text(buffer, count)? } else { process.bytes(buffer, count)? };
         process.write_handle(file, &bytes, done, count)
     }),
     ("ReadConsole*", "ppdpp", |process, [_, buffer, most, done, ..]| process.read_console(buffer, most, done)),
@@ -74,7 +85,8 @@ pub const FUNCTIONS: &[Row] = &[
         process.file_size(file).map_or(Some(0), |size| process.put_fields(result, "q", &[size]))
     }),
     ("SetFilePointer", "pdpd", |process, [file, distance, high, from, ..]| {
-        let distance = if high == 0 { i64::from(distance as i32) } else { (process.dword(high)? << 32 | distance) as i64 };
+        let distance =
+            if high == 0 { i64::from(distance as i32) } else { (process.dword(high)? << 32 | distance) as i64 };
         match process.files.seek(descriptor_of(file), distance, from as u32) {
             Ok(position) => process.put_optional(high, "d", position >> 32).map(|_| position & 0xffff_ffff),
             Err(_) => process.set_error(errors::INVALID_PARAMETER, 0xffff_ffff),
@@ -94,7 +106,10 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("GetFileAttributes*", "p", |process, [name, ..]| {
         let name = process.text(name)?;
-        process.files.find(&name).map_or_else(|_| process.set_error(errors::FILE_NOT_FOUND, 0xffff_ffff), |_| Some(NORMAL_FILE))
+        process
+            .files
+            .find(&name)
+            .map_or_else(|_| process.set_error(errors::FILE_NOT_FOUND, 0xffff_ffff), |_| Some(NORMAL_FILE))
     }),
     ("DeleteFile*", "p", |process, [name, ..]| {
         let name = process.text(name)?;
@@ -123,8 +138,12 @@ pub const FUNCTIONS: &[Row] = &[
         let handle = process.create_mapping(file, size, attributes)?;
         process.store_word(result, handle).map(|()| errors::status(handle))
     }),
-    ("MapViewOfFile", "pdddp", |process, [mapping, _, high, low, size, ..]| process.map_view(mapping, high << 32 | low, size)),
-    ("MapViewOfFileEx", "pdddpp", |process, [mapping, _, high, low, size, ..]| process.map_view(mapping, high << 32 | low, size)),
+    ("MapViewOfFile", "pdddp", |process, [mapping, _, high, low, size, ..]| {
+        process.map_view(mapping, high << 32 | low, size)
+    }),
+    ("MapViewOfFileEx", "pdddpp", |process, [mapping, _, high, low, size, ..]| {
+        process.map_view(mapping, high << 32 | low, size)
+    }),
     ("NtMapViewOfSection", "pppppppddd", |process, [mapping, _, result, _, _, offset, size, ..]| {
         let (offset, wanted) = (if offset == 0 { 0 } else { process.load(offset, 8)? }, process.load_word(size)?);
         let view = process.map_view(mapping, offset, wanted)?;
@@ -202,7 +221,11 @@ impl Process {
 
     fn close_handle(&mut self, handle: u64) -> Option<u64> {
         let is_object = self.object(handle).is_some() || matches!(handle as i32, -2..0);
-        if is_object || self.files.close(descriptor_of(handle)).is_ok() { Some(1) } else { self.set_error(errors::INVALID_HANDLE, 0) }
+        if is_object || self.files.close(descriptor_of(handle)).is_ok() {
+            Some(1)
+        } else {
+            self.set_error(errors::INVALID_HANDLE, 0)
+        }
     }
 
     fn file_size(&self, handle: u64) -> Option<u64> {

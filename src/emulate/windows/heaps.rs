@@ -18,7 +18,9 @@ pub const FUNCTIONS: &[Row] = &[
         0 => process.reallocate(old, size).or(Some(0)),
         _ => Some(if size <= process.block_size(old)? { old } else { 0 }),
     }),
-    ("HeapFree RtlFreeHeap", "pdp", |process, [_, _, block, ..]| Some((block == 0 || process.free(block).is_some()).into())),
+    ("HeapFree RtlFreeHeap", "pdp", |process, [_, _, block, ..]| {
+        Some((block == 0 || process.free(block).is_some()).into())
+    }),
     ("HeapSize RtlSizeHeap", "pdp", |process, [_, _, block, ..]| process.block_size(block).or(Some(u64::MAX))),
     // The handle of a movable block is its address, since none ever moves.
     ("LocalAlloc GlobalAlloc", "dp", |process, [_, size, ..]| process.allocate(size).or(Some(0))),
@@ -27,7 +29,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("LocalLock GlobalLock LocalHandle GlobalHandle", "p", |_, [block, ..]| Some(block)),
     ("LocalSize GlobalSize", "p", |process, [block, ..]| process.block_size(block).or(Some(0))),
     ("CoTaskMemAlloc", "p", |process, [size, ..]| process.allocate(size).or(Some(0))),
-    ("RtlMoveMemory RtlCopyMemory", "ppp", |process, [to, from, length, ..]| process.copy(to, from, length).map(|()| to)),
+    ("RtlMoveMemory RtlCopyMemory", "ppp", |process, [to, from, length, ..]| {
+        process.copy(to, from, length).map(|()| to)
+    }),
     ("RtlZeroMemory", "pp", |process, [to, length, ..]| process.fill(to, 0, length).map(|()| to)),
     ("RtlFillMemory", "ppb", |process, [to, length, byte, ..]| process.fill(to, byte as u8, length).map(|()| to)),
     // A `BSTR` has its length in bytes before it.
@@ -40,8 +44,14 @@ pub const FUNCTIONS: &[Row] = &[
         let string = process.new_basic_string(text, count)?;
         process.put_fields(place, "p", &[string])
     }),
-    ("SysFreeString oleaut32_6", "p", |process, [string, ..]| process.free(string.wrapping_sub(8)).or(Some(())).map(|()| 0)),
-    ("SysStringLen oleaut32_7", "p", |process, [string, ..]| if string < 4 { Some(0) } else { Some(process.dword(string - 4)? / 2) }),
+    ("SysFreeString oleaut32_6", "p", |process, [string, ..]| {
+        process.free(string.wrapping_sub(8)).or(Some(())).map(|()| 0)
+    }),
+    (
+        "SysStringLen oleaut32_7",
+        "p",
+        |process, [string, ..]| if string < 4 { Some(0) } else { Some(process.dword(string - 4)? / 2) },
+    ),
 ];
 
 impl Process {

@@ -64,7 +64,9 @@ pub fn start(process: &mut Process, invocation: &Invocation) -> Option<()> {
         process.go_on_in(&context)
     };
     let has_entry = process.memory().image().entry().is_some();
-    process.begin_with(|process| process.call_each(calls, if has_entry { Box::new(enter) } else { Box::new(|_, _| Some(0)) }))
+    process.begin_with(|process| {
+        process.call_each(calls, if has_entry { Box::new(enter) } else { Box::new(|_, _| Some(0)) })
+    })
 }
 
 /// As the C runtime's parser of command lines will read it back.

@@ -20,6 +20,7 @@ mod modules;
 mod pages;
 mod queries;
 mod scopes;
+mod stdio;
 mod system;
 mod text;
 mod threads;
@@ -56,7 +57,7 @@ const SYSTEM: &[&[Row]] = &[
     unwind::FUNCTIONS,
 ];
 /// What Microsoft's C runtime has beyond the standard library. The caller takes the arguments off the stack.
-const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, scopes::FUNCTIONS];
+const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, scopes::FUNCTIONS, stdio::FUNCTIONS];
 
 #[derive(Default)]
 pub struct State {

@@ -118,7 +118,17 @@ fn canonical_name(path: &str) -> String {
 impl Module {
     pub fn program(path: String, base: u64, size: u64) -> Module {
         let (functions, places, indexes) = Default::default();
-        Module { name: canonical_name(&path), path, base, size, has_file: false, functions, places, indexes, variables_used: 0 }
+        Module {
+            name: canonical_name(&path),
+            path,
+            base,
+            size,
+            has_file: false,
+            functions,
+            places,
+            indexes,
+            variables_used: 0,
+        }
     }
 
     fn export(&self, index: usize) -> Option<Export> {
@@ -134,7 +144,8 @@ impl Module {
     fn add(&mut self, name: &str, bits: u8) -> Option<usize> {
         let index = Some(self.functions.len()).filter(|&index| (index as u64) < dll::MOST_FUNCTIONS)?;
         let size = super::variables::size_of_variable(name, bits).next_multiple_of(VARIABLE_ALIGNMENT);
-        let variable = Some(dll::VARIABLES + self.variables_used).filter(|start| size != 0 && start + size <= dll::SIZE);
+        let variable =
+            Some(dll::VARIABLES + self.variables_used).filter(|start| size != 0 && start + size <= dll::SIZE);
         self.variables_used += size;
         self.places.push(variable.unwrap_or(dll::STUBS + index as u64 * dll::STUB_SIZE));
         self.functions.push(name.into());
@@ -279,7 +290,8 @@ impl Process {
     pub(super) fn export(&mut self, base: u64, name: &str, ordinal: u64) -> Option<u64> {
         let bits = self.abi.bits;
         let module = self.windows.modules.iter_mut().skip(1).find(|module| module.base == base)?;
-        let known = if name.is_empty() { Some(ordinal.checked_sub(1)? as usize) } else { module.indexes.get(name).copied() };
+        let known =
+            if name.is_empty() { Some(ordinal.checked_sub(1)? as usize) } else { module.indexes.get(name).copied() };
         if let Some(index) = known {
             return Some(base + module.places.get(index)?);
         }
@@ -328,7 +340,8 @@ impl Process {
         let base = image.base();
         let (directory, _) = self.directory(base, pe::IMAGE_DIRECTORY_ENTRY_IMPORT)?;
         for descriptor in (0..MOST_DESCRIPTORS).map(|index| directory + 20 * index) {
-            let [thunks, _, _, name, slots] = self.get_fields(descriptor, "ddddd").filter(|it| it[3] != 0 && it[4] != 0)?;
+            let [thunks, _, _, name, slots] =
+                self.get_fields(descriptor, "ddddd").filter(|it| it[3] != 0 && it[4] != 0)?;
             let library = self.text_of(base + name, false)?;
             let module = self.load_library(&library)?;
             let numbered = format!("{}_", library.to_lowercase().trim_end_matches(".dll"));

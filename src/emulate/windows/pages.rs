@@ -48,7 +48,9 @@ impl Allocation {
 const INFORMATION: &str = "pp p p ddd";
 
 pub const FUNCTIONS: &[Row] = &[
-    ("VirtualAlloc", "ppdd", |process, [at, size, how, protection, ..]| process.virtual_alloc(at, size, how, protection)),
+    ("VirtualAlloc", "ppdd", |process, [at, size, how, protection, ..]| {
+        process.virtual_alloc(at, size, how, protection)
+    }),
     ("VirtualAllocEx", "pppdd", |process, [_, at, size, how, protection, ..]| {
         process.virtual_alloc(at, size, how, protection)
     }),
@@ -159,7 +161,12 @@ impl Process {
     }
 
     pub(super) fn allocate_anywhere(&mut self, size: u64, kind: Kind, protection: u64) -> Option<u64> {
-        self.allocate_in(self.by_width(0x200_0000..0x4000_0000, 0x200_0000_0000..0x400_0000_0000), size, kind, protection)
+        self.allocate_in(
+            self.by_width(0x200_0000..0x4000_0000, 0x200_0000_0000..0x400_0000_0000),
+            size,
+            kind,
+            protection,
+        )
     }
 
     fn access_for(&mut self, protection: u64) -> Access {
@@ -270,7 +277,15 @@ impl Process {
                 let rest = &allocation.protections[((page - start) / PAGE) as usize..];
                 let (protection, alike) = (u64::from(rest[0]), rest.iter().take_while(|&&own| own == rest[0]).count());
                 let state = if protection == RESERVED { RESERVE } else { COMMIT };
-                [page, start, allocation.first_protection, alike as u64 * PAGE, state, protection, allocation.kind as u64]
+                [
+                    page,
+                    start,
+                    allocation.first_protection,
+                    alike as u64 * PAGE,
+                    state,
+                    protection,
+                    allocation.kind as u64,
+                ]
             }
             None => [page, 0, 0, next - page, FREE, NO_ACCESS, 0],
         };

@@ -14,7 +14,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("NtQueryInformationProcess", "pdpdp", |process, [_, class, buffer, room, needed, ..]| {
         let to = [buffer, room, needed];
         match class {
-            0 => process.reply(to, "pppppp", &[STILL_RUNNING, process.environment_block(), 1, 8, PROCESS_ID, PARENT_ID]),
+            0 => {
+                process.reply(to, "pppppp", &[STILL_RUNNING, process.environment_block(), 1, 8, PROCESS_ID, PARENT_ID])
+            }
             // The debug port, and the 32-bit PEB of a process under WOW64.
             7 | 26 => process.reply(to, "p", &[]),
             // The debug object.
@@ -45,7 +47,11 @@ pub const FUNCTIONS: &[Row] = &[
     ("NtQuerySystemInformation", "dpdp", |process, [class, buffer, room, needed, ..]| {
         let (to, highest) = ([buffer, room, needed], process.highest_address());
         match class {
-            0 => process.reply(to, "ddddddd pppp", &[0, 156_250, PAGE, 1 << 21, 1, 1 << 21, GRANULE, GRANULE, highest, 1, 1]),
+            0 => process.reply(
+                to,
+                "ddddddd pppp",
+                &[0, 156_250, PAGE, 1 << 21, 1, 1 << 21, GRANULE, GRANULE, highest, 1, 1],
+            ),
             // The list of drivers is empty.
             11 => process.reply(to, "p", &[]),
             // A kernel debugger is not enabled, and is absent.
@@ -57,7 +63,11 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("NtQueryObject", "pdpdp", |_, _| Some(STATUS_INVALID_INFO_CLASS)),
     ("NtRaiseHardError", "dddpdp", |process, [_, count, texts, list, ..]| {
-        let first = if count > 0 && texts & 1 != 0 { process.load_word(list)? } else { return process.fail("it reports a fatal error") };
+        let first = if count > 0 && texts & 1 != 0 {
+            process.load_word(list)?
+        } else {
+            return process.fail("it reports a fatal error");
+        };
         let text = process.counted_text(first, true)?;
         process.show_message(&text, "", 0)
     }),

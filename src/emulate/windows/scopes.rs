@@ -1,9 +1,9 @@
 //! The C runtime's part in leaving a function early: `__try` scopes and `longjmp`.
 
+use super::Row;
 use super::calls::Next;
 use super::context::{AX, BP, Context, SP};
 use super::exceptions::{CONTINUE_EXECUTION, CONTINUE_SEARCH, DISPATCHER_CONTEXT, TARGET_UNWIND, UNWINDING, Unwinding};
-use super::Row;
 use crate::emulate::Process;
 use crate::x86::Slot;
 
@@ -45,7 +45,11 @@ pub const FUNCTIONS: &[Row] = &[
             let chain = process.dword(thread)?;
             return process.put_fields(buffer, "ppppppp", &[&saved[..], &[chain]].concat()).map(|_| 0);
         }
-        process.put_fields(buffer, &"q".repeat(32), &[&[0], &saved[..], &[0], caller.vectors[6..].as_flattened()].concat())?;
+        process.put_fields(
+            buffer,
+            &"q".repeat(32),
+            &[&[0], &saved[..], &[0], caller.vectors[6..].as_flattened()].concat(),
+        )?;
         Some(0)
     }),
     ("longjmp", "pd", |process, [buffer, value, ..]| {
@@ -169,7 +173,8 @@ impl Process {
                 return self.call_back(filter_address, &[1, frame], move |it, _| it.visit_scopes(state, index + 1));
             }
             if !is_unwinding && resumes != 0 {
-                let unwinding = Unwinding { frame, pc: base.wrapping_add(resumes), record, result: self.dword(record)? };
+                let unwinding =
+                    Unwinding { frame, pc: base.wrapping_add(resumes), record, result: self.dword(record)? };
                 let decide = move |process: &mut Process, answer: u64| match answer as i32 {
                     ..0 => Some(CONTINUE_EXECUTION),
                     0 => process.visit_scopes(state, index + 1),

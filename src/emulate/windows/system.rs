@@ -40,7 +40,9 @@ pub const FUNCTIONS: &[Row] = &[
         process.flush_all();
         process.end(Outcome::Exited(status as u32))
     }),
-    ("TerminateProcess NtTerminateProcess", "pd", |process, [_, status, ..]| process.end(Outcome::Exited(status as u32))),
+    ("TerminateProcess NtTerminateProcess", "pd", |process, [_, status, ..]| {
+        process.end(Outcome::Exited(status as u32))
+    }),
     ("CreateProcess*", "ppppddpppp", |process, _| process.fail("it starts another process, which has no model")),
     ("GetCurrentProcess", "", |_, _| Some(u64::MAX)),
     ("GetCurrentProcessId", "", |_, _| Some(PROCESS_ID)),
@@ -51,18 +53,24 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("RtlGetCurrentPeb", "", |process, _| Some(process.environment_block())),
     ("IsDebuggerPresent", "", |process, _| process.load(process.environment_block() + 2, 1)),
-    ("CheckRemoteDebuggerPresent IsWow64Process", "pp", |process, [_, result, ..]| process.put_fields(result, "d", &[])),
+    ("CheckRemoteDebuggerPresent IsWow64Process", "pp", |process, [_, result, ..]| {
+        process.put_fields(result, "d", &[])
+    }),
     ("OutputDebugString* SetErrorMode timeBeginPeriod timeEndPeriod", "p", zero),
     ("EncodePointer DecodePointer RtlEncodePointer RtlDecodePointer EncodeSystemPointer DecodeSystemPointer", "p", {
         |_, [pointer, ..]| Some(pointer)
     }),
-    ("GetCommandLine*", "", |process, _| process.new_text(&process.windows.command_line.clone(), process.windows.is_wide)),
+    ("GetCommandLine*", "", |process, _| {
+        process.new_text(&process.windows.command_line.clone(), process.windows.is_wide)
+    }),
     ("GetStartupInfo*", "p", |process, [result, ..]| {
         let [input, output, error] = [0, 1, 2].map(files::handle_of);
         let fields = [&[process.by_width(68, 104)][..], &[0; 14], &[input, output, error]].concat();
         process.put_fields(result, "dppp dddddddd ww pppp", &fields)
     }),
-    ("GetEnvironmentStrings GetEnvironmentStrings*", "", |process, _| process.environment_text(process.windows.is_wide)),
+    ("GetEnvironmentStrings GetEnvironmentStrings*", "", |process, _| {
+        process.environment_text(process.windows.is_wide)
+    }),
     ("FreeEnvironmentStrings*", "p", one),
     ("GetEnvironmentVariable*", "ppd", |process, [name, buffer, room, ..]| {
         let name = process.text(name)?;
@@ -90,7 +98,9 @@ pub const FUNCTIONS: &[Row] = &[
         process.put_text(buffer, room, WINDOWS_FOLDER)
     }),
     ("GetCurrentDirectory*", "dp", |process, [room, buffer, ..]| process.put_text(buffer, room, FOLDER)),
-    ("GetTempPath*", "dp", |process, [room, buffer, ..]| process.put_text(buffer, room, &format!("{TEMPORARY_FOLDER}\\"))),
+    ("GetTempPath*", "dp", |process, [room, buffer, ..]| {
+        process.put_text(buffer, room, &format!("{TEMPORARY_FOLDER}\\"))
+    }),
     ("GetComputerName*", "pp", |process, [buffer, room, ..]| process.put_name(buffer, room, COMPUTER, 0)),
     ("GetUserName*", "pp", |process, [buffer, room, ..]| process.put_name(buffer, room, USER, 1)),
     ("GetVersion", "", |_, _| Some(BUILD << 16 | MAJOR_VERSION)),
@@ -106,7 +116,11 @@ pub const FUNCTIONS: &[Row] = &[
     ("IsProcessorFeaturePresent", "d", |_, [feature, ..]| Some(FEATURES.contains(&feature).into())),
     ("GlobalMemoryStatus", "p", |process, [result, ..]| {
         let size = process.highest_address().min(MEMORY_SIZE);
-        process.put_fields(result, "ddpppppp", &[8 + 6 * process.word(), 50, size, size / 2, size, size / 2, size, size / 2])
+        process.put_fields(
+            result,
+            "ddpppppp",
+            &[8 + 6 * process.word(), 50, size, size / 2, size, size / 2, size, size / 2],
+        )
     }),
     ("GlobalMemoryStatusEx", "p", |process, [result, ..]| {
         let (size, all) = (MEMORY_SIZE, process.highest_address());
@@ -131,7 +145,9 @@ pub const FUNCTIONS: &[Row] = &[
         let time = (((days * 24 + hour) * 60 + minute) * 60 + second) * 1000 + rest;
         process.put_fields(result, "q", &[time.wrapping_mul(TICKS_A_MILLISECOND)])
     }),
-    ("FileTimeToLocalFileTime LocalFileTimeToFileTime", "pp", |process, [from, to, ..]| process.copy(to, from, 8).map(|()| 1)),
+    ("FileTimeToLocalFileTime LocalFileTimeToFileTime", "pp", |process, [from, to, ..]| {
+        process.copy(to, from, 8).map(|()| 1)
+    }),
     ("GetTimeZoneInformation", "p", |process, [result, ..]| process.fill(result, 0, 172).map(|()| 0)),
     ("MulDiv", "ddd", |_, [a, b, divisor, ..]| {
         let (product, divisor) = (i64::from(a as i32) * i64::from(b as i32), i64::from(divisor as i32));
@@ -143,7 +159,11 @@ pub const FUNCTIONS: &[Row] = &[
     ("CreateToolhelp32Snapshot", "dd", |process, _| process.new_object(Object::Snapshot(0))),
     ("Process32First Process32FirstW", "pp", |process, [_, entry, ..]| {
         let (size, name) = (process.dword(entry)?, process.windows.modules[0].name.clone());
-        process.put_fields(entry, "dddpddddd", &[size, 0, PROCESS_ID, 0, 0, process.windows.threads.len() as u64, 4, 8])?;
+        process.put_fields(
+            entry,
+            "dddpddddd",
+            &[size, 0, PROCESS_ID, 0, 0, process.windows.threads.len() as u64, 4, 8],
+        )?;
         process.put_text(entry + process.by_width(36, 44), 260, &name).map(|_| 1)
     }),
     ("Process32Next Process32NextW", "pp", |process, _| process.set_error(errors::NO_MORE_FILES, 0)),
@@ -164,8 +184,12 @@ pub const FUNCTIONS: &[Row] = &[
         process.put_text(names, 256, &name)?;
         process.put_text(names + (256 << u8::from(process.windows.is_wide)), 260, &path).map(|_| 1)
     }),
-    ("AppPolicyGetProcessTerminationMethod AppPolicyGetThreadInitializationType AppPolicyGetWindowingModel \
-      AppPolicyGetShowDeveloperDiagnostic", "pp", |process, [_, result, ..]| process.put_fields(result, "d", &[]).map(|_| 0)),
+    (
+        "AppPolicyGetProcessTerminationMethod AppPolicyGetThreadInitializationType AppPolicyGetWindowingModel \
+      AppPolicyGetShowDeveloperDiagnostic",
+        "pp",
+        |process, [_, result, ..]| process.put_fields(result, "d", &[]).map(|_| 0),
+    ),
     ("GetCurrentPackageId", "pp", |_, _| Some(NO_PACKAGE)),
 ];
 
@@ -204,7 +228,11 @@ impl Process {
         let months = (1601 + days / 366..).flat_map(|year| (1..=12).map(move |month| (year, month)));
         let (year, month) = months.take_while(|&(year, month)| days_before(year, month) <= days).last()?;
         let (day, hour) = (days - days_before(year, month) + 1, seconds / 3600 % 24);
-        self.put_fields(result, "wwwwwwww", &[year, month, (days + 1) % 7, day, hour, seconds / 60 % 60, seconds % 60, rest])
+        self.put_fields(
+            result,
+            "wwwwwwww",
+            &[year, month, (days + 1) % 7, day, hour, seconds / 60 % 60, seconds % 60, rest],
+        )
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {

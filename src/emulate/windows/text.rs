@@ -54,20 +54,36 @@ pub const FUNCTIONS: &[Row] = &[
         process.put_converted(to, room, &bytes, false)
     }),
     ("GetStringTypeW", "dpdp", |process, [_, text, count, result, ..]| process.classify(text, count, result)),
-    ("GetStringTypeA GetStringTypeEx*", "ddpdp", |process, [_, _, text, count, result, ..]| process.classify(text, count, result)),
-    ("LCMapString*", "ddpdpd", |process, [_, how, from, count, to, room, ..]| process.map_string(how, from, count, to, room)),
+    ("GetStringTypeA GetStringTypeEx*", "ddpdp", |process, [_, _, text, count, result, ..]| {
+        process.classify(text, count, result)
+    }),
+    ("LCMapString*", "ddpdpd", |process, [_, how, from, count, to, room, ..]| {
+        process.map_string(how, from, count, to, room)
+    }),
     ("LCMapStringEx", "pdpdpdppp", |process, [_, how, from, count, to, room, ..]| {
         process.wide().map_string(how, from, count, to, room)
     }),
-    ("CompareString*", "ddpdpd", |process, [_, how, a, m, b, n, ..]| Some((process.compare([a, m], [b, n], how)? + 2) as u64)),
+    ("CompareString*", "ddpdpd", |process, [_, how, a, m, b, n, ..]| {
+        Some((process.compare([a, m], [b, n], how)? + 2) as u64)
+    }),
     ("CompareStringEx", "pdpdpdppp", |process, [_, how, a, m, b, n, ..]| {
         Some((process.wide().compare([a, m], [b, n], how)? + 2) as u64)
     }),
     ("lstrcmp lstrcmp*", "pp", |process, [a, b, ..]| Some(process.compare([a, WHOLE], [b, WHOLE], 0)? as u64)),
-    ("lstrcmpi lstrcmpi*", "pp", |process, [a, b, ..]| Some(process.compare([a, WHOLE], [b, WHOLE], IGNORE_CASE)? as u64)),
-    ("lstrlen lstrlen*", "p", |process, [text, ..]| if text == 0 { Some(0) } else { process.length(text, process.unit(), u64::MAX) }),
+    ("lstrcmpi lstrcmpi*", "pp", |process, [a, b, ..]| {
+        Some(process.compare([a, WHOLE], [b, WHOLE], IGNORE_CASE)? as u64)
+    }),
+    (
+        "lstrlen lstrlen*",
+        "p",
+        |process, [text, ..]| if text == 0 { Some(0) } else { process.length(text, process.unit(), u64::MAX) },
+    ),
     ("lstrcpy lstrcpy*", "pp", |process, [to, from, ..]| process.copy_text(to, from, u64::MAX)),
-    ("lstrcpyn lstrcpyn*", "ppd", |process, [to, from, room, ..]| if room == 0 { Some(to) } else { process.copy_text(to, from, room - 1) }),
+    (
+        "lstrcpyn lstrcpyn*",
+        "ppd",
+        |process, [to, from, room, ..]| if room == 0 { Some(to) } else { process.copy_text(to, from, room - 1) },
+    ),
     ("lstrcat lstrcat*", "pp", |process, [to, from, ..]| {
         let end = to + process.length(to, process.unit(), u64::MAX)? * u64::from(process.unit());
         process.copy_text(end, from, u64::MAX).map(|_| to)
@@ -180,7 +196,8 @@ impl Process {
 
     fn classify(&mut self, text: u64, count: u64, result: u64) -> Option<u64> {
         const DEFINED: u16 = 0x200;
-        let classes: Vec<u16> = self.characters(text, count)?.into_iter().map(|unit| class_of(unit) | DEFINED).collect();
+        let classes: Vec<u16> =
+            self.characters(text, count)?.into_iter().map(|unit| class_of(unit) | DEFINED).collect();
         self.put_units(result, &classes, true)
     }
 

@@ -38,10 +38,17 @@ impl Thread {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Object {
     /// An event or a semaphore. A wait takes one from the count, unless it is reset by hand.
-    Signal { count: u64, is_manual: bool },
+    Signal {
+        count: u64,
+        is_manual: bool,
+    },
     Thread(usize),
     /// A section: a view of `descriptor`'s file, or else of zeros.
-    Mapping { descriptor: Option<u64>, size: u64, is_image: bool },
+    Mapping {
+        descriptor: Option<u64>,
+        size: u64,
+        is_image: bool,
+    },
     /// A list of this process's threads or modules, and how far it has been read.
     Snapshot(usize),
     /// A mutex, token or the like, which nobody waits long for.
@@ -72,9 +79,11 @@ pub const FUNCTIONS: &[Row] = &[
         let index = process.thread_index(thread)?;
         process.put_fields(result, "d", &[process.windows.threads[index].exit_code.unwrap_or(STILL_ACTIVE)])
     }),
-    ("OpenThread", "ddd", |process, [_, _, id, ..]| match (0..process.windows.threads.len()).find(|&it| id_of(it) == id) {
-        Some(index) => process.new_object(Object::Thread(index)),
-        None => process.set_error(errors::INVALID_PARAMETER, 0),
+    ("OpenThread", "ddd", |process, [_, _, id, ..]| {
+        match (0..process.windows.threads.len()).find(|&it| id_of(it) == id) {
+            Some(index) => process.new_object(Object::Thread(index)),
+            None => process.set_error(errors::INVALID_PARAMETER, 0),
+        }
     }),
     ("SuspendThread", "p", |process, [thread, ..]| process.change_suspensions(thread, 1)),
     ("ResumeThread", "p", |process, [thread, ..]| process.change_suspensions(thread, -1)),
@@ -101,7 +110,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("CreateEvent*", "pddp", |process, [_, is_manual, is_set, ..]| {
         process.new_object(Object::Signal { count: (is_set != 0).into(), is_manual: is_manual != 0 })
     }),
-    ("CreateSemaphore*", "pddp", |process, [_, count, ..]| process.new_object(Object::Signal { count, is_manual: false })),
+    ("CreateSemaphore*", "pddp", |process, [_, count, ..]| {
+        process.new_object(Object::Signal { count, is_manual: false })
+    }),
     ("CreateMutex*", "pdp", |process, _| process.new_object(Object::Other)),
     ("OpenMutex* OpenEvent* OpenSemaphore* OpenFileMapping*", "ddp", |process, _| {
         process.set_error(errors::FILE_NOT_FOUND, 0)
@@ -111,7 +122,9 @@ pub const FUNCTIONS: &[Row] = &[
     ("ResetEvent", "p", |process, [event, ..]| process.change_signal(event, &|_| 0)),
     ("ReleaseSemaphore", "pdp", |process, [handle, more, ..]| process.change_signal(handle, &|count| count + more)),
     // A critical section keeps its depth and its owner in its third and fourth fields.
-    ("InitializeCriticalSection RtlInitializeCriticalSection", "p", |process, [at, ..]| process.clear_section(at).map(|_| 0)),
+    ("InitializeCriticalSection RtlInitializeCriticalSection", "p", |process, [at, ..]| {
+        process.clear_section(at).map(|_| 0)
+    }),
     ("InitializeCriticalSectionAndSpinCount", "pd", |process, [at, ..]| process.clear_section(at)),
     ("InitializeCriticalSectionEx", "pdd", |process, [at, ..]| process.clear_section(at)),
     ("EnterCriticalSection RtlEnterCriticalSection", "p", |process, [at, ..]| match process.enter_section(at)? {
@@ -121,10 +134,14 @@ pub const FUNCTIONS: &[Row] = &[
     ("TryEnterCriticalSection RtlTryEnterCriticalSection", "p", |process, [at, ..]| process.enter_section(at)),
     ("LeaveCriticalSection RtlLeaveCriticalSection", "p", |process, [at, ..]| {
         let [debug, lock, depth, owner] = process.get_fields(at, SECTION)?;
-        process.put_fields(at, SECTION, &[debug, lock, depth.saturating_sub(1), if depth > 1 { owner } else { 0 }]).map(|_| 0)
+        process
+            .put_fields(at, SECTION, &[debug, lock, depth.saturating_sub(1), if depth > 1 { owner } else { 0 }])
+            .map(|_| 0)
     }),
     ("DeleteCriticalSection RtlDeleteCriticalSection WakeConditionVariable WakeAllConditionVariable", "p", zero),
-    ("InitializeSRWLock InitializeConditionVariable InitOnceInitialize", "p", |process, [at, ..]| process.put_fields(at, "p", &[])),
+    ("InitializeSRWLock InitializeConditionVariable InitOnceInitialize", "p", |process, [at, ..]| {
+        process.put_fields(at, "p", &[])
+    }),
     ("AcquireSRWLockExclusive AcquireSRWLockShared", "p", |process, [lock, ..]| match process.load_word(lock)? {
         0 => process.put_fields(lock, "p", &[1]),
         _ if process.windows.threads.len() == 1 => Some(0),
@@ -257,7 +274,10 @@ impl Process {
             self.copy(storage, template.initial.start, template.initial.end - template.initial.start)?;
         }
         self.store_word(slots, storage)?;
-        self.store_words(block, &[u64::MAX, block, stack, 0, 0, 0, block, 0, 0, 0, 0, slots, self.environment_block()])?;
+        self.store_words(
+            block,
+            &[u64::MAX, block, stack, 0, 0, 0, block, 0, 0, 0, 0, slots, self.environment_block()],
+        )?;
         self.fill_thread_block(block, index)?;
 
         let (own, pc) = (self.emulator.cpu.clone(), self.emulator.pc);

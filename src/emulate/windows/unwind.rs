@@ -135,7 +135,14 @@ impl Process {
     }
 
     /// Undoes the first `done` bytes of a prologue, and says whether that also gave the caller's address.
-    fn undo_prologue(&mut self, context: &mut Context, codes: &[u16], done: u64, pointer: u64, frame: u64) -> Option<bool> {
+    fn undo_prologue(
+        &mut self,
+        context: &mut Context,
+        codes: &[u16],
+        done: u64,
+        pointer: u64,
+        frame: u64,
+    ) -> Option<bool> {
         let mut codes = codes.iter().map(|&code| u64::from(code));
         while let Some(code) = codes.next() {
             let (operation, detail) = (code >> 8 & 15, code >> 12);
@@ -154,7 +161,8 @@ impl Process {
                 4 | 5 => context.registers[detail as usize] = self.load_word(frame.wrapping_add(operand))?,
                 8 | 9 => context.vectors[detail as usize] = self.get_fields(frame.wrapping_add(operand), "qq")?,
                 10 => {
-                    [context.pc, _, _, context.registers[SP]] = self.get_fields(top.wrapping_add(8 * detail), "qqqq")?;
+                    [context.pc, _, _, context.registers[SP]] =
+                        self.get_fields(top.wrapping_add(8 * detail), "qqqq")?;
                     return Some(true);
                 }
                 _ => {}

@@ -1,0 +1,78 @@
+//! Tells from a file's layout whether a loader comes before the program. Only a run can confirm it.
+
+use crate::image::Segment;
+use crate::{Format, Image};
+
+/// Machine code has about 6.5 bits of entropy a byte, and compressed data nearly 8.
+const COMPRESSED_ENTROPY: f64 = 7.3;
+/// Fewer bytes than this cannot show their entropy.
+const FEWEST_BYTES: usize = 1024;
+
+/// The starts of section names that give a product away. They are for the reader, and decide nothing.
+const PRODUCTS: &[(&str, &str)] = &[
+    (".vmp", "VMProtect"),
+    (".themida", "Themida"),
+    (".winlice", "WinLicense"),
+    (".vlizer", "Code Virtualizer"),
+    (".enigma", "Enigma"),
+    (".vxil", "VXLang"),
+    ("UPX", "UPX"),
+    (".aspack", "ASPack"),
+    (".MPRESS", "MPRESS"),
+    ("petite", "PEtite"),
+    (".petite", "PEtite"),
+    ("MEW", "MEW"),
+    (".yzpack", "YZPack"),
+    (".nsp", "NsPack"),
+    (".Upack", "Upack"),
+    ("PEC2", "PECompact"),
+];
+
+/// The protector or packer whose section names or signature the file has, if any.
+pub fn protector(image: &Image) -> Option<&'static str> {
+    let named = |segment: &Segment| PRODUCTS.iter().find(|(start, _)| segment.name.starts_with(start));
+    let has_upx_mark = || image.file().windows(4).take(0x400).any(|bytes| bytes == b"UPX!");
+    image.segments().iter().find_map(named).map(|product| product.1).or_else(|| has_upx_mark().then_some("UPX"))
+}
+
+/// Where a linker puts a program's code: the first section that can run or, if none says so, the first of all.
+pub fn home_of_code(image: &Image) -> Option<&Segment> {
+    // Microsoft's incremental linker reserves `.textbss` ahead of the code.
+    let is_section =
+        |it: &&Segment| it.name != ".textbss" && (image.format() != Format::Pe || it.range.start != image.base());
+    let sections = || image.segments().iter().filter(is_section);
+    let is_empty = |it: &&Segment| image.stored(&it.range).is_empty();
+    if image.format() == Format::Elf {
+        return sections().find(|it| it.name == ".text").or_else(|| sections().find(|it| it.executable));
+    }
+    sections().next().filter(is_empty).or_else(|| sections().find(|it| it.executable)).or_else(|| sections().next())
+}
+
+/// Whether the file looks as if a packer's or protector's loader runs before the program. Nothing is run.
+pub fn is_packed(image: &Image) -> bool {
+    let (Some(entry), Some(home)) = (image.entry(), home_of_code(image)) else { return false };
+    let Some(start) = image
+        .segment_at(entry)
+        .filter(|_| !image.file().is_empty() && !image.listed().is_dump && image.loaded().is_none())
+    else {
+        return false;
+    };
+    let is_compressed = |segment: &Segment| entropy(image.stored(&segment.range)) > COMPRESSED_ENTROPY;
+    match image.format() {
+        // Delphi keeps its entry point apart, in `.itext`.
+        Format::Pe => is_compressed(home) || start != home && start.name != ".itext",
+        Format::Elf => is_compressed(start) || home.name == ".text" && (start != home || is_compressed(home)),
+        _ => false,
+    }
+}
+
+/// In bits a byte.
+fn entropy(bytes: &[u8]) -> f64 {
+    if bytes.len() < FEWEST_BYTES {
+        return 0.0;
+    }
+    let mut counts = [0u32; 256];
+    bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+    let shares = counts.into_iter().filter(|&count| count != 0).map(|count| f64::from(count) / bytes.len() as f64);
+    shares.map(|share| -share * share.log2()).sum()
+}
