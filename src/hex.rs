@@ -31,3 +31,10 @@ pub fn ranges<S: Serializer>(ranges: &[Range<u64>], serializer: S) -> Result<S::
 pub fn keyed<S: Serializer>(entries: &[(u64, String)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(entries.iter().map(|(address, text)| (Hex(*address), text)))
 }
+
+pub fn maybe<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    match address {
+        Some(address) => one(address, serializer),
+        None => serializer.serialize_none(),
+    }
+}

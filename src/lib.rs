@@ -61,7 +61,9 @@ pub use ir::{Argument, Ir, Stop};
 pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
 pub use notes::{Anchor, Annotated, NoteKind, Notes, Unplaced};
 pub use options::{Limits, Options};
-pub use report::{Advice, Assumption, Check, Mismatch, NativeBlock, Report, Unresolved, Verdict, VirtualMachine};
+pub use report::{
+    Advice, Assumption, Check, Choice, Mismatch, NativeBlock, Overrule, Report, Unresolved, Verdict, VirtualMachine,
+};
 pub use run::{Ending, Invocation, Ran, Running, run};
 pub use scan::{Candidate, CandidateKind, scan};
 pub use share::{Pasted, Project, parse_pasted};

@@ -2,16 +2,19 @@
 
 mod infer;
 mod interface;
+mod interpreter;
+mod once;
 mod output;
+mod retry;
 
 use crate::check::{self, Runs, Subject};
-use crate::explore::{Class, Lesson, Plan, Reason, Request, Trail, explore};
-use crate::ir::{Argument, Exit, Function, Module};
+use crate::explore::{Class, Lesson, Plan, Reason, Trail};
+use crate::ir::{Argument, Module};
 use crate::memory::Extents;
 use crate::types::{Abi, Signature, Types};
-use crate::{Error, Image, NativeBlock, Options, Report, Unresolved, Verdict, passes, startup};
+use crate::{Error, Image, NativeBlock, Options, Report, Verdict};
+use once::{Job, Leads};
 use serde::Serialize;
-use std::collections::BTreeSet;
 
 #[cfg(any(target_arch = "wasm32", test))]
 pub(crate) use interface::parse_value;
@@ -25,13 +28,15 @@ pub struct Lifted {
     pub(crate) report: Report,
     /// The memory that was lifted from: the file's, or what start-up left.
     pub(crate) image: Image,
-    /// What `--private` named, and start-up's heap.
+    /// The memory whose stores are not effects.
     pub(crate) private: Vec<std::ops::Range<u64>>,
     /// For each parameter, the value that `--arg` gave it.
     pub(crate) fixed_arguments: Vec<Option<u64>>,
     native: Trail,
     pinned: Extents,
+    carried_out: Vec<String>,
     check_steps: u64,
+    leads: Leads,
 }
 
 /// The stages of a lift, in order.
@@ -97,8 +102,7 @@ impl Lifted {
     pub(crate) fn subject(&self) -> Subject<'_> {
         let (function, signature) = (self.function(), self.signature());
         let Lifted { module, signatures, fixed_arguments, types, image, report, pinned, .. } = self;
-        let fills = report.assumptions.iter().any(|assumption| assumption.kind == "fills");
-        let carried_out = crate::explore::FILLS.iter().filter(|_| fills).map(|&name| name.to_owned()).collect();
+        let carried_out = self.carried_out.clone();
         let private = self.private.iter().cloned().collect();
         Subject {
             module,
@@ -141,75 +145,15 @@ pub fn lift_with_progress(
     for name in &options.keep_calls {
         plan.learn(Lesson::KeepCall(image.resolve(name)?), Reason::Asked);
     }
-    let mut private = options.private.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat();
-    let mut report = Report::default();
-
-    let (memory, started) = if options.startup {
-        progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
-        let started = startup::run(image, address, &options.argv, options.limits.startup_steps);
-        (report.assumptions, report.startup_steps) = (started.assumptions(), started.steps);
-        private.push(started.heap);
-        for range in &started.written {
-            plan.learn(Lesson::Memory(range.clone(), Class::Constant), Reason::WrittenByStartup);
+    let ranges = [
+        (&options.private, Class::Private),
+        (&options.constant, Class::Constant),
+        (&options.variable, Class::Changing),
+    ];
+    for (texts, class) in ranges {
+        for range in texts.iter().map(|text| image.regions(text)).collect::<Result<Vec<_>, _>>()?.concat() {
+            plan.learn(Lesson::Memory(range, class), Reason::Asked);
         }
-        (started.image, Some(started.written.into_iter().collect()))
-    } else {
-        (image.clone(), None)
-    };
-    for range in &private {
-        plan.learn(Lesson::Memory(range.clone(), Class::Private), Reason::Asked);
     }
-    let request = Request { image: &memory, types: &types, boundary: &boundary, started, limits: &options.limits };
-    progress(Progress { phase: Phase::Explore, steps: 0, blocks: 0 });
-    let mut explored =
-        explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
-
-    progress(Progress { phase: Phase::Simplify, steps: explored.steps, blocks: explored.flow.blocks.len() });
-    let (signature, fixed_arguments) = match boundary.declared.clone() {
-        Some(signature) => (signature, boundary.inputs.iter().map(|input| input.fixed).collect()),
-        None => {
-            let (draft, _) = passes::finish(explored.flow.clone(), &memory, &|| explored.native.mentions(&memory));
-            infer::signature(&mut explored, &boundary, &draft, abi)
-        }
-    };
-    let (function, assumptions) = passes::finish(explored.flow, &memory, &|| explored.native.mentions(&memory));
-    report.assumptions.extend(explored.assumptions.into_iter().chain(assumptions));
-    report.unresolved = unresolved(&function);
-    report.advice = explored.advice;
-    if !report.unresolved.is_empty() {
-        report.advice.extend(explored.advice_if_partial);
-    }
-    (report.vm, report.steps) = (explored.vm, explored.steps);
-
-    image.check_omitted()?;
-
-    // One call of a slow VM takes about as long as lifting it did.
-    let check_steps = options.limits.check_steps.saturating_add(2 * explored.steps);
-    let (native, pinned) = (explored.native, explored.pinned);
-    let mut lifted = Lifted {
-        module: function.into(),
-        signatures: vec![signature],
-        types,
-        report,
-        image: memory,
-        private,
-        fixed_arguments,
-        native,
-        pinned,
-        check_steps,
-    };
-    if !options.no_check {
-        progress(Progress { phase: Phase::Check, steps: explored.steps, blocks: lifted.block_count() });
-        lifted.report.check = Some(check::check(&lifted.subject(), check_steps));
-    }
-    Ok(lifted)
-}
-
-/// Read off the finished function, since simplifying may show that a stuck path is never taken.
-fn unresolved(function: &Function) -> Vec<Unresolved> {
-    let ends = function.blocks.iter().filter_map(|block| match &block.exit {
-        Exit::Unresolved { address, cause } => Some(Unresolved { address: *address, cause: cause.clone() }),
-        _ => None,
-    });
-    ends.collect::<BTreeSet<_>>().into_iter().collect()
+    retry::best(&mut Job { options, types, boundary, progress }, image, &plan)
 }

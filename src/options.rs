@@ -17,10 +17,19 @@ pub struct Options {
     pub arguments: Vec<String>,
     /// Memory that only the VM reads, each a section's name or `START-END`.
     pub private: Vec<String>,
+    /// Writable memory that has its loaded value at every call, given like `private`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub constant: Vec<String>,
+    /// Writable memory that is never frozen and never private, given like `private`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variable: Vec<String>,
     /// Internal functions that stay calls, each an address or a symbol.
     pub keep_calls: Vec<String>,
-    /// Run the program's start-up code first.
+    /// Run the program's start-up code first, even if the function does not seem to need it.
     pub startup: bool,
+    /// Never run it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_startup: bool,
     /// The program's arguments for start-up, after its name.
     pub argv: Vec<String>,
     /// Skip comparing the result with the original.

@@ -8,10 +8,15 @@ use std::ops::Range;
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
+    /// If the result is still an interpreter: the x86 address at which it chooses a handler.
+    #[serde(serialize_with = "crate::hex::maybe")]
+    pub interpreter: Option<u64>,
     /// Where lifting could not go on. The result is complete when there is none.
     pub unresolved: Vec<Unresolved>,
     /// Everything taken on trust.
     pub assumptions: Vec<Assumption>,
+    /// What lifting decided, and why.
+    pub choices: Vec<Choice>,
     /// Options that are likely to give a better result.
     pub advice: Vec<Advice>,
     /// What was found of the virtual machine.
@@ -96,6 +101,42 @@ pub struct Unresolved {
     pub address: u64,
     /// Why.
     pub cause: String,
+    /// Under an interpreter, the address of the last byte code fetched.
+    #[serde(rename = "byteCode", serialize_with = "crate::hex::maybe")]
+    pub byte_code: Option<u64>,
+    /// The followed calls that had not returned, the outermost first.
+    #[serde(serialize_with = "crate::hex::all")]
+    pub calls: Vec<u64>,
+    /// The value that could not be bounded.
+    pub expression: Option<String>,
+}
+
+impl Unresolved {
+    pub(crate) fn new(address: u64, cause: String) -> Unresolved {
+        Unresolved { address, cause, byte_code: None, calls: Vec::new(), expression: None }
+    }
+}
+
+/// Something that lifting decided.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Choice {
+    /// What was decided.
+    pub text: String,
+    /// Why.
+    pub reason: String,
+    /// The option that decides it the other way, if there is one.
+    pub overrule: Option<Overrule>,
+}
+
+/// An option with its value.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Overrule {
+    /// As on the command line, such as `--variable`.
+    pub option: &'static str,
+    /// The text to give it.
+    pub value: String,
 }
 
 /// Something that the result relies on and that was not proved.

@@ -86,13 +86,25 @@ pub struct Lift {
     /// Memory that only the VM reads: its stores are not effects
     #[arg(long, value_name = "SECTION|START-END")]
     pub private: Vec<String>,
+    /// Writable memory that has its loaded value at every call
+    #[arg(long, value_name = "SECTION|START-END")]
+    pub constant: Vec<String>,
+    /// Writable memory that is never frozen and never private
+    #[arg(long, value_name = "SECTION|START-END")]
+    pub variable: Vec<String>,
     /// Keep calls to this function instead of following them
     #[arg(long, value_name = "ADDRESS|SYMBOL")]
     pub keep_call: Vec<String>,
-    /// Run the program's start-up code first, in the emulator
+    /// Run the program's start-up code first, in the emulator [default: if the function needs it]
     #[arg(long)]
     pub startup: bool,
-    /// One argument of the program, for --startup
+    /// Never run it
+    #[arg(long, conflicts_with = "startup")]
+    pub no_startup: bool,
+    /// Report each choice with its reason, and what is known of each unresolved edge
+    #[arg(long)]
+    pub explain: bool,
+    /// One argument of the program, for start-up
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub argv: Vec<String>,
     /// C declarations for the signature, callees and fields

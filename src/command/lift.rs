@@ -4,7 +4,7 @@ use super::arguments::{Emit, Lift};
 use super::notes::Saved;
 use super::numbers::counted;
 use super::{Failure, Status, all, input, terminal};
-use unvirt::{Image, Lifted, Limits, Notes, Options, Phase, Verdict};
+use unvirt::{Image, Lifted, Limits, Notes, Options, Phase, Unresolved, Verdict};
 
 pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     if arguments.all && arguments.emit.is_some_and(|emit| emit != Emit::Json) {
@@ -55,13 +55,16 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
         Emit::Json => annotated.to_json() + "\n",
     };
     let is_read = terminal::output(text)?;
-    report_faults(&lifted);
+    report_faults(&lifted, arguments.explain);
     let inconclusive = lifted.report().check.as_ref().filter(|check| check.verdict == Verdict::Inconclusive);
     if let Some(check) = inconclusive.filter(|_| arguments.strict && arguments.quiet) {
         terminal::warning("check", check);
     }
     if is_read && !arguments.quiet {
         report_findings(&lifted);
+    }
+    if is_read && arguments.explain {
+        report_choices(&lifted);
     }
     Ok(status(&lifted, arguments.strict))
 }
@@ -76,6 +79,8 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
     for (given, list) in [
         (&arguments.fixed, &mut options.arguments),
         (&arguments.private, &mut options.private),
+        (&arguments.constant, &mut options.constant),
+        (&arguments.variable, &mut options.variable),
         (&arguments.keep_call, &mut options.keep_calls),
         (&arguments.argv, &mut options.argv),
     ] {
@@ -83,24 +88,55 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
             list.clone_from(given);
         }
     }
-    options.startup |= arguments.startup;
+    options.startup = (options.startup || arguments.startup) && !arguments.no_startup;
+    options.no_startup = (options.no_startup || arguments.no_startup) && !arguments.startup;
     options.no_check = (options.no_check || arguments.no_check) && !arguments.strict;
     arguments.limits.apply(&mut options.limits);
-    if !options.startup && !arguments.argv.is_empty() {
-        terminal::warning("warning", "--argv has no effect without --startup");
+    if options.no_startup && !arguments.argv.is_empty() {
+        terminal::warning("warning", "--argv has no effect with --no-startup");
     }
     Ok(options)
 }
 
 pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
     let has_passed = lifted.report().check.as_ref().is_some_and(|check| check.verdict == Verdict::Passed);
-    let is_trusted = if is_strict { has_passed } else { !lifted.failed_check() };
+    let is_trusted =
+        if is_strict { has_passed && lifted.report().interpreter.is_none() } else { !lifted.failed_check() };
     if lifted.is_complete() && is_trusted { Status::Complete } else { Status::Partial }
 }
 
-fn report_faults(lifted: &Lifted) {
+fn report_choices(lifted: &Lifted) {
+    for choice in &lifted.report().choices {
+        let overrule = choice.overrule.as_ref().map(|it| format!(" (overrule with {} {})", it.option, it.value));
+        terminal::note("choice", format_args!("{}: {}{}", choice.text, choice.reason, overrule.unwrap_or_default()));
+    }
+}
+
+fn explain_edge(edge: &Unresolved) {
+    if let Some(address) = edge.byte_code {
+        terminal::note("  byte code", format_args!("{address:#x}"));
+    }
+    if !edge.calls.is_empty() {
+        let calls: Vec<String> = edge.calls.iter().map(|address| format!("{address:#x}")).collect();
+        terminal::note("  inside", calls.join(" > "));
+    }
+    if let Some(expression) = &edge.expression {
+        terminal::note("  unknown", expression);
+    }
+}
+
+fn report_faults(lifted: &Lifted, explains: bool) {
+    if let Some(address) = lifted.report().interpreter {
+        terminal::warning(
+            "interpreter",
+            format_args!("the result is still an interpreter, which dispatches at {address:#x}"),
+        );
+    }
     for edge in &lifted.report().unresolved {
         terminal::warning("unresolved", format_args!("at {:#x}: {}", edge.address, edge.cause));
+        if explains {
+            explain_edge(edge);
+        }
     }
     if let Some(check) = lifted.report().check.as_ref().filter(|_| lifted.failed_check()) {
         terminal::warning("mismatch", check);

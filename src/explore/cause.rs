@@ -20,6 +20,8 @@ pub enum Cause {
     UnmappedLoad(u64),
     UnknownCode(u64),
     UnknownStackPointer,
+    /// The name of a value that the calling convention leaves undefined, and that is used as an address.
+    UndefinedAddress(String),
     UnboundedJump,
     UnboundedControl,
     RecursionWithFixedArguments,
@@ -38,6 +40,9 @@ impl fmt::Display for Cause {
             Cause::UnknownCode(address) => write!(f, "the code at {address:#x} depends on the inputs"),
             Cause::UnknownStackPointer => {
                 write!(f, "the stack pointer is not known, as after an allocation of variable size")
+            }
+            Cause::UndefinedAddress(name) => {
+                write!(f, "an address or a jump's target depends on {name}, which is undefined on entry")
             }
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
             Cause::UnboundedControl => write!(f, "a control value has no small set of outcomes"),

@@ -1,17 +1,18 @@
 //! Makes attempts, and adds their lessons to the plan, until one teaches nothing new.
 
 use super::cause::Cause;
-use super::engine::Engine;
+use super::engine::{Engine, FILLS};
+use super::evidence::Evidence;
 use super::evidence::seen::Read;
 use super::evidence::survey::Survey;
-use super::findings;
-use super::learn::{Learner, calls, constants, extents};
+use super::learn::{Learner, calls, changes, constants, extents, scratch};
 use super::paths::code::Trail;
 use super::plan::{Choice, Class, Lesson, Plan, Reason};
 use super::request::Request;
+use super::{explain, findings};
 use crate::ir::Flow;
 use crate::memory::Extents;
-use crate::{Advice, Assumption, VirtualMachine};
+use crate::{Advice, Assumption, Unresolved, VirtualMachine};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -24,10 +25,18 @@ pub struct Explored {
     pub assumptions: Vec<Assumption>,
     /// Writable memory whose value the result relies on, as data or as code.
     pub pinned: Extents,
-    /// To give if the result stays partial, and in any case.
-    pub advice_if_partial: Vec<Advice>,
+    pub may_need_startup: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
+    pub choices: Vec<crate::Choice>,
+    pub stuck: Vec<Unresolved>,
+    pub plan: Plan,
+    /// Frozen data that a call leaves changed, so that the result may be right only for the first call.
+    pub left_changed: Extents,
+    /// The imports that were carried out.
+    pub carried_out: Vec<String>,
+    /// The writable sections in which both code and stores were seen.
+    pub own_sections: Extents,
     pub native: Trail,
     pub steps: u64,
 }
@@ -89,7 +98,7 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
             }
             match learner {
                 // A loop that was unrolled to keep memory tracked may stay a loop now.
-                Learner::Extents => survey.marks.forget_roles(),
+                Learner::Extents | Learner::Scratch => survey.marks.forget_roles(),
                 Learner::Constants if *attempts >= constants::PRESUMING_ATTEMPTS => {
                     plan.learn(Lesson::StopPresuming, Reason::BudgetSpent);
                 }
@@ -105,6 +114,10 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     if revision.voids(engine) {
         return None;
     }
+    revision.add(Learner::Scratch, scratch::review(&engine.evidence()));
+    if revision.voids(engine) {
+        return None;
+    }
     revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
     revision.add(Learner::Calls, calls::review(&engine.evidence()));
     if revision.voids(engine) {
@@ -116,6 +129,9 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     }
     revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
     let live = engine.liveness(&revision.plan);
+    let changes = changes::review(&engine.evidence(), &revision.plan, &live, request.started.as_ref());
+    revision.add(Learner::Constants, changes.lessons);
+    revision.add(Learner::Constants, changes::decrypted(&engine.evidence(), &live));
     revision.add(Learner::Constants, constants::hidden_operands(&engine.evidence(), &revision.plan, &live));
     if revision.voids(engine) {
         return None;
@@ -126,20 +142,36 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
         return None;
     }
 
-    let evidence = super::evidence::Evidence { plan: &revision.plan, ..engine.evidence() };
-    let assumptions = findings::assumptions(&evidence, &live, &reached.guessed);
-    let (advice_if_partial, advice) = findings::advice(&evidence, request.started.is_some());
+    revision.add(Learner::Constants, changes::restored(&engine.evidence()));
+    if revision.voids(engine) {
+        return None;
+    }
+
+    let evidence = Evidence { plan: &revision.plan, ..engine.evidence() };
+    let assumptions = findings::assumptions(&evidence, &live, &reached.guessed, &changes.missed);
+    let (may_need_startup, advice) = (findings::may_need_startup(&evidence), findings::shared_state(&evidence));
     let (vm, pinned) = (findings::virtual_machine(&evidence), findings::pinned(&evidence));
+    let (choices, stuck) = (explain::choices(&evidence), explain::stuck(&evidence));
+    let own_sections = findings::own_sections(&evidence);
+    let fills = FILLS.iter().filter(|_| engine.seen.fills).map(|&name| name.to_owned());
+    let carried_out = fills.chain(engine.seen.carried_out.iter().cloned()).collect();
+    let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     Some(Explored {
         flow,
+        choices,
+        stuck,
+        plan,
+        left_changed,
+        carried_out,
+        own_sections,
         pinned,
         popped_bytes,
         returns_value,
         assumptions,
-        advice_if_partial,
+        may_need_startup,
         advice,
         vm,
         native,

@@ -2,18 +2,15 @@
 
 use super::evidence::Evidence;
 use super::evidence::live::Live;
-use super::paths::state::{ENTRY_SP, Location, describe_position};
+use super::explain::coarse;
+use super::paths::state::describe_range;
 use super::paths::symbols::Source;
-use super::plan::{Class, Reason};
-use crate::memory::{Extents, Space};
+use super::plan::{Choice, Class, Lesson, Reason};
+use crate::image::Segment;
+use crate::memory::Extents;
 use crate::{Advice, Assumption, VirtualMachine};
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-/// Trusted ranges closer together than this are listed as one.
-const LISTED_GAP: u64 = 16;
-/// A function that stores known values to one global this often uses it as a VM's register.
-const SCRATCH_STORES: usize = 8;
 const MOST_LISTED: usize = 8;
 
 fn listed(items: impl IntoIterator<Item = String>) -> String {
@@ -25,18 +22,10 @@ fn listed(items: impl IntoIterator<Item = String>) -> String {
     items.join(", ")
 }
 
-fn describe(range: &Range<u64>) -> String {
-    if range.start > ENTRY_SP / 2 {
-        format!("{} bytes at {}", range.end - range.start, describe_position(range.start))
-    } else {
-        format!("{:#x}-{:#x}", range.start, range.end)
-    }
-}
-
-pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents) -> Vec<Assumption> {
+pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: &Extents) -> Vec<Assumption> {
     let (seen, mut all) = (evidence.seen, Vec::new());
     let mut assume = |holds: bool, kind, text: String| all.extend(holds.then_some(Assumption { kind, text }));
-    let ranges = |extents: &Extents| listed(extents.ranges().iter().map(describe));
+    let ranges = |extents: &Extents| listed(extents.ranges().iter().map(describe_range));
     let any = |extents: &Extents| !extents.ranges().is_empty();
 
     assume(true, "stack", "the stack is aligned and in user space, and where it lies does not matter".to_owned());
@@ -53,19 +42,44 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents) -> Vec<A
         "undefined",
         format!("these undefined values were taken as zero: {}", listed(arbitrary)),
     );
-    let mut pinned = evidence.plan.ever(Class::ByteCode, |_| true);
-    let constant = evidence.plan.ever(Class::Constant, |reason| reason != Reason::WrittenByStartup);
-    constant.ranges().iter().for_each(|range| _ = pinned.insert(range.clone()));
-    let mut coarse = Extents::default();
-    for run in pinned.ranges().chunk_by(|a, b| b.start - a.end <= LISTED_GAP) {
-        coarse.insert(run[0].start..run[run.len() - 1].end);
-    }
+    let mut pinned = evidence.plan.still(Class::Constant, |reason| reason != Reason::WrittenByStartup);
+    pinned.include(&evidence.plan.still(Class::ByteCode, |_| true));
+    pinned.include(&evidence.plan.still(Class::Private, |reason| reason == Reason::Restored));
+    let coarse = coarse(&pinned);
     assume(
         any(&coarse),
         "byte-code",
         format!("writable data that steers dispatch is as in the file: {}", ranges(&coarse)),
     );
-    let private = &evidence.plan.ever(Class::Private, |_| true);
+    assume(
+        any(missed),
+        "misses-byte-code",
+        format!("a store through an index with no bounds misses the byte code: {}", ranges(missed)),
+    );
+    let changed = &seen.left_changed;
+    assume(
+        any(changed),
+        "first-call",
+        format!("later calls do as the first, which leaves this data changed: {}", ranges(changed)),
+    );
+    let isolated = listed(evidence.plan.isolated.iter().map(|index| (index + 1).to_string()));
+    assume(
+        !isolated.is_empty(),
+        "isolated",
+        format!("no other pointer reaches the interpreter's state behind argument {isolated}"),
+    );
+    let scratch = &evidence.plan.still(Class::Scratch, |_| true);
+    assume(
+        any(scratch),
+        "scratch",
+        format!("no other code reads what the interpreter leaves in its state: {}", ranges(scratch)),
+    );
+    assume(
+        !seen.carried_out.is_empty(),
+        "heap",
+        "allocation succeeds, and a block that is never freed may be dropped".to_owned(),
+    );
+    let private = &evidence.plan.ever(Class::Private, |reason| reason != Reason::Restored);
     assume(
         any(private),
         "private",
@@ -97,34 +111,33 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents) -> Vec<A
     all
 }
 
-/// The advice for a partial result, and for any.
-pub fn advice(evidence: &Evidence, is_started: bool) -> (Vec<Advice>, Vec<Advice>) {
-    let reads_zero_fill =
-        evidence.plan.memory.ranges(Class::Variable).any(|range| evidence.image.read(range.start, 1) == Some(0));
-    let may_need_startup = !is_started && (evidence.seen.reads_unmapped || reads_zero_fill);
-    let mut scratch = BTreeSet::new();
-    let name = |address| {
-        evidence.image.segment_at(address).map(|segment| match segment.name.split(',').next() {
-            Some(name) if !name.is_empty() => name.to_owned(),
-            _ => describe(&segment.range),
-        })
+/// Whether anything shows that start-up code may prepare memory for this function.
+pub fn may_need_startup(evidence: &Evidence) -> bool {
+    let is_unset = |(lesson, reason): &Choice| match (lesson, reason) {
+        (Lesson::Memory(range, _), Reason::NotDispatched) => evidence.image.read(range.start, 1) == Some(0),
+        (_, Reason::WrittenElsewhere(_) | Reason::PassedOn(_)) => true,
+        _ => false,
     };
-    for location in &evidence.survey.keys.program_counters {
-        if let Location::Memory { space: Space::Based(_), offset, .. } = *location {
-            scratch.extend(name(offset));
-        }
-    }
-    let busy = evidence.seen.stores.iter().filter(|(_, count)| **count >= SCRATCH_STORES);
-    scratch.extend(busy.filter_map(|(&address, _)| name(address)));
-    let (startup, private) =
-        (may_need_startup.then_some(Advice::Startup), scratch.into_iter().map(|memory| Advice::Private { memory }));
-    // An interpreter with no byte code to run comes out complete, but still an interpreter.
-    let is_left = !evidence.survey.keys.program_counters.is_empty() && evidence.seen.follows_null;
-    if is_left {
-        (Vec::new(), startup.into_iter().chain(private).collect())
-    } else {
-        (startup.into_iter().collect(), private.collect())
-    }
+    evidence.seen.reads_unmapped || evidence.seen.follows_null || evidence.plan.choices().iter().any(is_unset)
+}
+
+/// The sections that `--private` might take an interpreter's state out of the result for.
+pub fn shared_state(evidence: &Evidence) -> Vec<Advice> {
+    let busy = evidence.seen.stores.iter().filter(|(_, stores)| stores.is_busy()).map(|(&address, _)| address);
+    let segments = busy.filter(|&at| evidence.image.is_writable(at)).filter_map(|at| evidence.image.segment_at(at));
+    let name = |segment: &Segment| match segment.name.split(',').next() {
+        Some(name) if !name.is_empty() => name.to_owned(),
+        _ => describe_range(&segment.range),
+    };
+    let names: BTreeSet<String> = segments.map(name).collect();
+    names.into_iter().map(|memory| Advice::Private { memory }).collect()
+}
+
+/// The writable sections in which code ran and stored: a protector keeps its interpreter and its state in one.
+pub fn own_sections(evidence: &Evidence) -> Extents {
+    let ran: Extents = evidence.survey.code.ranges().collect();
+    let segments = evidence.image.segments().iter().filter(|segment| segment.writable).map(|it| it.range.clone());
+    segments.filter(|range| ran.overlaps(range) && evidence.seen.written.overlaps(range)).collect()
 }
 
 pub fn virtual_machine(evidence: &Evidence) -> VirtualMachine {
@@ -140,6 +153,7 @@ pub fn virtual_machine(evidence: &Evidence) -> VirtualMachine {
 /// The writable memory whose value the result relies on, as data or as code.
 pub fn pinned(evidence: &Evidence) -> Extents {
     let code = evidence.survey.code.ranges().filter(|bytes| evidence.image.is_writable(bytes.start));
-    let data = [Class::ByteCode, Class::Constant].map(|class| evidence.plan.ever(class, |_| true));
-    data.iter().flat_map(|extents| extents.ranges()).cloned().chain(code).collect()
+    let data = [Class::ByteCode, Class::Constant].into_iter().flat_map(|class| evidence.plan.memory.ranges(class));
+    let started = evidence.plan.ever(Class::Constant, |reason| reason == Reason::WrittenByStartup);
+    data.chain(started.ranges().iter().cloned()).chain(code).collect()
 }

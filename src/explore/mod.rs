@@ -18,6 +18,7 @@ mod cause;
 mod driver;
 mod engine;
 mod evidence;
+mod explain;
 mod findings;
 mod learn;
 mod paths;
@@ -27,7 +28,8 @@ mod request;
 mod tests;
 
 pub use driver::{Explored, explore};
-pub use engine::FILLS;
+
 pub use paths::code::Trail;
+pub use paths::state::local_positions;
 pub use plan::{Class, Lesson, Plan, Reason};
 pub use request::Request;

@@ -3,8 +3,10 @@
 //! A cell is a whole value of one to eight bytes, kept at its first byte, so that reading back what
 //! was stored costs one look-up and makes no term. Cells never overlap: a store cuts its neighbours.
 
+use super::Extents;
 use crate::ir::{Terms, Value};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 const PAGE: u64 = 64;
@@ -13,6 +15,8 @@ type Page = [Value; PAGE as usize];
 #[derive(Clone, Default)]
 pub struct Cells {
     pages: FxHashMap<u64, Rc<Page>>,
+    /// Where a byte with no cell may hold anything, and not what was loaded there.
+    lost: Option<Rc<Extents>>,
 }
 
 fn size(value: Value) -> u64 {
@@ -108,6 +112,37 @@ impl Cells {
                 *self.slot(offset.wrapping_add(length)) = terms.extract(cell, cell.width() - after, after);
             }
         }
+    }
+
+    /// Forgets `range`, and notes that what was loaded there no longer holds either. Returns whether that is news.
+    pub fn lose(&mut self, terms: &mut Terms, range: &Range<u64>) -> bool {
+        let pages = range.start.saturating_sub(7) / PAGE..=range.end / PAGE;
+        let cells = self.of_pages(|number, _| pages.contains(&number));
+        let mut is_news = !self.lost.as_ref().is_some_and(|lost| lost.covers(range));
+        if is_news {
+            Rc::make_mut(self.lost.get_or_insert_default()).insert(range.clone());
+        }
+        for (offset, cell) in cells {
+            let (start, end) = (offset.max(range.start), offset.saturating_add(size(cell)).min(range.end));
+            if start < end {
+                self.forget(terms, start, end - start);
+                is_news = true;
+            }
+        }
+        is_news
+    }
+
+    /// Whether any of `range` has been lost, though cells may have been written there since.
+    #[inline]
+    pub fn has_lost(&self, range: &Range<u64>) -> bool {
+        self.lost.as_ref().is_some_and(|lost| lost.overlaps(range))
+    }
+
+    /// Takes as lost whatever `other` does, and keeps its cells. Returns whether that is news.
+    pub fn lose_like(&mut self, other: &Cells) -> bool {
+        let is_news = |theirs: &&Rc<Extents>| self.lost.as_ref().is_none_or(|own| !Rc::ptr_eq(own, theirs));
+        let Some(theirs) = other.lost.as_ref().filter(is_news) else { return false };
+        Rc::make_mut(self.lost.get_or_insert_default()).include(theirs)
     }
 
     /// The cells of the given pages, in order of offset.

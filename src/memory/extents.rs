@@ -37,6 +37,18 @@ impl Extents {
         self.first_ending_after(wanted.start).is_some_and(|range| range.start < wanted.end)
     }
 
+    /// The parts of the set that lie in `wanted`.
+    pub fn within(&self, wanted: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let rest = &self.0[self.0.partition_point(|range| range.end <= wanted.start)..];
+        let inside = rest.iter().take_while(|range| range.start < wanted.end);
+        inside.map(|range| range.start.max(wanted.start)..range.end.min(wanted.end))
+    }
+
+    /// Returns whether the set grew.
+    pub fn include(&mut self, other: &Extents) -> bool {
+        other.0.iter().fold(false, |grew, range| grew | self.insert(range.clone()))
+    }
+
     /// Returns whether the set grew.
     pub fn insert(&mut self, mut new: Range<u64>) -> bool {
         if new.is_empty() || self.covers(&new) {

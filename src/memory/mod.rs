@@ -1,9 +1,11 @@
 //! What one path knows about memory. Knows nothing of the file, or of what may alias what.
 
+mod blocks;
 mod cells;
 mod extents;
 
 pub use crate::analysis::Linear;
+pub use blocks::Blocks;
 pub use cells::Cells;
 pub use extents::{Extents, span};
 

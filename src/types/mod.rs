@@ -8,6 +8,7 @@ mod builtin;
 mod constant;
 mod declare;
 mod dialect;
+pub mod effects;
 mod layout;
 mod model;
 mod preprocess;

@@ -4,9 +4,12 @@
 //! memory, and read-only or pinned data. All other memory is real, and the tracker merely caches it.
 
 use super::attempt::Engine;
+use super::indexes::UNLOADED;
 use super::stop::Stop;
 use crate::explore::cause::Cause;
-use crate::explore::paths::state::{describe_position, frame_position};
+use crate::explore::evidence::seen::note_site;
+use crate::explore::paths::exposure::Touch;
+use crate::explore::paths::state::{as_loaded, describe_position, frame_position};
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::Class;
 use crate::ir::{Action, Facts, Intrinsic, Terms, Value, signed};
@@ -70,7 +73,7 @@ impl Engine<'_> {
 
     #[inline]
     pub(super) fn is_private(&self, address: u64) -> bool {
-        self.plan.memory.class_at(address) == Some(Class::Private)
+        matches!(self.plan.memory.class_at(address), Some(Class::Private | Class::Scratch))
     }
 
     /// Whether a settled address is tracked; `None` if only some of the bytes are.
@@ -121,18 +124,45 @@ impl Engine<'_> {
             return Ok(cell);
         }
         let is_stored = stored.touches(address, u64::from(width / 8));
-        let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
-        let value = if is_stored {
-            stored.read(&mut self.terms, address, width, from_file)
-        } else {
-            from_file(&mut self.terms, address, width)
-        };
-        let value = value.ok_or(Stop::Stuck(Cause::UnmappedLoad(address)))?;
+        let value =
+            if is_stored { self.read_fixed(address, width) } else { as_loaded(self.image, stored, address, width) };
+        let Some(value) = value else { return self.load_lost(address, width) };
         if is_stored {
             return Ok(value);
         }
         self.note_fetch(address)?;
         Ok(self.traced_constant(address, value))
+    }
+
+    /// What tracked memory holds at a constant address, unless some of it is lost or not mapped.
+    pub(super) fn read_fixed(&mut self, address: u64, width: u8) -> Option<Value> {
+        let stored = &self.path.memory.fixed;
+        stored.read(&mut self.terms, address, width, |_, at, width| as_loaded(self.image, stored, at, width))
+    }
+
+    /// Gets back from real memory what the tracker has lost.
+    #[cold]
+    fn load_lost(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        let (bytes, pointer) = (span(address, width), self.pointer(address));
+        if !self.path.memory.fixed.has_lost(&bytes) {
+            return Err(Stop::Stuck(Cause::UnmappedLoad(address)));
+        }
+        let result = self.symbols.make(&mut self.terms, Facts::unknown(width), Source::Memory { address: pointer });
+        self.emit(Action::Load { result, address: pointer });
+        if !self.plan.memory.covers(&bytes, Class::Mirrored) {
+            self.expose(pointer, Touch::Load(result), Some(bytes.end - address), false);
+        }
+        self.path.memory.fixed.write(&mut self.terms, address, result);
+        Ok(result)
+    }
+
+    /// Notes the rewritten byte code that the path, which ends here, leaves other than it was loaded.
+    pub(super) fn note_changes(&mut self) {
+        for at in self.plan.rewritten().ranges().iter().flat_map(Clone::clone) {
+            if self.read_fixed(at, 8).and_then(Value::as_constant) != self.image.read(at, 1) {
+                self.seen.left_changed.insert(span(at, 8));
+            }
+        }
     }
 
     /// Passes the mark of a read from the image, unless the instruction always reads there.
@@ -199,7 +229,7 @@ impl Engine<'_> {
         }
         let leaves = self.presume_for_address(address)?;
         if form.has_base(self.inputs.sp) {
-            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, UNLOADED, &leaves)? {
                 let (if_set, if_clear) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
                 return Ok(self.terms.select(condition, if_set, if_clear));
             }
@@ -207,14 +237,14 @@ impl Engine<'_> {
             return self.load_decided(address, only, width);
         } else if let Some(table) = self.table_under(address, &form) {
             let entries = self.few_entries(address, &form, width, table)?;
-            self.index_private(address, width, table, &leaves, false)?;
+            self.index_private(address, width, table, &leaves, UNLOADED)?;
             let stored = self.path.memory.fixed.clone();
             let is_new = self.cached(normal, width).is_none();
             let result = self.load_real(address, normal, width, Source::Table { address, stored });
             if let Some(entries) = entries.filter(|entries| is_new && !entries.is_empty()) {
                 self.terms.restrict(result, entries);
             }
-            self.expose_if_used(result);
+            self.expose_if_used(address, result);
             return Ok(result);
         } else if self.evidence().depends_on_control(&leaves) {
             // A pointer that is merged from constants may be a program counter, so its reads must stay traceable.
@@ -223,7 +253,7 @@ impl Engine<'_> {
         }
         self.seen.follows_null |= matches!(self.symbols.source(normal), Some(Source::Global { bits: 0, .. }));
         let result = self.load_real(address, normal, width, Source::Memory { address });
-        self.expose_if_used(result);
+        self.expose_if_used(address, result);
         Ok(result)
     }
 
@@ -254,11 +284,7 @@ impl Engine<'_> {
         let is_constant =
             |places: &Vec<u64>| places.iter().all(|&at| self.tracks(self.pointer(at), width) == Some(true));
         let Some(places) = places.filter(is_constant) else { return Ok(None) };
-        let entry = |at: u64| {
-            let from_file = |_: &mut Terms, at, width| Some(Value::constant(self.image.read(at, width / 8)?, width));
-            self.path.memory.fixed.read(&mut self.terms, at, width, from_file)?.as_constant()
-        };
-        Ok(places.into_iter().map(entry).collect())
+        Ok(places.into_iter().map(|at| self.read_fixed(at, width)?.as_constant()).collect())
     }
 
     pub(super) fn store_anywhere(&mut self, address: Value, value: Value) -> Result<(), Stop> {
@@ -281,6 +307,10 @@ impl Engine<'_> {
                 self.path.memory.fixed.write(&mut self.terms, at, value);
                 if !self.is_private(at) {
                     self.emit_store(address, value);
+                    if self.plan.memory.class_at(at) == Some(Class::Mirrored) {
+                        // Loads through an index are cached under other bases.
+                        self.path.memory.retain_bases(Value::is_constant);
+                    }
                 }
             }
         }
@@ -293,10 +323,14 @@ impl Engine<'_> {
             self.cursor.written_code.insert(bytes.clone());
             self.cursor.wrote_code |= address.wrapping_sub(self.terms.origin) < 1 << 13;
         }
-        if !matches!(self.plan.memory.class_at(address), Some(Class::Private | Class::Real)) {
+        if !self.is_private(address) && self.plan.memory.class_at(address) != Some(Class::Real) {
             self.seen.written.insert(bytes);
-            *self.seen.stores.entry(address).or_default() +=
-                usize::from(self.is_settled(value) && self.cursor.fetch.is_some());
+            let is_known = self.is_settled(value) && self.cursor.fetch.is_some();
+            let stores = self.seen.stores.entry(address).or_default();
+            stores.width = stores.width.max(value.width());
+            stores.known_after_fetch += usize::from(is_known);
+            stores.holds_frame_address |= value.base() == self.inputs.sp;
+            note_site(&mut stores.sites, self.terms.origin);
         }
     }
 
@@ -311,7 +345,7 @@ impl Engine<'_> {
         }
         let leaves = self.presume_for_address(address)?;
         if form.has_base(self.inputs.sp) {
-            if let Some((condition, [first, second])) = self.index_frame(address, width, &leaves)? {
+            if let Some((condition, [first, second])) = self.index_frame(address, width, Touch::Store, &leaves)? {
                 let (old_first, old_second) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
                 let overlap = first.offset().abs_diff(second.offset()) < u64::from(width / 8);
                 let new_first = self.terms.select(condition, value, old_first);
@@ -321,7 +355,7 @@ impl Engine<'_> {
                 return self.store_anywhere(second, new_second);
             }
         } else if let Some(table) = self.table_under(address, &form) {
-            self.index_private(address, width, table, &leaves, true)?;
+            self.index_private(address, width, table, &leaves, Touch::Store)?;
         } else {
             self.seen.stores_outside = true;
         }
@@ -343,7 +377,9 @@ impl Engine<'_> {
             _ => own == other,
         };
         let bases = self.path.memory.bases();
-        let aliased: Vec<Value> = bases.filter(|&base| base != normal.base() && may_alias(self.region(base))).collect();
+        let is_apart = |base| self.is_isolated(base) && !Linear::of(&self.terms, normal).has_base(base);
+        let aliased: Vec<Value> =
+            bases.filter(|&base| base != normal.base() && may_alias(self.region(base)) && !is_apart(base)).collect();
         self.path.memory.retain_bases(|base| !aliased.contains(&base));
         let (space, offset) = self.cache_place(normal);
         self.path.memory.cells_mut(space).write(&mut self.terms, offset, value);

@@ -23,6 +23,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// How often a block may run, on average over the limit on blocks.
 const RUNS_PER_BLOCK: usize = 10;
 
+/// An attempt that has run this long is looked at for lessons that would make it void, and again each time it doubles.
+const FIRST_REVIEW: u64 = 1 << 14;
+
 pub struct Engine<'a> {
     pub(super) request: &'a Request<'a>,
     pub(super) image: &'a Image,
@@ -35,6 +38,10 @@ pub struct Engine<'a> {
     pub given_up: Option<Cause>,
     /// The lessons that have made this attempt void while it ran.
     pub restart: Option<(Learner, Vec<Choice>)>,
+
+    /// The count of instructions as this attempt began, and at which to look for an interpreter's state next.
+    pub(super) first_step: u64,
+    pub(super) next_review: u64,
 
     pub(super) terms: Terms,
     pub(super) symbols: Symbols,
@@ -85,6 +92,8 @@ pub struct Cursor {
     pub substituted: FxHashSet<Value>,
     /// The address that the current instruction has asked to have replaced. It may be one that it makes itself.
     pub decided: Option<Value>,
+    /// The stack pointer as the current run of instructions began.
+    pub stack_pointer: Option<Value>,
     pub next_look: u64,
     pub next_report: u64,
 }
@@ -104,6 +113,8 @@ impl<'a> Engine<'a> {
             abi: request.types.abi(),
             bits,
             plan,
+            first_step: survey.steps,
+            next_review: survey.steps + FIRST_REVIEW,
             survey,
             progress,
             given_up: None,
@@ -178,5 +189,10 @@ impl<'a> Engine<'a> {
     #[inline]
     pub(super) fn is_tracked(&self, address: u64) -> bool {
         self.plan.is_tracked(self.image, address)
+    }
+
+    /// Whether `base` is a parameter whose object no other pointer reaches.
+    pub(super) fn is_isolated(&self, base: Value) -> bool {
+        self.plan.isolated.iter().any(|&index| self.inputs.parameters[index] == base)
     }
 }

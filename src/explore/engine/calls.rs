@@ -52,7 +52,7 @@ impl Engine<'_> {
             && let Some(import) = self.image.import_at(destination)
         {
             let carried_out = self.call_signal_function(cpu, &import.name)?;
-            return match carried_out.or(self.call_fill(cpu, &import.name)?) {
+            return match carried_out.or(self.carry_out(cpu, &import.name)?) {
                 Some(control) => Ok(Position::Transfer { control, address, next }),
                 None => self.call_named(cpu, &import.name, Target::Import).map(resume),
             };
@@ -175,7 +175,7 @@ impl Engine<'_> {
             results: signature.result().into_iter().collect(),
         };
         let returns_to = self.return_address(cpu)?;
-        let results = self.emit_call(callee, arguments, true);
+        let results = self.emit_call(callee, arguments, true)?;
         if signature.never_returns {
             return Err(Stop::Trap);
         }
@@ -219,7 +219,7 @@ impl Engine<'_> {
             callee = earlier.clone();
         }
         let returns_to = self.return_address(cpu)?;
-        let results = self.emit_call(callee, arguments, true);
+        let results = self.emit_call(callee, arguments, true)?;
         self.finish_call(cpu, convention, 0, name);
         cpu.set(Slot::AX, results[0]);
         cpu.set(Slot::DX, results[1]);
@@ -288,7 +288,15 @@ impl Engine<'_> {
         Some(slots)
     }
 
-    fn emit_call(&mut self, callee: Callee, arguments: Vec<Value>, touches_memory: bool) -> Vec<Value> {
+    fn emit_call(
+        &mut self,
+        callee: Callee,
+        mut arguments: Vec<Value>,
+        touches_memory: bool,
+    ) -> Result<Vec<Value>, Stop> {
+        if touches_memory {
+            self.hand_over(&callee, &mut arguments)?;
+        }
         let widths = callee.results.iter().map(|scalar| scalar.width(self.bits));
         let results: Vec<Value> = widths.map(|width| self.terms.symbol(Facts::unknown(width))).collect();
         self.second_results.extend(results.get(1).filter(|_| touches_memory));
@@ -297,12 +305,10 @@ impl Engine<'_> {
             self.callees.len() - 1
         });
         if touches_memory {
-            arguments.iter().for_each(|&argument| self.note_escape(argument));
-            self.path.memory.retain_bases(|_| false);
             self.seen.calls_out = true;
         }
         self.emit(Action::Call { callee: CalleeId(id), arguments, results: results.clone() });
-        results
+        Ok(results)
     }
 
     /// To be read before the call: its slot may later be part of a local, which any call is taken to change.
@@ -351,6 +357,6 @@ impl Engine<'_> {
             variadic: false,
             results: vec![scalar(width); results],
         };
-        Ok(self.emit_call(callee, arguments.to_vec(), matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80)))
+        self.emit_call(callee, arguments.to_vec(), matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80))
     }
 }

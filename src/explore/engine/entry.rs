@@ -5,6 +5,7 @@ use super::stop::Stop;
 use crate::boundary::Input;
 use crate::explore::paths::state::{Path, State, describe_position, frame_position};
 use crate::explore::paths::symbols::Source;
+use crate::explore::plan::Class;
 use crate::ir::{Facts, Scalar, Value};
 use crate::types::Place;
 use crate::x86::{Cpu, Slot};
@@ -59,7 +60,11 @@ impl Engine<'_> {
                 cpu.set(Slot::gpr(number), self.argument(index));
             }
         }
-        State { cpu, path: Path::default() }
+        let mut path = Path::default();
+        for range in [Class::Scratch, Class::Mirrored].into_iter().flat_map(|class| self.plan.memory.ranges(class)) {
+            path.memory.fixed.lose(&mut self.terms, &range);
+        }
+        State { cpu, path }
     }
 
     /// Goes through ordinary stores, because an argument whose address is taken is part of a local.

@@ -6,8 +6,8 @@ use super::attempt::Engine;
 use super::steer::MOST_WAYS;
 use super::stop::{Outcomes, Stop};
 use crate::explore::learn::control;
-use crate::explore::paths::exposure::Exposure;
-use crate::explore::paths::symbols::{Leaves, Source};
+use crate::explore::paths::exposure::{Exposure, Touch};
+use crate::explore::paths::symbols::Leaves;
 use crate::explore::plan::Class;
 use crate::ir::{Op, Value};
 use crate::memory::Linear;
@@ -16,35 +16,43 @@ use crate::memory::Linear;
 /// a program that low, so only a file that is based at zero has data there.
 const LARGEST_OFFSET: u64 = 1 << 16;
 
+/// A load whose result is not made yet.
+pub const UNLOADED: Touch = Touch::Load(Value::ABSENT);
+
 impl Engine<'_> {
-    pub(super) fn exposure(&self, address: Value, width: u8, is_frame: bool) -> Exposure {
-        let memory = &self.path.memory;
+    pub(super) fn exposure(&self, address: Value, touch: Touch, size: Option<u64>, is_frame: bool) -> Exposure {
+        let (memory, has_blocks) = (&self.path.memory, is_frame && self.path.heap.count() > 0);
+        let calls = self.path.calls.iter().filter(|call| call.is_intact(&memory.frame));
         Exposure {
             address,
-            width,
+            touch,
+            size,
             is_frame,
-            result: None,
+            site: (self.terms.origin, self.cursor.fetch),
             guards: self.path.guards.clone(),
             cells: if is_frame { memory.frame.clone() } else { memory.fixed.clone() },
-            last_fetch: self.cursor.fetch.and_then(|mark| self.survey.marks[mark].fetched),
+            block: has_blocks.then(|| self.frame_block(self.evidence().typical_position(address, 0))).flatten(),
+            return_slots: calls.map(|call| call.slot).collect(),
+            stack_pointer: self.cursor.stack_pointer.unwrap_or(self.inputs.sp),
         }
+    }
+
+    pub(super) fn expose(&mut self, address: Value, touch: Touch, size: Option<u64>, is_frame: bool) {
+        self.body.exposures.push(self.exposure(address, touch, size, is_frame));
     }
 
     pub(super) fn note_escape(&mut self, value: Value) {
         if self.is_in_frame(value) {
-            self.body.exposures.push(self.exposure(value, 0, true));
+            self.expose(value, Touch::Escape, None, true);
         }
     }
 
-    /// Ties the exposure that the current load has just made, if any, to its result.
-    pub(super) fn expose_if_used(&mut self, result: Value) {
-        let (Some(Source::Table { address, .. } | Source::Memory { address }), Some(last)) =
-            (self.symbols.source(result), self.body.exposures.last_mut())
-        else {
-            return;
-        };
-        if last.address == *address && last.width != 0 && last.result.is_none() {
-            last.result = Some(result);
+    /// Makes a load of the exposure that the current instruction has just made, if any.
+    pub(super) fn expose_if_used(&mut self, address: Value, result: Value) {
+        if let Some(last) =
+            self.body.exposures.last_mut().filter(|last| last.touch == UNLOADED && last.address == address)
+        {
+            last.touch = Touch::Load(result);
         }
     }
 
@@ -53,6 +61,7 @@ impl Engine<'_> {
         &mut self,
         address: Value,
         width: u8,
+        touch: Touch,
         leaves: &Leaves,
     ) -> Result<Option<(Value, [Value; 2])>, Stop> {
         let sp = self.inputs.sp;
@@ -77,7 +86,7 @@ impl Engine<'_> {
                 _ => {}
             }
         }
-        self.body.exposures.push(self.exposure(address, width, true));
+        self.expose(address, touch, Some((width / 8).into()), true);
         Ok(None)
     }
 
@@ -102,14 +111,14 @@ impl Engine<'_> {
         width: u8,
         typical: u64,
         leaves: &Leaves,
-        is_store: bool,
+        touch: Touch,
     ) -> Result<(), Stop> {
         let is_writable = self.is_tracked(typical) && self.image.is_writable(typical);
-        if is_writable && (is_store || self.path.memory.fixed.touches(typical, u64::from(width / 8))) {
+        if is_writable && (touch.writes() || self.path.memory.fixed.touches(typical, u64::from(width / 8))) {
             self.accuse(control::behind_index(&self.evidence(), leaves))?;
         }
-        if is_writable || self.plan.memory.class_at(typical) == Some(Class::Real) {
-            self.body.exposures.push(self.exposure(address, width, false));
+        if is_writable || touch.writes() || self.plan.memory.class_at(typical) == Some(Class::Real) {
+            self.expose(address, touch, Some((width / 8).into()), false);
         }
         Ok(())
     }

@@ -2,16 +2,23 @@
 
 use super::attempt::Engine;
 use crate::explore::evidence::live::Live;
+use crate::explore::paths::exposure::Touch;
 use crate::explore::paths::symbols::DISTANCE_BIAS;
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::Plan;
 use crate::ir::{Action, Exit, Value};
+use crate::x86::Slot;
 use rustc_hash::FxHashMap;
 
 impl Engine<'_> {
     /// `plan` has this attempt's byte code confirmed.
     pub fn liveness(&mut self, plan: &Plan) -> Live {
         let (mut live, mut pending, mut loads) = (Live::default(), Vec::new(), FxHashMap::default());
+        let returned = self.graph.blocks().filter_map(|(_, block)| match block.body.exit {
+            Some(Exit::Return(result)) => result.filter(|&result| self.is_in_frame(result)),
+            _ => None,
+        });
+        live.returned_frame_addresses = returned.collect();
         for (_, block) in self.graph.blocks() {
             pending.extend(block.body.exit.as_ref().and_then(Exit::value));
             for effect in &block.body.effects {
@@ -55,8 +62,9 @@ impl Engine<'_> {
             inputs.push(input);
             distances.push((distance, state.path.guards.clone()));
             if !is_distance && self.is_in_frame(input) {
+                self.cursor.stack_pointer = Some(state.cpu.stored(Slot::SP));
                 self.path = state.path;
-                live.frame_pointers.push(self.exposure(input, 0, true));
+                live.frame_pointers.push(self.exposure(input, Touch::Escape, None, true));
             }
         }
         live.distances.insert(symbol, distances);

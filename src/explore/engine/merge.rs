@@ -5,7 +5,7 @@ use crate::explore::paths::graph::{EdgeId, Key, Point, Start};
 use crate::explore::paths::state::{Location, State};
 use crate::explore::paths::symbols::{Conditions, DISTANCE_BIAS, Phi, Source};
 use crate::ir::{BlockId, Facts, Op, Value};
-use crate::memory::{Cells, Linear, Space};
+use crate::memory::{Cells, Linear, Space, span};
 use crate::x86::Slot;
 use std::collections::BTreeSet;
 
@@ -93,6 +93,7 @@ impl Engine<'_> {
         let unset = if space == Space::Frame { self.unset_cell(width) } else { Value::ABSENT };
         cells.read(&mut self.terms, offset, width, |terms, at, gap| match space {
             Space::Frame => Some(terms.extract(unset, 0, gap)),
+            Space::Fixed if cells.has_lost(&span(at, gap)) => None,
             Space::Fixed => Some(Value::constant(self.image.read(at, gap / 8).unwrap_or(0), gap)),
             Space::Based(_) => None,
         })
@@ -171,6 +172,7 @@ impl Engine<'_> {
                 other.cells(space).unwrap_or(&Cells::default()),
             );
         }
+        changed |= entry.path.heap.include(&arriving.path.heap);
         let guards = entry.path.guards.shared_with(&arriving.path.guards);
         changed |= guards.count() != entry.path.guards.count();
         entry.path.guards = guards;
@@ -184,11 +186,18 @@ impl Engine<'_> {
             let location = Location::Memory { space, offset, width };
             let values =
                 self.read_cells(held, space, offset, width).zip(self.read_cells(arriving, space, offset, width));
-            if let Some(general) = values.and_then(|(old, new)| self.generalise(block, location, old, new)) {
+            let Some((old, new)) = values else {
+                changed |= held.lose(&mut self.terms, &span(offset, width));
+                continue;
+            };
+            if let Some(general) = self.generalise(block, location, old, new) {
                 held.write(&mut self.terms, offset, general);
                 changed = true;
+            } else if arriving.has_lost(&span(offset, width)) {
+                held.write(&mut self.terms, offset, old);
             }
         }
+        changed |= held.lose_like(arriving);
         changed
     }
 
@@ -226,15 +235,15 @@ impl Engine<'_> {
     /// state of a VM gets a phi.
     fn merge_cached(&mut self, block: BlockId, space: Space, held: &mut Cells, arriving: &Cells) -> bool {
         let mut changed = false;
+        let is_isolated = matches!(space, Space::Based(base) if self.is_isolated(base));
         for (offset, cell) in held.not_in(arriving) {
             let width = cell.width();
-            let may_be_state = space == Space::Based(self.pointer(0)) && width.is_power_of_two();
+            let may_be_state = (is_isolated || space == Space::Based(self.pointer(0))) && width.is_power_of_two();
             match arriving.known(&mut self.terms, offset, width) {
                 Some(new) if new == cell => continue,
                 Some(new)
                     if may_be_state
-                        && self.evidence().is_control_like(cell)
-                        && self.evidence().is_control_like(new) =>
+                        && (is_isolated || [cell, new].iter().all(|&it| self.evidence().is_control_like(it))) =>
                 {
                     match self.generalise(block, Location::Memory { space, offset, width }, cell, new) {
                         Some(general) => held.write(&mut self.terms, offset, general),

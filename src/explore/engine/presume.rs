@@ -6,8 +6,14 @@
 use super::attempt::Engine;
 use super::stop::Stop;
 use super::writable::Use;
-use crate::explore::paths::symbols::{Conditions, Leaves};
+use crate::explore::cause::Cause;
+use crate::explore::paths::symbols::{Conditions, Leaves, Source};
 use crate::ir::Value;
+
+/// An address that lies far apart for each of these takes its place from the undefined value. One that takes only a
+/// flag or a small index from it is junk, and the self-check tests that with random values.
+const PROBES: [u64; 3] = [0, 0x5555_5555_5555_5555, 0x3c3c_3c3c_3c3c_3c3e];
+const FARTHEST_INDEX: u64 = 1 << 20;
 
 impl Engine<'_> {
     /// Asks for a substitution if presuming helps. A branch that byte code alone decides is answered in
@@ -53,11 +59,29 @@ impl Engine<'_> {
         if replacements.is_empty() { Ok(()) } else { Err(Stop::Substitute(replacements)) }
     }
 
+    /// As [`Engine::presume_undefined`], for an address or a jump's target. Junk that cancels out does no harm there,
+    /// but zero in place of a pointer would give a result that only looks complete.
+    pub(super) fn presume_junk(&mut self, root: Value, leaves: &Leaves) -> Result<(), Stop> {
+        for &(leaf, _) in leaves.found.iter().filter(|(_, fetched)| !fetched) {
+            let Some(Source::Undefined { name }) = self.symbols.source(leaf) else { continue };
+            let with = |bits: u64| {
+                let least =
+                    |symbol| if symbol == leaf { leaf.like(bits).offset() } else { self.terms.facts(symbol).min };
+                self.terms.evaluate(root, least)
+            };
+            let [zero, first, second] = PROBES.map(with);
+            if first != second && first.abs_diff(zero).min(second.abs_diff(zero)) > FARTHEST_INDEX {
+                return Err(Stop::Stuck(Cause::UndefinedAddress(name.clone())));
+            }
+        }
+        self.presume_undefined(leaves)
+    }
+
     /// Returns what `address` depends on, once nothing of that can be presumed.
     pub(super) fn presume_for_address(&mut self, address: Value) -> Result<Leaves, Stop> {
         let leaves = self.symbols.leaves(&self.terms, address, Conditions::Follow);
         self.presume(address, &leaves, Use::Address)?;
-        self.presume_undefined(&leaves)?;
+        self.presume_junk(address, &leaves)?;
         Ok(leaves)
     }
 }

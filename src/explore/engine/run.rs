@@ -3,15 +3,15 @@
 use super::attempt::Engine;
 use super::stop::Stop;
 use crate::explore::cause::Cause;
-use crate::explore::learn::Learner;
 use crate::explore::learn::loops::{self, Passing, Work};
+use crate::explore::learn::{Learner, scratch};
 use crate::explore::paths::code::Run;
-use crate::explore::paths::graph::{Body, Point, Position, Start};
+use crate::explore::paths::graph::{Body, Point, Position, Start, StuckAt};
 use crate::explore::paths::marks::MarkId;
 use crate::explore::paths::state::{Location, State};
 use crate::explore::plan::{Class, Lesson, Reason};
 use crate::ir::{BlockId, Exit, Substitution, Value};
-use crate::memory::Space;
+use crate::memory::{Space, span};
 use crate::x86::{Control, Cpu, LONGEST_INSTRUCTION, Slot, decode, step};
 use std::rc::Rc;
 
@@ -109,6 +109,7 @@ impl Engine<'_> {
             }
             self.execute(cpu, run, most, position)?;
         }
+        let is_return = matches!(position, Position::Transfer { control: Control::Return(_), .. });
         while let Position::Transfer { control, address, next } = *position {
             self.terms.origin = address;
             match self.transfer(cpu, control, address, next) {
@@ -118,7 +119,7 @@ impl Engine<'_> {
             }
         }
         match (run, *position) {
-            (Some(run), Position::Instruction { address }) => self.survey.code.note_jump(&run, address),
+            (Some(run), Position::Instruction { address }) => self.survey.code.note_jump(&run, address, is_return),
             (None, Position::Instruction { address }) => self.survey.code.note_arm(self.terms.origin, address),
             _ => {}
         }
@@ -132,6 +133,13 @@ impl Engine<'_> {
         if steps >= self.cursor.next_report {
             self.cursor.next_report = steps + STEPS_PER_REPORT;
             self.report_progress();
+        }
+        if steps >= self.next_review {
+            self.next_review = steps + (steps - self.first_step);
+            let lessons = scratch::review(&self.evidence());
+            if !lessons.is_empty() {
+                return Err(Stop::Restart(Learner::Scratch, lessons));
+            }
         }
         self.exhausted().map_or(Ok(()), |cause| Err(Stop::Stuck(cause)))
     }
@@ -170,6 +178,7 @@ impl Engine<'_> {
             match self.path.memory.fixed.known(&mut self.terms, address + index as u64, 8).map(Value::as_constant) {
                 Some(Some(byte)) => bytes[index] = byte as u8,
                 Some(None) => length = index,
+                None if self.path.memory.fixed.has_lost(&span(address + index as u64, 8)) => length = index,
                 None => {}
             }
         }
@@ -193,6 +202,7 @@ impl Engine<'_> {
         let instructions = &run.instructions[..most.min(run.instructions.len())];
         let mut done = 0;
         self.cursor.wrote_code = false;
+        self.cursor.stack_pointer = Some(cpu.stored(Slot::SP));
         let outcome = loop {
             let instruction = &instructions[done];
             let (address, next) = (instruction.address(), instruction.next());
@@ -262,10 +272,25 @@ impl Engine<'_> {
         }
     }
 
+    fn stuck_at(&self, cpu: &Cpu, position: Position) -> StuckAt {
+        let target = match position {
+            Position::Transfer { control: Control::Jump(to) | Control::Call(to) | Control::Return(to), .. } => Some(to),
+            _ => None,
+        };
+        let value = [Some(cpu.stored(Slot::SP)), target].into_iter().flatten().find(|&value| !self.is_settled(value));
+        let calls = self.path.calls.iter().filter(|call| call.is_intact(&self.path.memory.frame));
+        StuckAt { fetch: self.cursor.fetch, calls: calls.map(|call| call.target).collect(), value }
+    }
+
     /// `pending` are an arm's replacements, which a further fork inside it hands on.
     fn end_block(&mut self, cpu: Cpu, position: Position, stop: Stop, pending: Vec<(Value, Value)>) {
         let (id, origin) = (self.block, self.terms.origin);
         let stuck_in = matches!(stop, Stop::Stuck(_)).then(|| self.outermost_call(&cpu)).flatten();
+        match stop {
+            Stop::Return(_) => self.note_changes(),
+            Stop::Stuck(_) => self.body.stuck_at = Some(self.stuck_at(&cpu, position)),
+            _ => {}
+        }
         let state = State { cpu, path: std::mem::take(&mut self.path) };
         self.graph[id].body = Body { origin, stuck_in, ..std::mem::take(&mut self.body) };
         let exit = match stop {

@@ -9,9 +9,9 @@ use crate::analysis::ranges::Query;
 use crate::explore::cause::Cause;
 use crate::explore::paths::cut::{Cut, Search};
 use crate::explore::paths::graph::{EdgeId, Position, Start};
-use crate::explore::paths::state::State;
+use crate::explore::paths::state::{State, as_loaded};
 use crate::explore::paths::symbols::{Conditions, Leaves, strip_not};
-use crate::explore::plan::Class;
+
 use crate::ir::{Exit, Value};
 use crate::memory::{Cells, span};
 use crate::simplify::{self, Effort};
@@ -41,14 +41,13 @@ impl Engine<'_> {
         let mut read = |stored: &Cells, address: u64, width: u8| {
             let bytes = span(address, width);
             if !self.is_tracked(address) {
-                let is_trusted =
-                    ![Class::Variable, Class::Real].iter().any(|&class| self.plan.memory.overlaps(&bytes, class));
+                let is_trusted = !self.plan.bans(&bytes);
                 entries.as_mut().filter(|_| is_trusted)?.push((address, width));
             }
             bytes.rev().try_fold(0, |bits, at| {
                 let byte = match stored.covering(at) {
                     Some((start, cell)) => cell.as_constant()? >> (8 * (at - start)) & 0xff,
-                    None => self.image.read(at, 1)?,
+                    None => as_loaded(self.image, stored, at, 8)?.offset(),
                 };
                 Some(bits << 8 | byte)
             })
@@ -161,7 +160,7 @@ impl Engine<'_> {
         }
         let leaves = self.symbols.leaves(&self.terms, target, Conditions::Follow);
         self.presume(target, &leaves, Use::Jump)?;
-        self.presume_undefined(&leaves)?;
+        self.presume_junk(target, &leaves)?;
         self.blame_jump(target)?;
         self.keep_range_check()?;
         let outcomes = self.outcomes_through_tables(target, true);

@@ -5,7 +5,7 @@
 
 use super::attempt::Engine;
 use super::stop::Stop;
-use crate::explore::evidence::seen::{FEWEST_SITES, Read, is_near};
+use crate::explore::evidence::seen::{Read, is_near, note_site};
 use crate::explore::learn::{Learner, constants};
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::{Class, Plan};
@@ -29,6 +29,9 @@ impl Engine<'_> {
     pub(super) fn load_writable(&mut self, address: u64, in_file: Value) -> Result<Value, Stop> {
         let (pointer, width) = (self.pointer(address), in_file.width());
         let is_written = self.seen.written.overlaps(&span(address, width));
+        if let Some(stores) = self.seen.stores.get_mut(&address) {
+            stores.is_read_back = true;
+        }
         if is_written && let Some(value) = self.cached(pointer, width) {
             return Ok(value);
         }
@@ -38,9 +41,8 @@ impl Engine<'_> {
         let new = Read { width, bits: in_file.offset(), after: self.path.dispatched[0], ..Read::default() };
         let read = self.seen.reads.entry(address).or_insert(new);
         read.is_computed |= !self.cursor.has_fixed_address;
-        if read.sites.len() < FEWEST_SITES && !read.sites.contains(&self.terms.origin) {
-            read.sites.push(self.terms.origin);
-        }
+        read.is_before_stores |= !is_written;
+        note_site(&mut read.sites, self.terms.origin);
         // A chain of tests may read its opcode anew for each, and each must be seen.
         let awaits_tests = !read.tested_at.is_empty() && !read.is_opcode() && !self.cursor.has_fixed_address;
         if width <= read.width && (read.is_settled || (read.is_presumed && !awaits_tests)) {
@@ -81,7 +83,7 @@ impl Engine<'_> {
     }
 
     fn may_try(&self, bytes: &Range<u64>) -> bool {
-        !self.plan.stopped_presuming && !self.plan.memory.overlaps(bytes, Class::Variable)
+        !self.plan.stopped_presuming && !self.plan.bans(bytes)
     }
 
     pub(super) fn may_presume(&self, symbol: Value) -> bool {

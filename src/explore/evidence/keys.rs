@@ -19,6 +19,10 @@ impl Keys {
         self.locations.get(&point).map_or(&[], Vec::as_slice)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Location> {
+        self.locations.values().flatten().copied()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.locations.values().all(Vec::is_empty)
     }

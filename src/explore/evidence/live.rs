@@ -15,6 +15,7 @@ pub struct Live {
     pub distances: Inputs,
     /// Frame addresses that meet other values in a phi, and so may be used in any way.
     pub frame_pointers: Vec<Exposure>,
+    pub returned_frame_addresses: Vec<Value>,
     /// The live symbols that are neither phis nor results of effects.
     pub inputs: Vec<Value>,
 }

@@ -3,7 +3,7 @@
 use crate::ir::Value;
 use crate::memory::Extents;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The furthest that one virtual instruction's bytes lie from its opcode. It only decides what is presumed, and the
 /// `constants` learner confirms or bans each presumption.
@@ -11,6 +11,10 @@ const LONGEST_INSTRUCTION: u64 = 256;
 /// At how many sites a value must be tested to count as an opcode, or read to count as the interpreter's own. Two
 /// would take in every `if` with an `else if`.
 pub const FEWEST_SITES: usize = 3;
+
+/// Code that stores known values to one global this often, each time after a fetch, keeps a VM's register there. The
+/// program's own global is only mistaken for one if nothing else in the file refers to it.
+const BUSY_STORES: usize = 8;
 
 #[derive(Default)]
 pub struct Seen {
@@ -20,8 +24,13 @@ pub struct Seen {
     pub presumed: FxHashMap<Value, Value>,
     /// Every constant address stored to outside private memory, on any path.
     pub written: Extents,
-    /// How often a known value was stored to each global after a fetch.
-    pub stores: FxHashMap<u64, usize>,
+    /// The stores at each of those addresses.
+    pub stores: BTreeMap<u64, Stores>,
+    /// The rewritten byte code that some path has not put back when it returns.
+    pub left_changed: Extents,
+    pub handed: BTreeSet<Handed>,
+    /// The imports that were carried out by their models.
+    pub carried_out: BTreeSet<String>,
     pub popped_bytes: u64,
     pub returns_value: bool,
     pub reads_unmapped: bool,
@@ -37,6 +46,42 @@ pub struct Seen {
     pub raised_signals: BTreeSet<u64>,
 }
 
+/// An address in writable data that a callee was given, and may write through.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Handed {
+    pub address: u64,
+    /// The callee has a prototype, so this is no register left over from earlier.
+    pub is_certain: bool,
+}
+
+#[derive(Default)]
+pub struct Stores {
+    pub width: u8,
+    /// The first few instructions that store there.
+    pub sites: Vec<u64>,
+    /// How often a known value was stored after a fetch.
+    pub known_after_fetch: usize,
+    pub holds_frame_address: bool,
+    pub is_read_back: bool,
+}
+
+impl Stores {
+    pub fn is_busy(&self) -> bool {
+        self.known_after_fetch >= BUSY_STORES && self.is_read_back
+    }
+
+    pub fn saves_frame_address(&self) -> bool {
+        self.holds_frame_address && self.is_read_back
+    }
+}
+
+/// Adds to a list of the first few instructions that do something.
+pub fn note_site(sites: &mut Vec<u64>, site: u64) {
+    if sites.len() < FEWEST_SITES && !sites.contains(&site) {
+        sites.push(site);
+    }
+}
+
 /// What is known of the reads at one address.
 #[derive(Clone, Default)]
 pub struct Read {
@@ -44,6 +89,8 @@ pub struct Read {
     /// The first few instructions that read it.
     pub sites: Vec<u64>,
     pub is_computed: bool,
+    /// It was read when no path had stored there yet.
+    pub is_before_stores: bool,
     pub is_presumed: bool,
     /// An earlier attempt confirmed it, and it needs no more evidence.
     pub is_settled: bool,

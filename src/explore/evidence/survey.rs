@@ -30,4 +30,9 @@ impl Survey {
     pub fn is_interpreted(&self) -> bool {
         !self.keys.is_empty() || self.sightings.program_counter().is_some()
     }
+
+    /// As [`Survey::is_interpreted`], on less evidence: byte code with no branch shows no program counter.
+    pub fn may_be_interpreted(&self) -> bool {
+        self.is_interpreted() || self.code.has_dispatch()
+    }
 }

@@ -30,7 +30,7 @@ pub fn review(evidence: &Evidence) -> Vec<Choice> {
     let seen = evidence.seen;
     let unraised = seen.installed_signals.difference(&seen.raised_signals);
     let mut lessons: Vec<Choice> = unraised.map(|&number| (Lesson::RealSignal(number), Reason::NeverRaised)).collect();
-    if seen.fills && !evidence.survey.is_interpreted() {
+    if seen.fills && !evidence.survey.may_be_interpreted() {
         lessons.push((Lesson::KeepFills, Reason::NoInterpreter));
     }
     lessons

@@ -3,13 +3,15 @@
 //! A presumption stands only if dispatch walked through its range, or the interpreter itself relies on it.
 //! Otherwise the address is banned and the attempt is repeated.
 
+use super::others::Others;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::live::Live;
 use crate::explore::evidence::seen::{FEWEST_SITES, Read, is_near};
 use crate::explore::paths::symbols::Conditions;
 use crate::explore::plan::{Choice, Class, Lesson, Plan, Reason};
-use crate::ir::Value;
+use crate::ir::{Value, View};
 use crate::memory::{Extents, span};
+use crate::xref::Xref;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -120,48 +122,16 @@ fn interpreter_data(evidence: &Evidence, reads: &[(u64, &Read)], walked: &Extent
     reads.iter().filter(is_own).map(|(address, _)| *address).collect()
 }
 
-/// Whether a read outside the walked ranges still belongs to the byte code.
-fn is_fringe(evidence: &Evidence, address: u64, read: &Read, walked: &Extents) -> bool {
-    let symbol =
-        |address| evidence.image.symbol_at(address).filter(|symbol| symbol.size > 0).map(|symbol| symbol.address);
+/// Whether a read outside the walked ranges belongs to the byte code too: it is in the same variable, or its value
+/// was needed and leads there. `changes` guards against a variable that merely lies near.
+fn belongs(evidence: &Evidence, address: u64, read: &Read, walked: &Extents) -> bool {
+    let symbol = |address| evidence.image.symbol_at(address).filter(|it| it.size > 0).map(|symbol| symbol.address);
     let is_in_same_variable =
         symbol(address).is_some() && walked.ranges().iter().any(|range| symbol(range.start) == symbol(address));
-    // The outermost instruction ends a path, so what it reads beside itself can only be its operands.
-    let is_outermost = |range: &Range<u64>| {
-        let end = evidence.seen.reads.get(&read.after).map_or(0, |opcode| span(read.after, opcode.width).end);
-        if address > read.after {
-            end == range.end
-        } else {
-            read.after == range.start && !was_walked_upward(evidence, range)
-        }
-    };
-    let is_last_operand =
-        read.is_computed && is_near(address, read.after) && walked.around(read.after).is_some_and(is_outermost);
-    // A compiler may read the first opcode at its constant address, and its operands come before any other opcode.
-    let opens = |at: u64| {
-        let next = walked.ranges().iter().find(|range| range.start > at && is_near(range.start, at));
-        next.and_then(|range| evidence.seen.reads.get(&range.start)).is_some_and(|next| {
-            let first = evidence.seen.reads.get(&at);
-            first.is_some_and(|first| first.width == next.width && is_dispatched_like(evidence, first, walked))
-        })
-    };
-    let is_first = opens(address) || (address > read.after && is_near(address, read.after) && opens(read.after));
     let points_in = read.width == evidence.bits()
         && walked.ranges().iter().any(|range| is_near(read.bits, range.start) || range.contains(&read.bits));
     let is_key = read.partners.iter().any(|&partner| walked.contains(partner));
-    (is_in_same_variable || is_last_operand || is_first || (read.is_presumed && (points_in || is_key)))
-        && !evidence.seen.written.overlaps(&span(address, read.width))
-}
-
-fn was_walked_upward(evidence: &Evidence, range: &Range<u64>) -> bool {
-    let inside = evidence.seen.reads.iter().filter(|(at, read)| range.contains(at) && range.contains(&read.after));
-    inside.map(|(&at, read)| i64::from(at > read.after) - i64::from(at < read.after)).sum::<i64>() > 0
-}
-
-fn is_dispatched_like(evidence: &Evidence, read: &Read, walked: &Extents) -> bool {
-    let shares_a_test =
-        |other: &Read| other.is_opcode() && other.tested_at.iter().any(|site| read.tested_at.contains(site));
-    read.is_opcode() || evidence.seen.reads.iter().any(|(&at, other)| walked.contains(at) && shares_a_test(other))
+    is_in_same_variable || (read.is_presumed && (points_in || is_key))
 }
 
 /// An operand that steers nothing is still a symbol when paths meet, and a phi of such symbols hides a program
@@ -180,10 +150,18 @@ pub fn hidden_operands(evidence: &Evidence, plan: &Plan, live: &Live) -> Vec<Cho
     vec![(Lesson::SettleByteCode(reads.collect()), Reason::HiddenInPhis)]
 }
 
-/// Trusts banned data after all, if an interpreter's jump has no other way on: the data under its target,
-/// or else the data that made paths fork and that the function only reads.
+/// Trusts banned data after all, if a jump has no other way on: the data under its target, or else, in an
+/// interpreter, the data that made paths fork and that it only reads. `changes` still has its say.
 pub fn reprieve(evidence: &Evidence, target: Value) -> Vec<Choice> {
-    if !evidence.plan.has_byte_code() {
+    // With no interpreter, a pointer that is loaded and jumped to is a variable that names a function.
+    let is_label = |(_, value): (u64, Value)| {
+        Xref::of(evidence.image)
+            .and_then(|xref| xref.function_at(value.offset()))
+            .is_some_and(|start| start != value.offset())
+    };
+    let is_pointer =
+        evidence.terms.view(target) == View::Symbol && !evidence.symbols.global(target).is_some_and(is_label);
+    if !evidence.plan.has_byte_code() && is_pointer {
         return Vec::new();
     }
     let banned_under = |root| {
@@ -192,7 +170,7 @@ pub fn reprieve(evidence: &Evidence, target: Value) -> Vec<Choice> {
         globals.filter(|bytes| evidence.plan.memory.overlaps(bytes, Class::Variable))
     };
     let mut banned: Vec<_> = banned_under(target).collect();
-    if banned.is_empty() {
+    if banned.is_empty() && evidence.plan.has_byte_code() {
         let forks = evidence.graph.blocks().filter_map(|(_, block)| block.body.exit.as_ref()?.value().copied());
         banned.extend(forks.flat_map(banned_under).filter(|bytes| !evidence.seen.written.overlaps(bytes)));
     }
@@ -206,30 +184,51 @@ pub fn review(evidence: &Evidence, plan: &Plan) -> Vec<Choice> {
     let mut reads: Vec<_> = reads.map(|(&at, read)| (at, read)).collect();
     reads.sort_unstable_by_key(|&(address, _)| address);
     let walked = walked_ranges(evidence, &reads);
-    let (mut confirmed, mut banned) = (walked.clone(), Vec::new());
-    let (has_bytecode, own) = (!walked.ranges().is_empty(), interpreter_data(evidence, &reads, &walked));
+    let (mut confirmed, own) = (walked.clone(), interpreter_data(evidence, &reads, &walked));
+    // Byte code among the data comes from a compiler, which leaves the file's other code open to view.
+    let is_data = |range: &Range<u64>| evidence.image.segment_at(range.start).is_some_and(|it| !it.executable);
+    let is_named = |bytes: &Range<u64>| {
+        walked.ranges().iter().all(is_data) && Others::new(evidence).is_some_and(|others| others.is_named_here(bytes))
+    };
+    let is_known = |address| plan.memory.class_at(address) == Some(Class::ByteCode);
+    let is_free = |bytes: &Range<u64>| !written.overlaps(bytes) && !plan.memory.overlaps(bytes, Class::Changing);
     for &(address, read) in &reads {
         let bytes = span(address, read.width);
-        let is_own = own.contains(&address) && !written.overlaps(&bytes);
-        let is_known = walked.contains(address) || plan.memory.class_at(address) == Some(Class::ByteCode);
-        if is_known || (has_bytecode && (is_own || is_fringe(evidence, address, read, &walked))) {
+        let is_own = || {
+            own.contains(&address)
+                || (read.is_presumed && is_named(&bytes))
+                || belongs(evidence, address, read, &walked)
+        };
+        if walked.contains(address) || is_known(address) || (!walked.ranges().is_empty() && is_free(&bytes) && is_own())
+        {
             confirmed.insert(bytes);
-        } else if read.is_presumed {
-            banned.push(bytes);
         }
     }
-    banned.retain(|bytes| {
-        let (before, after) = (bytes.start.saturating_sub(SHORT_GAP)..bytes.start, bytes.end..bytes.end + SHORT_GAP);
-        let is_enclosed = confirmed.overlaps(&before) && confirmed.overlaps(&after) && !written.overlaps(bytes);
-        is_enclosed.then(|| confirmed.insert(bytes.clone())).is_none()
-    });
-    let each =
-        |class, reason| confirmed.ranges().iter().map(move |range| (Lesson::Memory(range.clone(), class), reason));
-    let mut lessons: Vec<Choice> = each(Class::ByteCode, Reason::Dispatched).collect();
+    // The operands of the first and the last instruction follow on from the walk, and so does what lies in a short gap.
+    for &(address, read) in reads.iter().chain(reads.iter().rev()) {
+        let bytes = span(address, read.width);
+        let is_within = |gap: u64| {
+            [bytes.start.saturating_sub(gap)..bytes.start, bytes.end..bytes.end.saturating_add(gap)]
+                .map(|side| confirmed.overlaps(&side))
+        };
+        let is_operand = (read.is_computed || read.is_presumed)
+            && is_within(evidence.word()).contains(&true)
+            && evidence.image.symbol_at(address).is_none_or(|symbol| symbol.size == 0);
+        if is_free(&bytes) && (is_operand || (read.is_presumed && is_within(SHORT_GAP) == [true; 2])) {
+            confirmed.insert(bytes);
+        }
+    }
+    let banned = reads.iter().filter(|(_, read)| read.is_presumed).map(|&(at, read)| span(at, read.width));
+    let banned = banned.filter(|bytes| !confirmed.covers(bytes));
+    let each = |extents: &Extents, class, reason| {
+        extents.ranges().iter().map(|range| (Lesson::Memory(range.clone(), class), reason)).collect::<Vec<_>>()
+    };
+    let mut lessons = each(&walked, Class::ByteCode, Reason::Dispatched);
+    lessons.extend(each(&confirmed, Class::ByteCode, Reason::BesideByteCode));
     // Byte code that rewrites itself must be tracked from the start, or a merge would forget the change.
     if confirmed.ranges().iter().any(|range| written.overlaps(range)) {
-        lessons.extend(each(Class::Constant, Reason::Rewritten));
+        lessons.extend(each(&confirmed, Class::Constant, Reason::Rewritten));
     }
-    lessons.extend(banned.into_iter().map(|bytes| (Lesson::Memory(bytes, Class::Variable), Reason::NotDispatched)));
+    lessons.extend(banned.map(|bytes| (Lesson::Memory(bytes, Class::Variable), Reason::NotDispatched)));
     lessons
 }

@@ -96,6 +96,12 @@ pub fn behind_index(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
     leaves.found.iter().filter(is_suspect).map(|&(leaf, _)| leaf).collect()
 }
 
+/// Every phi under a value that control state alone decides, and that must be known to go on.
+pub fn behind_state(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
+    let leaves = leaves.found.iter().filter(|_| evidence.depends_on_control(leaves)).map(|&(leaf, _)| leaf);
+    leaves.filter(|&leaf| evidence.symbols.phi(leaf).is_some()).collect()
+}
+
 /// The test that a branch makes, if control state alone decides it.
 pub fn test_of_control(evidence: &Evidence, comparison: Value, leaves: &Leaves) -> Option<Test> {
     let comparison = if comparison.width() == 1 { strip_not(evidence.terms, comparison).0 } else { comparison };
@@ -159,7 +165,9 @@ pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
 
 /// Byte code of equal-sized instructions also advances in equal steps.
 fn walks_byte_code(evidence: &Evidence, values: &BTreeSet<u64>, location: Location) -> bool {
-    evidence.survey.keys.program_counters.contains(&location)
-        && (values.iter().all(|&value| evidence.image.segment_at(value).is_some())
-            || values.iter().nth(1).zip(values.first()).is_some_and(|(b, a)| b - a > 1))
+    let is_in_image =
+        values.iter().all(|&value| evidence.image.segment_at(value).is_some_and(|it| !it.name.is_empty()));
+    let is_counter = evidence.survey.keys.program_counters.contains(&location);
+    let steps_by_one = values.iter().nth(1).zip(values.first()).is_some_and(|(b, a)| b - a == 1);
+    is_in_image || (is_counter && (!steps_by_one || evidence.survey.code.has_dispatch()))
 }

@@ -6,10 +6,10 @@
 use crate::analysis::ranges::Query;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::live::Live;
-use crate::explore::paths::exposure::Exposure;
-use crate::explore::paths::state::{ENTRY_SP, Location, frame_position};
+use crate::explore::paths::exposure::{Exposure, Touch};
+use crate::explore::paths::state::{ENTRY_SP, FRAME_HEAP, Location, frame_position};
 use crate::explore::paths::symbols::Source;
-use crate::explore::plan::{Choice, Class, Lesson, Reason};
+use crate::explore::plan::{Choice, Class, Lesson, Object, Reason};
 use crate::ir::{Op, Value, signed};
 use crate::memory::{Extents, Linear, Space};
 use rustc_hash::FxHashMap;
@@ -32,39 +32,82 @@ pub struct Reached {
 
 pub fn review(evidence: &Evidence, live: &Live) -> Reached {
     let in_blocks = evidence.graph.blocks().flat_map(|(_, block)| &block.body.exposures);
-    let is_live = |exposure: &&Exposure| exposure.result.is_none_or(|result| live.has(result));
+    let is_live = |exposure: &&Exposure| !matches!(exposure.touch, Touch::Load(result) if !live.has(result));
     let mut exposures: Vec<&Exposure> = in_blocks.chain(&live.frame_pointers).filter(is_live).collect();
-    exposures.sort_by_key(|exposure| exposure.result.is_some());
+    exposures.sort_by_key(|exposure| !exposure.touch.writes());
     let mut reached = Reached::default();
+    if live.returned_frame_addresses.iter().any(|&result| FRAME_HEAP.contains(&evidence.typical_position(result, 0))) {
+        reached.lessons.push((Lesson::KeepAllocations, Reason::Escapes));
+    }
     let mut stored: Extents = evidence.plan.memory.ranges(Class::Real).collect();
     for exposure in exposures {
-        let (range, is_guess) = reach(evidence, exposure, live);
-        let reason = if exposure.width == 0 { Reason::Escapes } else { Reason::Indexed };
-        if exposure.is_frame {
-            if exposure.width == 0 {
-                reached.lessons.push((Lesson::FrameEscapes, reason));
-            }
-            let typical = evidence.typical_position(exposure.address, 0).clamp(range.start, range.end - 1);
-            reached.anchors.insert(exposure.address, typical);
-            reached.lessons.push((Lesson::Local(range.clone()), reason));
+        let guessed = if exposure.is_frame {
+            expose_frame(evidence, exposure, live, &mut reached)
         } else {
-            // A table that is only read can stay constant.
-            let is_stored = || stored.overlaps(&range) || exposure.cells.all().iter().any(|(at, _)| range.contains(at));
-            if exposure.result.is_some() && !is_stored() {
-                continue;
-            }
-            stored.insert(range.clone());
-            reached.lessons.push((Lesson::Memory(range.clone(), Class::Real), reason));
-        }
-        if is_guess {
-            reached.guessed.insert(range);
-        }
+            expose_image(evidence, exposure, live, &mut stored, &mut reached.lessons)
+        };
+        guessed.into_iter().for_each(|range| _ = reached.guessed.insert(range));
     }
     reached
 }
 
+/// Gives the extent, if that is a guess.
+fn expose_frame(evidence: &Evidence, exposure: &Exposure, live: &Live, reached: &mut Reached) -> Option<Range<u64>> {
+    let typical = typical(evidence, exposure, 0);
+    let may_outlive = exposure.block.is_none() || exposure.touch == Touch::Escape;
+    if FRAME_HEAP.contains(&typical) && (may_outlive || !evidence.survey.may_be_interpreted()) {
+        reached
+            .lessons
+            .push((Lesson::KeepAllocations, if may_outlive { Reason::Escapes } else { Reason::NoInterpreter }));
+        return None;
+    }
+    let (range, is_guess) = reach(evidence, exposure, live);
+    let reason = if exposure.touch.is_by_callee() { Reason::Escapes } else { Reason::Indexed };
+    if exposure.touch.is_by_callee() {
+        reached.lessons.push((Lesson::FrameEscapes, reason));
+    }
+    reached.anchors.insert(exposure.address, typical.clamp(range.start, range.end - 1));
+    reached.lessons.push((Lesson::Local(range.clone()), reason));
+    is_guess.then_some(range)
+}
+
+/// `stored` is the memory that some store may have changed. Gives the extent, if that is a guess.
+fn expose_image(
+    evidence: &Evidence,
+    exposure: &Exposure,
+    live: &Live,
+    stored: &mut Extents,
+    lessons: &mut Vec<Choice>,
+) -> Option<Range<u64>> {
+    if let Some(address) = exposure.address.as_constant() {
+        let bytes = address..address + exposure.size?;
+        lessons.push((Lesson::Memory(bytes, Class::Mirrored), Reason::ReadBeforeWritten));
+        return None;
+    }
+    let (range, is_guess) = reach(evidence, exposure, live);
+    let is_tracked = |object: &&Object| !matches!(object.class, Class::ByteCode | Class::Variable | Class::Changing);
+    let typical = evidence.typical(exposure.address, 0);
+    let whole = evidence.plan.memory.at(typical).filter(is_tracked).map(|_| range.clone());
+    let parts = evidence.plan.memory.within(&range).filter(is_tracked);
+    let parts: Vec<_> =
+        parts.map(|object| object.range.start.max(range.start)..object.range.end.min(range.end)).collect();
+    // A table that is only read can stay constant.
+    let is_stored = || {
+        stored.overlaps(&range)
+            || exposure.cells.has_lost(&range)
+            || exposure.cells.all().iter().any(|(at, _)| range.contains(at))
+    };
+    if parts.is_empty() || (!exposure.touch.writes() && !is_stored()) {
+        return None;
+    }
+    stored.insert(range.clone());
+    let real = whole.map_or(parts, |whole| vec![whole]);
+    lessons.extend(real.into_iter().map(|range| (Lesson::Memory(range, Class::Real), Reason::Indexed)));
+    is_guess.then_some(range)
+}
+
 /// Whether a cell is plainly not part of the program's own data. With `is_guess`, the size of the array is
-/// unknown, so that what looks like an interpreter's state ends it too.
+/// unknown, so that a return address, or what looks like an interpreter's state, ends it too.
 fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposure, is_guess: bool) -> bool {
     let is_kept = |value: Value| match evidence.symbols.source(value) {
         Some(Source::Token { .. }) => true,
@@ -73,65 +116,99 @@ fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposur
     };
     let is_cookie =
         evidence.terms.as_op(cell, Op::Xor).is_some_and(|node| node.iter().any(|part| part.base() == evidence.sp));
-    let near_fetch = |bits: u64| exposure.last_fetch.is_some_and(|fetch| fetch.abs_diff(bits) <= NEAR_FETCH);
+    let is_frame_link =
+        |&slot: &u64| slot == offset || (slot == offset + evidence.word() && cell.base() == evidence.sp);
+    let last_fetch = exposure.site.1.and_then(|mark| evidence.survey.marks[mark].fetched);
+    let near_fetch = |bits: u64| last_fetch.is_some_and(|fetch| fetch.abs_diff(bits) <= NEAR_FETCH);
     let space = if exposure.is_frame { Space::Frame } else { Space::Fixed };
     let is_vm_state = evidence.survey.is_program_counter(Location::Memory { space, offset, width: evidence.bits() })
         || (evidence.survey.is_interpreted()
             && (cell.base() == evidence.sp || cell.as_constant().is_some_and(near_fetch)));
-    cell.width() == evidence.bits() && (is_kept(cell) || is_cookie || (is_guess && is_vm_state))
+    cell.width() == evidence.bits()
+        && (is_kept(cell) || is_cookie || exposure.return_slots.iter().any(is_frame_link) || (is_guess && is_vm_state))
+}
+
+/// The memory that an exposure can reach, if guards bound its address. An unknown size counts as one byte.
+pub fn bounds(evidence: &Evidence, exposure: &Exposure, live: &Live) -> Option<Range<u64>> {
+    let form = Linear::of(evidence.terms, exposure.address).without(evidence.sp);
+    let mut ranges = Query::new(evidence.terms, Some(&live.distances));
+    let (low, high) = form.parts.iter().try_fold((0i128, 0i128), |(low, high), &(index, stride)| {
+        let (min, max) = ranges.of(index, &exposure.guards).signed_range();
+        let ends = [min, max].map(|end| i128::from(end) * i128::from(signed(stride, evidence.bits())));
+        (max.abs_diff(min) <= LARGEST_ARRAY).then(|| (low + ends[0].min(ends[1]), high + ends[0].max(ends[1])))
+    })?;
+    let place = |offset: i128| {
+        let bits = evidence.sp.like(form.constant.wrapping_add(offset as u64)).offset();
+        if exposure.is_frame { frame_position(bits, evidence.bits()) } else { bits }
+    };
+    Some(place(low)..place(high).saturating_add(exposure.size.unwrap_or(1))).filter(|range| !range.is_empty())
+}
+
+/// Where an exposure is on its first visit (`round` 0) or a later one.
+fn typical(evidence: &Evidence, exposure: &Exposure, round: usize) -> u64 {
+    if !exposure.is_frame {
+        return evidence.typical(exposure.address, round);
+    }
+    // An index may be wild for the least inputs, which a guard has then ruled out.
+    let unindexed = frame_position(Linear::of(evidence.terms, exposure.address).constant, evidence.bits());
+    let is_plausible = |position: &u64| (FRAME_HEAP.start..ENTRY_SP + LARGEST_ARRAY).contains(position);
+    Some(evidence.typical_position(exposure.address, round)).filter(is_plausible).unwrap_or(unindexed)
+}
+
+/// All that could be one object with `anchor`, before any boundary is looked for.
+fn surroundings(evidence: &Evidence, exposure: &Exposure, cells: &[(u64, Value)], anchor: u64) -> Range<u64> {
+    if !exposure.is_frame {
+        let symbol = evidence.image.symbol_at(anchor).filter(|symbol| symbol.size > 0);
+        let variable = symbol.map(|symbol| symbol.address..symbol.address + symbol.size);
+        return variable
+            .or_else(|| Some(evidence.image.segment_at(anchor)?.range.clone()))
+            .unwrap_or(anchor..anchor + 1);
+    }
+    let word = evidence.word();
+    let top =
+        if anchor < ENTRY_SP { ENTRY_SP } else { cells.last().map_or(0, |&(at, _)| at + word).max(anchor + word) };
+    let lowest = cells.iter().map(|&(at, _)| at).find(|&at| at >= FRAME_HEAP.end).map_or(anchor, |at| at.min(anchor));
+    // Below the stack pointer lie the arguments and return addresses of calls, but for a leaf's red zone.
+    let stack = (exposure.stack_pointer.base() == evidence.sp)
+        .then(|| frame_position(exposure.stack_pointer.offset(), evidence.bits()));
+    let bottom = stack.filter(|&stack| stack <= anchor && exposure.touch != Touch::Escape);
+    bottom.unwrap_or(lowest)..top
 }
 
 /// The memory that an exposure may reach, and whether that was guessed.
 fn reach(evidence: &Evidence, exposure: &Exposure, live: &Live) -> (Range<u64>, bool) {
-    let Exposure { address, is_frame, .. } = *exposure;
-    let size = u64::from(exposure.width / 8).max(1);
-    let typical =
-        |round| if is_frame { evidence.typical_position(address, round) } else { evidence.typical(address, round) };
-    let (first, second) = (typical(0), typical(1));
-    let form = Linear::of(evidence.terms, address).without(evidence.sp);
-    let mut ranges = Query::new(evidence.terms, Some(&live.distances));
-    let bounds = form.parts.iter().try_fold((0i128, 0i128), |(low, high), &(index, stride)| {
-        let (min, max) = ranges.of(index, &exposure.guards).signed_range();
-        let ends = [min, max].map(|end| i128::from(end) * i128::from(signed(stride, evidence.bits())));
-        (max.abs_diff(min) <= LARGEST_ARRAY).then(|| (low + ends[0].min(ends[1]), high + ends[0].max(ends[1])))
-    });
-    let place = |offset: i128| {
-        let bits = evidence.sp.like(form.constant.wrapping_add(offset as u64)).offset();
-        if is_frame { frame_position(bits, evidence.bits()) } else { bits }
-    };
-    let bounded =
-        bounds.map(|(low, high)| place(low)..place(high).saturating_add(size)).filter(|range| !range.is_empty());
-    let exact = bounded.clone().filter(|_| exposure.width != 0);
-
+    let (bounded, size) = (bounds(evidence, exposure, live), exposure.size.unwrap_or(1));
+    let exact = bounded.clone().filter(|_| exposure.size.is_some());
+    if let Some(block) = exposure.block.clone().filter(|block| !block.is_empty()) {
+        let inside = exact.filter(|range| block.start <= range.start && range.end <= block.end);
+        return (inside.clone().unwrap_or(block), inside.is_none());
+    }
+    let (first, second) = (typical(evidence, exposure, 0), typical(evidence, exposure, 1));
     let cells = exposure.cells.all();
     let anchor = bounded.as_ref().map_or(first, |range| first.clamp(range.start, range.end - 1));
     let boundaries = cells.iter().filter(|&&(at, cell)| is_boundary(evidence, at, cell, exposure, exact.is_none()));
-    let (below, above): (Vec<_>, Vec<_>) = boundaries
-        .map(|&(at, _)| at)
-        .partition(|&at| at < anchor + size.min(1) && (at < anchor || exposure.width == 0));
-    let whole = if is_frame {
-        let top = if anchor < ENTRY_SP {
-            ENTRY_SP
-        } else {
-            cells.last().map_or(0, |&(at, _)| at + evidence.word()).max(anchor + evidence.word())
-        };
-        cells.first().map_or(anchor, |&(at, _)| at.min(anchor))..top
-    } else {
-        let variable = evidence
-            .image
-            .symbol_at(anchor)
-            .filter(|symbol| symbol.size > 0)
-            .map(|symbol| symbol.address..symbol.address + symbol.size);
-        variable.or_else(|| Some(evidence.image.segment_at(anchor)?.range.clone())).unwrap_or(anchor..anchor + size)
+    let is_below = |at: &u64| *at < anchor || (*at == anchor && exposure.size.is_none());
+    let (below, above): (Vec<_>, Vec<_>) = boundaries.map(|&(at, _)| at).partition(is_below);
+    let whole = surroundings(evidence, exposure, &cells, anchor);
+    // A pointer that steps down by less than a word does not step over pointers.
+    let is_pointer = |cell: Value| {
+        cell.width() == evidence.bits()
+            && (cell.base() == evidence.sp
+                || cell.as_constant().is_some_and(|to| to != 0 && evidence.image.segment_at(to).is_some()))
     };
-    let floor = below.last().map_or(0, |at| at + evidence.word()).min(anchor);
-    let ceiling = above.first().map_or(whole.end, |&at| at.min(whole.end)).max(anchor + size);
+    let steps_down = exact.is_none() && (1..evidence.word()).contains(&first.wrapping_sub(second));
+    let pointer = cells.iter().rev().find(|&&(at, cell)| steps_down && at < anchor && is_pointer(cell));
+    let floor = below.last().max(pointer.map(|(at, _)| at)).map_or(0, |at| at + evidence.word()).min(anchor);
+    let ceiling = above.first().map_or(whole.end, |&at| at.min(whole.end)).max(anchor + size.min(evidence.word()));
+    // In plain code a larger array costs nothing, so an index of unknown sign may go either way.
+    let may_go_down =
+        second < first || (exposure.is_frame && !exposure.touch.is_by_callee() && !evidence.survey.is_interpreted());
     match (exact, bounded) {
         (Some(range), _) => {
             (range.start.max(floor)..range.end.min(ceiling), range.start < floor || range.end > ceiling)
         }
         (None, Some(range)) => (range.start.max(floor)..ceiling.max(range.end), true),
-        _ if second < first => (floor.max(whole.start)..ceiling, true),
+        _ if may_go_down => (floor.max(whole.start)..ceiling, true),
         _ => (anchor..ceiling, true),
     }
 }

@@ -3,14 +3,14 @@
 use crate::explore::evidence::Evidence;
 use crate::explore::paths::graph::Start;
 use crate::explore::paths::marks::{MarkId, Role};
-use crate::ir::{BlockId, Exit};
+use crate::ir::BlockId;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The marks where shared tails begin, and that are no merge points yet.
 pub fn shared_tails(evidence: &Evidence) -> Vec<MarkId> {
     let mut groups: BTreeMap<_, Vec<BlockId>> = BTreeMap::new();
     for (id, block) in evidence.graph.blocks().filter(|(_, block)| !block.body.trace.is_empty()) {
-        if !matches!(block.body.exit, Some(Exit::Unresolved { .. })) {
+        if !block.body.is_stuck() {
             groups.entry((block.body.origin, destinations(evidence, id))).or_default().push(id);
         }
     }

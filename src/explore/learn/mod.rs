@@ -5,16 +5,20 @@
 //! change what earlier loads and calls meant, so their lessons take a new attempt.
 
 pub mod calls;
+pub mod changes;
 pub mod constants;
 pub mod control;
 pub mod extents;
 pub mod joins;
 pub mod loops;
+mod others;
+pub mod scratch;
 
 /// The learners whose lessons take a new attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Learner {
     Constants,
+    Scratch,
     Extents,
     Calls,
     /// The engine has let paths meet between a range check and its jump table.
@@ -26,6 +30,7 @@ impl Learner {
     pub fn budget(self) -> u32 {
         match self {
             Learner::Constants => constants::BUDGET,
+            Learner::Scratch => scratch::BUDGET,
             Learner::Extents => extents::BUDGET,
             Learner::Calls => calls::BUDGET,
             // Each attempt settles one table for good.
@@ -36,6 +41,7 @@ impl Learner {
     pub fn subject(self) -> &'static str {
         match self {
             Learner::Constants => "which data is constant",
+            Learner::Scratch => "which globals hold the interpreter's state",
             Learner::Extents => "the layout of memory",
             Learner::Calls => "which callees stay calls",
             Learner::Tables => "where its jump tables end",

@@ -10,6 +10,8 @@ use std::ops::Range;
 use std::rc::Rc;
 
 const LONGEST_RUN: usize = 512;
+/// More than a branch has. This only tilts choices between right results.
+const FEWEST_HANDLERS: usize = 3;
 
 /// Instructions that follow each other, of which only the last may jump.
 pub struct Run {
@@ -27,6 +29,8 @@ pub struct Code {
     leaders: FxHashSet<u64>,
     /// From the last instruction of a run to the first of another.
     jumps: FxHashSet<(u64, u64)>,
+    /// For each jump whose target was known, the first few that it has had.
+    targets: FxHashMap<u64, Vec<u64>>,
 }
 
 impl Run {
@@ -45,10 +49,20 @@ impl Code {
     }
 
     #[inline]
-    pub fn note_jump(&mut self, from: &Run, to: u64) {
-        if from.last_target.replace(to) != to {
-            self.jumps.extend(from.instructions.last().map(|last| (last.address(), to)));
+    pub fn note_jump(&mut self, from: &Run, to: u64, is_return: bool) {
+        if from.last_target.replace(to) != to
+            && let Some(last) = from.instructions.last()
+            && self.jumps.insert((last.address(), to))
+            && !is_return
+        {
+            let targets = self.targets.entry(last.address()).or_default();
+            targets.extend((targets.len() < FEWEST_HANDLERS).then_some(to));
         }
+    }
+
+    /// Whether one jump has gone to several handlers, each time for certain.
+    pub fn has_dispatch(&self) -> bool {
+        self.targets.values().any(|targets| targets.len() == FEWEST_HANDLERS)
     }
 
     /// Notes one of the ways of a jump that forked.

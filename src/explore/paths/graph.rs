@@ -63,11 +63,27 @@ pub struct Edge {
 pub struct Body {
     /// The outermost followed call in which it got stuck.
     pub stuck_in: Option<u64>,
+    pub stuck_at: Option<StuckAt>,
     pub effects: Vec<Effect>,
     pub trace: Vec<MarkId>,
     pub exposures: Vec<Exposure>,
     pub exit: Option<Exit<Value, EdgeId>>,
     pub origin: u64,
+}
+
+/// What is known of the place where a path got stuck.
+pub struct StuckAt {
+    pub fetch: Option<MarkId>,
+    /// The followed calls that had not returned, the outermost first.
+    pub calls: Vec<u64>,
+    /// What could not be bounded.
+    pub value: Option<Value>,
+}
+
+impl Body {
+    pub fn is_stuck(&self) -> bool {
+        matches!(self.exit, Some(Exit::Unresolved { .. }))
+    }
 }
 
 pub struct Block {

@@ -1,9 +1,11 @@
 //! What is known at one point of one path.
 
+use crate::Image;
 pub use crate::analysis::ranges::Guards;
 use crate::ir::{Value, signed};
-use crate::memory::{Cells, Space, Tracker};
+use crate::memory::{Blocks, Cells, Space, Tracker, span};
 use crate::x86::{Cpu, Slot};
+use std::ops::Range;
 
 #[derive(Clone)]
 pub struct State {
@@ -15,6 +17,7 @@ pub struct State {
 #[derive(Clone, Default)]
 pub struct Path {
     pub memory: Tracker,
+    pub heap: Blocks,
     pub guards: Guards,
     pub calls: Vec<ActiveCall>,
     /// The addresses of the last byte code reads that steered dispatch.
@@ -58,6 +61,16 @@ impl Location {
 /// The position of the stack pointer at entry, so that the frame's positions compare as unsigned numbers.
 pub const ENTRY_SP: u64 = 1 << 63;
 
+/// Where in the frame a function's heap blocks go. No stack is that deep.
+pub const FRAME_HEAP: Range<u64> = ENTRY_SP - (15 << 20)..ENTRY_SP - (9 << 20);
+
+/// What the image holds where `stored` has no cell, unless that has been lost.
+#[inline]
+pub fn as_loaded(image: &Image, stored: &Cells, address: u64, width: u8) -> Option<Value> {
+    let is_intact = !stored.has_lost(&span(address, width));
+    Some(Value::constant(image.read(address, width / 8).filter(|_| is_intact)?, width))
+}
+
 /// The position in the frame of the stack pointer at entry plus `offset`.
 #[inline(always)]
 pub fn frame_position(offset: u64, bits: u8) -> u64 {
@@ -72,4 +85,18 @@ pub fn frame_offset(position: u64) -> i64 {
 pub fn describe_position(position: u64) -> String {
     let offset = frame_offset(position);
     format!("entry sp{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
+}
+
+/// The positions at these distances from the stack pointer at entry.
+pub fn local_positions(offsets: Range<i64>) -> Range<u64> {
+    ENTRY_SP.wrapping_add_signed(offsets.start)..ENTRY_SP.wrapping_add_signed(offsets.end)
+}
+
+/// A range of addresses, or of positions in the frame.
+pub fn describe_range(range: &Range<u64>) -> String {
+    if range.start.abs_diff(ENTRY_SP) < 1 << 32 {
+        format!("{} bytes at {}", range.end - range.start, describe_position(range.start))
+    } else {
+        format!("{:#x}-{:#x}", range.start, range.end)
+    }
 }

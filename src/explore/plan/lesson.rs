@@ -18,6 +18,12 @@ pub enum Lesson {
     KeepCall(u64),
     /// `memset` and its kin stay calls.
     KeepFills,
+    /// `malloc` and its kin stay calls.
+    KeepAllocations,
+    /// No other pointer reaches what this parameter points to, and that holds an interpreter's state.
+    Isolate(usize),
+    /// Data that looks like byte code is frozen unless something is seen to write it.
+    Trust,
     /// This signal's handler is installed for the outside world, not for `raise`.
     RealSignal(u64),
 }
@@ -27,7 +33,22 @@ pub enum Reason {
     Asked,
     WrittenByStartup,
     Dispatched,
+    BesideByteCode,
     NotDispatched,
+    /// Each with the instruction that does it.
+    IndexedStore(u64),
+    WrittenElsewhere(u64),
+    PassedOn(u64),
+    GivenToCallee,
+    Exported,
+
+    Restored,
+    InterpreterState,
+    SharedState,
+    ReadBeforeWritten,
+    ProtectorsSection,
+    InterpreterRemained,
+    Refuted,
     Rewritten,
     RunAsCode,
     NeededForJump,

@@ -4,11 +4,12 @@ mod lesson;
 mod objects;
 
 pub use lesson::{Choice, Lesson, Reason};
-pub use objects::{Class, Objects};
+pub use objects::{Class, Object, Objects};
 
 use crate::Image;
 use crate::memory::Extents;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -21,6 +22,9 @@ pub struct Plan {
     pub stopped_presuming: bool,
     pub kept_calls: BTreeSet<u64>,
     pub keeps_fills: bool,
+    pub keeps_allocations: bool,
+    pub is_trusting: bool,
+    pub isolated: BTreeSet<usize>,
     pub real_signals: BTreeSet<u64>,
     /// Those that changed the plan, in order.
     choices: Vec<Choice>,
@@ -37,6 +41,9 @@ impl Plan {
             Lesson::SettleByteCode(reads) => reads.iter().fold(false, |any, &at| any | self.settled.insert(at)),
             Lesson::StopPresuming => raise(&mut self.stopped_presuming),
             Lesson::KeepCall(address) => self.kept_calls.insert(*address),
+            Lesson::KeepAllocations => raise(&mut self.keeps_allocations),
+            Lesson::Isolate(parameter) => self.isolated.insert(*parameter),
+            Lesson::Trust => raise(&mut self.is_trusting),
             Lesson::KeepFills => raise(&mut self.keeps_fills),
             Lesson::RealSignal(number) => self.real_signals.insert(*number),
         };
@@ -55,6 +62,39 @@ impl Plan {
         ranges.collect()
     }
 
+    pub fn choices(&self) -> &[Choice] {
+        &self.choices
+    }
+
+    /// The memory that still has `class`, of all that was given it for a reason that `is_wanted`.
+    pub fn still(&self, class: Class, is_wanted: impl Fn(Reason) -> bool) -> Extents {
+        let given = self.ever(class, is_wanted);
+        self.memory.ranges(class).flat_map(|range| given.within(&range).collect::<Vec<_>>()).collect()
+    }
+
+    /// The writable data whose loaded value the result relies on, though neither the user nor start-up vouches for it.
+    pub fn frozen_by_learners(&self) -> Extents {
+        let mut frozen: Extents = self.memory.ranges(Class::ByteCode).collect();
+        frozen.include(
+            &self.still(Class::Constant, |reason| matches!(reason, Reason::Rewritten | Reason::NeededForJump)),
+        );
+        frozen
+    }
+
+    pub fn rewritten(&self) -> Extents {
+        self.still(Class::Constant, |reason| reason == Reason::Rewritten)
+    }
+
+    /// Whether dispatch went through any of `range`.
+    pub fn is_walked(&self, range: &Range<u64>) -> bool {
+        self.ever(Class::ByteCode, |reason| reason == Reason::Dispatched).overlaps(range)
+    }
+
+    /// Whether the loaded value of any of `range` may not be presumed.
+    pub fn bans(&self, range: &Range<u64>) -> bool {
+        self.memory.within(range).any(|object| matches!(object.class, Class::Variable | Class::Changing | Class::Real))
+    }
+
     pub fn has_byte_code(&self) -> bool {
         self.choices.iter().any(|(lesson, _)| matches!(lesson, Lesson::Memory(_, Class::ByteCode)))
     }
@@ -64,7 +104,7 @@ impl Plan {
     pub fn is_tracked(&self, image: &Image, address: u64) -> bool {
         image.segment_at(address).is_some_and(|segment| match self.memory.class_at(address) {
             Some(Class::Real) => false,
-            Some(Class::Private | Class::Constant) => true,
+            Some(Class::Private | Class::Scratch | Class::Mirrored | Class::Constant) => true,
             _ => !segment.writable || !image.is_writable(address),
         })
     }
@@ -76,7 +116,10 @@ fn rank(class: Class) -> u8 {
         Class::Variable => 0,
         Class::ByteCode => 1,
         Class::Constant => 2,
-        Class::Private => 3,
-        Class::Real => 4,
+        Class::Scratch => 3,
+        Class::Private => 4,
+        Class::Mirrored => 5,
+        Class::Changing => 6,
+        Class::Real => 7,
     }
 }

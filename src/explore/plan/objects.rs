@@ -8,12 +8,18 @@ use std::ops::Range;
 pub enum Class {
     /// Only this code uses it. It starts as loaded, and its stores are not effects.
     Private,
+    /// As `Private`, but every path writes it before reading it.
+    Scratch,
+    /// It is tracked, and its stores are effects too, so that real memory is right wherever the engine loses track.
+    Mirrored,
     /// It starts as loaded, and only this code's stores to its very address change it. They are effects.
     Constant,
     /// Writable data that has its loaded value in the result. It is still read as symbols, to see what it steers.
     ByteCode,
-    /// Writable data whose loaded value is never presumed.
+    /// Writable data that is no longer presumed, since it did not turn out to be byte code.
     Variable,
+    /// Writable data that is known to change, and is never frozen.
+    Changing,
     /// It would be tracked, but an index or a pointer that escapes can reach it.
     Real,
 }

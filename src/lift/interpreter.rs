@@ -1,0 +1,126 @@
+//! Noticing that a result is still an interpreter.
+//!
+//! It is one if a loop chooses among several ways by a value that it fetches, and the place of the next fetch may come
+//! from what was fetched. A loop that only steps through its input, as a parser does, is not.
+
+use crate::analysis::Outline;
+use crate::ir::{Exit, Function, InstructionId, Kind, Op, Operand, Target};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// With fewer ways, a loop is plain code whatever it fetches.
+const FEWEST_WAYS: usize = 4;
+/// How many operations back from a value are looked at. Missing an interpreter loses a warning, and no more.
+const MOST_VISITED: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Interpreter {
+    /// The x86 address at which it chooses a handler.
+    pub dispatch: u64,
+    /// The parameter that points to its program counter, if one does.
+    pub state: Option<usize>,
+}
+
+pub fn find(function: &Function) -> Option<Interpreter> {
+    let successors = |block: &crate::ir::Block| block.exit.edges().into_iter().map(|edge| edge.0).collect();
+    let outline = Outline::new(&function.blocks.iter().map(successors).collect::<Vec<_>>());
+    let in_loops = || (0..function.blocks.len()).filter(|&block| outline.innermost[block].is_some());
+    let looped: FxHashSet<InstructionId> =
+        in_loops().flat_map(|block| function.blocks[block].instructions.iter().copied()).collect();
+    let search = Search { function, looped };
+
+    let mut ways: FxHashMap<Operand, (usize, u64)> = FxHashMap::default();
+    for block in in_loops().map(|block| &function.blocks[block]) {
+        let calls = block.instructions.iter().filter_map(|id| match &function.instructions[id.0].kind {
+            Kind::Call { callee, arguments } if function.declarations.callees[callee.0].target == Target::Indirect => {
+                Some((arguments[0], FEWEST_WAYS))
+            }
+            _ => None,
+        });
+        let tested = block.exit.value().map(|&value| (value, block.exit.edges().len() - 1));
+        for (value, count) in calls.chain(tested.filter(|_| !matches!(block.exit, Exit::Return(_)))) {
+            for address in search.fetches_under(value) {
+                ways.entry(address).or_insert((1, block.origin)).0 += count;
+            }
+        }
+    }
+    let dispatches = ways.into_iter().filter(|&(_, (count, _))| count >= FEWEST_WAYS);
+    let interpreter = |(address, (_, dispatch))| {
+        let state =
+            address_of_load(search.program_counter(address)?).and_then(|place| parameter_under(function, place));
+        Some(Interpreter { dispatch, state })
+    };
+    dispatches.filter_map(interpreter).min()
+}
+
+/// The parameter that an address is a field of.
+fn parameter_under(function: &Function, address: Operand) -> Option<usize> {
+    match address {
+        Operand::Parameter(index) => Some(index),
+        Operand::Result(id) => match &function.instructions[id.0].kind {
+            Kind::Pure(Op::Add, operands) if let Operand::Parameter(index) = operands[0] => Some(index),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+struct Search<'a> {
+    function: &'a Function,
+    looped: FxHashSet<InstructionId>,
+}
+
+impl Search<'_> {
+    /// The instructions in loops under `root`, going on below those that `opens`.
+    fn under(&self, root: Operand, opens: impl Fn(&Kind) -> bool) -> Vec<&Kind> {
+        let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![root]);
+        while let Some(operand) = pending.pop().filter(|_| seen.len() < MOST_VISITED) {
+            let Operand::Result(id) = operand else { continue };
+            if self.looped.contains(&id) && seen.insert(id) {
+                let kind = &self.function.instructions[id.0].kind;
+                found.push(kind);
+                match kind {
+                    _ if !opens(kind) => {}
+                    Kind::Pure(Op::Select, operands) => pending.extend(&operands[1..]),
+                    _ => pending.extend(kind.operands()),
+                }
+            }
+        }
+        found
+    }
+
+    /// The addresses of the loads that a value is computed from, through tables too.
+    fn fetches_under(&self, value: Operand) -> Vec<Operand> {
+        let kinds = self.under(value, |kind| matches!(kind, Kind::Pure(..) | Kind::Load { .. }));
+        kinds.into_iter().filter_map(address_of_load).collect()
+    }
+
+    /// The phi or load under `address` that may be set from a load through itself.
+    fn program_counter(&self, address: Operand) -> Option<&Kind> {
+        let is_pure = |kind: &Kind| matches!(kind, Kind::Pure(..));
+        self.under(address, is_pure).into_iter().find(|&counter| {
+            let next: Vec<Operand> = match counter {
+                Kind::Phi(_) => counter.operands(),
+                Kind::Load { address } => self.stored_at(*address),
+                _ => return false,
+            };
+            let sources = next.into_iter().flat_map(|value| self.under(value, |kind| address_of_load(kind).is_none()));
+            let mut fetches = sources.filter(|&kind| kind != counter).filter_map(address_of_load);
+            fetches.any(|from| self.under(from, |kind| address_of_load(kind).is_none()).contains(&counter))
+        })
+    }
+
+    fn stored_at(&self, place: Operand) -> Vec<Operand> {
+        let stores = self.looped.iter().filter_map(|id| match self.function.instructions[id.0].kind {
+            Kind::Store { address, value } if address == place => Some(value),
+            _ => None,
+        });
+        stores.collect()
+    }
+}
+
+fn address_of_load(kind: &Kind) -> Option<Operand> {
+    match kind {
+        Kind::Load { address } => Some(*address),
+        _ => None,
+    }
+}

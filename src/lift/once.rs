@@ -1,0 +1,121 @@
+//! One lift under one plan: explore, simplify and check.
+
+use super::{Lifted, Phase, Progress, infer, interpreter};
+use crate::boundary::Boundary;
+use crate::explore::{Class, Explored, Plan, Request, explore};
+use crate::ir::{Exit, Function};
+use crate::memory::Extents;
+use crate::types::Types;
+use crate::{Assumption, Error, Image, Options, Report, Unresolved, check, passes};
+use std::collections::BTreeSet;
+
+/// What every lift of one request shares.
+pub struct Job<'a> {
+    pub options: &'a Options,
+    pub types: Types,
+    pub boundary: Boundary,
+    pub progress: &'a mut dyn FnMut(Progress),
+}
+
+/// The memory that a lift starts from: the file's, or what start-up left.
+pub struct Ground {
+    pub image: Image,
+    /// What start-up wrote, if it ran.
+    pub started: Option<Extents>,
+    pub assumptions: Vec<Assumption>,
+    pub steps: u64,
+}
+
+/// What a lift found that may lead to a better one.
+pub struct Leads {
+    pub plan: Plan,
+    pub may_need_startup: bool,
+    pub left_changed: Extents,
+    pub own_sections: Extents,
+    /// The parameter behind which the interpreter that is left keeps its state.
+    pub state: Option<usize>,
+}
+
+impl Ground {
+    pub fn of(image: &Image) -> Ground {
+        Ground { image: image.clone(), started: None, assumptions: Vec::new(), steps: 0 }
+    }
+}
+
+impl Job<'_> {
+    pub fn tell(&mut self, phase: Phase, steps: u64, blocks: usize) {
+        (self.progress)(Progress { phase, steps, blocks });
+    }
+
+    pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
+        let (options, image) = (self.options, &ground.image);
+        self.tell(Phase::Explore, 0, 0);
+        let Job { types, boundary, progress, .. } = self;
+        let request = Request { image, types, boundary, started: ground.started.clone(), limits: &options.limits };
+        let mut explored =
+            explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
+
+        self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
+        let (signature, fixed_arguments) = match self.boundary.declared.clone() {
+            Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
+            None => {
+                let (draft, _) = passes::finish(explored.flow.clone(), image, &|| explored.native.mentions(image));
+                infer::signature(&mut explored, &self.boundary, &draft, self.types.abi())
+            }
+        };
+        let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
+        let (function, assumptions) = passes::finish(flow, image, &|| explored.native.mentions(image));
+        image.check_omitted()?;
+        let interpreter = interpreter::find(&function);
+        // With no signature, the parameters have been renumbered by now.
+        let named = |index: usize| &function.declarations.parameters[index].name;
+        let input_of = |index| self.boundary.inputs.iter().position(|input| input.parameter.name == *named(index));
+        let state = interpreter.and_then(|found| input_of(found.state?));
+        let report = Report {
+            interpreter: interpreter.map(|found| found.dispatch),
+            unresolved: unresolved(&function, &explored.stuck),
+            assumptions: [ground.assumptions.clone(), explored.assumptions, assumptions].concat(),
+            choices: explored.choices,
+            advice: explored.advice,
+            vm: explored.vm,
+            steps,
+            startup_steps: ground.steps,
+            check: None,
+        };
+
+        let mut private = plan.ever(Class::Private, |_| true);
+        private.include(&plan.memory.ranges(Class::Scratch).collect());
+        let mut lifted = Lifted {
+            module: function.into(),
+            signatures: vec![signature],
+            types: self.types.clone(),
+            report,
+            image: image.clone(),
+            private: private.ranges().to_vec(),
+            fixed_arguments,
+            native: explored.native,
+            pinned: explored.pinned,
+            carried_out: explored.carried_out,
+            // One call of a slow VM takes about as long as lifting it did.
+            check_steps: options.limits.check_steps.saturating_add(2 * steps),
+            leads: Leads { plan, may_need_startup, left_changed, own_sections, state },
+        };
+        if !options.no_check {
+            self.tell(Phase::Check, steps, lifted.block_count());
+            lifted.report.check = Some(check::check(&lifted.subject(), lifted.check_steps));
+        }
+        Ok(lifted)
+    }
+}
+
+/// Read off the finished function, since simplifying may show that a stuck path is never taken.
+fn unresolved(function: &Function, stuck: &[Unresolved]) -> Vec<Unresolved> {
+    let ends = function.blocks.iter().filter_map(|block| match &block.exit {
+        Exit::Unresolved { address, cause } => {
+            let known = stuck.iter().find(|known| known.address == *address && known.cause == *cause);
+            Some(known.cloned().unwrap_or_else(|| Unresolved::new(*address, cause.clone())))
+        }
+        _ => None,
+    });
+    ends.collect::<BTreeSet<_>>().into_iter().collect()
+}

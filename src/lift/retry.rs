@@ -1,0 +1,146 @@
+//! Lifting again: without an assumption that the check has broken, and with more of them if the result is poor.
+//!
+//! The first lift takes nothing on trust that the file gives a reason to doubt. Only if that leaves the result partial,
+//! or still an interpreter, is start-up run, and then the doubtful data trusted. The best result is kept, and of two
+//! that are as good, the one that assumes less.
+
+use super::once::{Ground, Job};
+use super::{Lifted, Phase};
+use crate::check::Broken;
+use crate::explore::{Class, Lesson, Plan, Reason, local_positions};
+use crate::ir::Storage;
+use crate::memory::Extents;
+use crate::{Advice, Error, Image, Verdict, startup};
+use std::ops::Range;
+
+/// Each takes a whole lift. A result that still fails after this many is reported as failed.
+const MOST_WITHDRAWALS: usize = 4;
+
+/// `asked` holds the user's own choices.
+pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error> {
+    if job.options.startup {
+        let ground = start(job, image);
+        return settle(job, &ground, trusting(asked, &ground, &Extents::default()));
+    }
+    let mut ground = Ground::of(image);
+    let mut best = settle(job, &ground, asked.clone())?;
+    let mut asked = asked.clone();
+    if let Some(parameter) = best.leads.state {
+        asked.learn(Lesson::Isolate(parameter), Reason::InterpreterRemained);
+        best = better(best, settle(job, &ground, asked.clone())?);
+    }
+    let (mut has_doubts, mut own_sections) = (has_doubts(&best), best.leads.own_sections.clone());
+    let may_need_startup = best.leads.may_need_startup;
+    if is_poor(&best)
+        && may_need_startup
+        && !job.options.no_startup
+        && !image.listed().is_excerpt
+        && !image.listed().is_dump
+    {
+        let started = start(job, image);
+        if started.started.as_ref().is_some_and(|written| !written.ranges().is_empty()) {
+            let lifted = settle(job, &started, asked.clone())?;
+            own_sections.include(&lifted.leads.own_sections);
+            (ground, has_doubts, best) = (started, true, better(best, lifted));
+        }
+    }
+    if is_poor(&best) && has_doubts {
+        best = better(best, settle(job, &ground, trusting(&asked, &ground, &Extents::default()))?);
+    }
+    if is_poor(&best) && !own_sections.ranges().is_empty() {
+        let file = Ground::of(image);
+        for ground in [&file].into_iter().chain(ground.started.is_some().then_some(&ground)) {
+            best = better(best, settle(job, ground, trusting(&asked, ground, &own_sections))?);
+            if !is_poor(&best) {
+                break;
+            }
+        }
+    }
+    if is_poor(&best) && may_need_startup && job.options.no_startup {
+        best.report.advice.push(Advice::Startup);
+    }
+    Ok(best)
+}
+
+fn start(job: &mut Job, image: &Image) -> Ground {
+    job.tell(Phase::Startup, 0, 0);
+    let started = startup::run(image, job.boundary.address, &job.options.argv, job.options.limits.startup_steps);
+    let (assumptions, mut written) = (started.assumptions(), Extents::from_iter(started.written));
+    written.insert(started.heap);
+    Ground { image: started.image, started: Some(written), assumptions, steps: started.steps }
+}
+
+fn trusting(asked: &Plan, ground: &Ground, own_sections: &Extents) -> Plan {
+    let mut plan = asked.clone();
+    plan.learn(Lesson::Trust, Reason::InterpreterRemained);
+    for range in ground.started.iter().flat_map(Extents::ranges) {
+        plan.learn(Lesson::Memory(range.clone(), Class::Constant), Reason::WrittenByStartup);
+    }
+    for range in own_sections.ranges() {
+        plan.learn(Lesson::Memory(range.clone(), Class::Private), Reason::ProtectorsSection);
+    }
+    plan
+}
+
+/// Whether data was left a variable that a trusting lift might freeze.
+fn has_doubts(lifted: &Lifted) -> bool {
+    let is_doubt = |reason: &Reason| matches!(reason, Reason::Exported | Reason::PassedOn(_) | Reason::NotDispatched);
+    lifted.leads.plan.choices().iter().any(|(_, reason)| is_doubt(reason))
+}
+
+/// Less is better.
+fn faults(lifted: &Lifted) -> [bool; 3] {
+    [lifted.failed_check(), !lifted.is_complete(), lifted.report.interpreter.is_some()]
+}
+
+fn is_poor(lifted: &Lifted) -> bool {
+    faults(lifted).contains(&true)
+}
+
+fn better(earlier: Lifted, later: Lifted) -> Lifted {
+    if faults(&later) < faults(&earlier) { later } else { earlier }
+}
+
+/// Lifts under `plan`, and again without each assumption that turns out false.
+fn settle(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Error> {
+    let mut best = job.lift(ground, plan.clone())?;
+    for _ in 0..MOST_WITHDRAWALS {
+        let mut is_news = false;
+        for lesson in withdrawals(&best) {
+            is_news |= plan.learn(lesson, Reason::Refuted);
+        }
+        if !is_news {
+            break;
+        }
+        best = job.lift(ground, plan.clone())?;
+    }
+    Ok(best)
+}
+
+fn withdrawals(lifted: &Lifted) -> Vec<Lesson> {
+    let (plan, check) = (&lifted.leads.plan, lifted.report.check.as_ref());
+    let is_users = |range: &Range<u64>| {
+        [Class::Private, Class::Constant]
+            .iter()
+            .any(|&class| plan.ever(class, |why| why == Reason::Asked).overlaps(range))
+    };
+    let thaw = |ranges: &[Range<u64>]| {
+        let class = |range| if plan.memory.covers(range, Class::Scratch) { Class::Mirrored } else { Class::Changing };
+        ranges
+            .iter()
+            .filter(|range| !is_users(range))
+            .map(|range| Lesson::Memory(range.clone(), class(range)))
+            .collect()
+    };
+    match check.and_then(|check| check.mismatch.as_ref()?.broken.as_ref()) {
+        Some(Broken::Frozen(ranges) | Broken::Private(ranges)) => thaw(ranges),
+        Some(Broken::Extent { storage: Storage::Local { offset }, offsets }) => {
+            vec![Lesson::Local(local_positions(offset + offsets.start.min(0)..offset + offsets.end.max(1)))]
+        }
+        Some(_) => Vec::new(),
+        // Only the check's second call vouches for data that the first leaves changed.
+        None if check.is_some_and(|check| check.verdict == Verdict::Passed) => Vec::new(),
+        None if lifted.image.listed().is_excerpt || plan.is_trusting => Vec::new(),
+        None => thaw(lifted.leads.left_changed.ranges()),
+    }
+}
