@@ -44,6 +44,7 @@ mod scan;
 mod share;
 mod simplify;
 mod startup;
+mod summary;
 mod types;
 mod unpack;
 #[cfg(target_arch = "wasm32")]

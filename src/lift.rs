@@ -145,6 +145,12 @@ pub fn lift_with_progress(
     for name in &options.keep_calls {
         plan.learn(Lesson::KeepCall(image.resolve(name)?), Reason::Asked);
     }
+    for name in &options.follow {
+        plan.learn(Lesson::Follow(image.resolve(name)?), Reason::Asked);
+    }
+    if options.keep_native_calls {
+        plan.learn(Lesson::KeepNativeCalls, Reason::Asked);
+    }
     let ranges = [
         (&options.private, Class::Private),
         (&options.constant, Class::Constant),

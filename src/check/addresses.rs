@@ -54,7 +54,7 @@ impl Recovered<'_, '_> {
             }
         }
         let is_own = matches!(address.source, Source::Fixed | Source::FileAddress) || address.has_moved();
-        if is_own && address.source != Source::Outside && setup.may_be_address(access.start) {
+        if is_own && address.source != Source::Outside && setup.is_own_address(access.start) {
             let text = format!("reaches {:#x} by its address in the file", access.start);
             return Err(self.fault(id, Broken::Address(access.start), &text));
         }

@@ -95,7 +95,11 @@ impl Subject<'_> {
     }
 
     /// Where each argument of a call goes, with its width. Whole words follow the declared ones without end.
-    fn argument_places(&self, prototype: Option<&Signature>) -> impl Iterator<Item = (Place, u8)> + use<> {
+    fn argument_places(
+        &self,
+        callee: &Callee,
+        prototype: Option<&Signature>,
+    ) -> impl Iterator<Item = (Place, u8)> + use<> {
         let (abi, mut declared) = (self.types.abi(), Vec::new());
         if let Some(known) = prototype {
             declared
@@ -103,7 +107,8 @@ impl Subject<'_> {
         }
         let convention = prototype.map_or(Convention::default_for(abi), |known| known.convention);
         let slots: usize = declared.iter().map(|(_, width)| usize::from(width.div_ceil(abi.bits))).sum();
-        declared.into_iter().chain((slots..).map(move |slot| (convention.place(slot), abi.bits)))
+        let passing = callee.passing.clone();
+        declared.into_iter().chain((slots..).map(move |slot| (convention.place_with(&passing, slot), abi.bits)))
     }
 }
 

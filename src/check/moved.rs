@@ -177,7 +177,13 @@ impl<'a> Moved<'a> {
         let (a, b, c) = (get(0), get(1), get(2));
         if op == Op::Select {
             let chosen = if a.bits != 0 { b } else { c };
-            return Twin { source: chosen.source.max(a.source.min(Source::Index)), ..chosen };
+            let is_place =
+                chosen.source == Source::Fixed && !chosen.has_moved() && self.setup.is_own_address(chosen.bits);
+            let choice = if is_place { Source::FileAddress } else { Source::Index };
+            return Twin {
+                source: if a.source == Source::Fixed { chosen.source } else { chosen.source.max(choice) },
+                ..chosen
+            };
         }
         let is_file_address = |value: Twin| value.source == Source::Fixed && self.setup.may_be_address(value.bits);
         let mut source = a.source.max(b.source).max(c.source);

@@ -8,7 +8,7 @@ use super::broken::{Difference, Divergence};
 use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
-use crate::ir::{Callee, Intrinsic, Stop, Target, mask};
+use crate::ir::{Callee, Intrinsic, Passing, Stop, Target, mask};
 use crate::types::Convention;
 use crate::x86::Slot;
 use std::ops::Range;
@@ -31,7 +31,7 @@ pub struct Original<'a> {
     undefined: Undefined,
     budget: u64,
     entry_sp: u64,
-    /// The last callee does not return.
+    /// The last callee may never return.
     has_ended: bool,
     /// A pointer that is called leads to code that the original may also call directly.
     pub is_doubtful: bool,
@@ -177,7 +177,7 @@ impl<'a> Original<'a> {
             Arrival::Call { name: own, target }
                 if target == callee.target && (own == *name || target == Target::Indirect) =>
             {
-                let places = self.setup.subject.argument_places(prototype);
+                let places = self.setup.subject.argument_places(callee, prototype);
                 let read = places.take(given.len()).map(|(place, width)| self.process.argument(place, width));
                 read.collect::<Option<_>>().ok_or_else(out_of_memory)?
             }
@@ -199,20 +199,41 @@ impl<'a> Original<'a> {
                 passed.filter(|at| process.load_word(at - at % word) != Some(process.places.exit)).collect();
             self.has_passed_junk |= !self.compare_bytes(stand_in, &passed, &when)?;
         }
+        self.has_ended = prototype.is_some_and(|known| known.never_returns) || self.is_last_call(callee, given);
         if let Target::Intrinsic(_) = callee.target {
             self.process.emulator.answer(results.to_vec());
             return Ok(());
         }
-        self.has_ended = prototype.is_some_and(|known| known.never_returns);
-        self.process.leave(0, prototype.map_or(0, |known| known.popped_bytes())).ok_or_else(out_of_memory)?;
-        self.undefined.clobber(self.process, Some(convention));
+        let Passing { popped_bytes, kept, .. } = callee.passing;
+        let before = [Slot::AX, Slot::DX].map(|slot| (slot, self.process.emulator.get(slot)));
+        self.process.leave(0, popped_bytes).ok_or_else(out_of_memory)?;
+        self.undefined.clobber(self.process, Some(convention), kept);
         for ((slot, &result), &scalar) in [Slot::AX, Slot::DX].into_iter().zip(results).zip(&callee.results) {
             self.process.emulator.set(slot, self.undefined.widen(result, scalar));
             if scalar.width(bits) > bits {
                 self.process.emulator.set(Slot::DX, result >> bits);
             }
         }
+        before
+            .into_iter()
+            .filter(|(slot, _)| slot.is_among(kept))
+            .for_each(|(slot, bits)| self.process.emulator.set(slot, bits));
         Ok(())
+    }
+
+    /// Whether the call that the original is making may never return, though no prototype says so.
+    fn is_last_call(&mut self, callee: &Callee, arguments: &[u64]) -> bool {
+        let Subject { image, types, .. } = self.setup.subject;
+        match callee.target {
+            Target::Intrinsic(intrinsic) => {
+                arguments.first().is_some_and(|&number| types.abi().is_exit(intrinsic, number))
+            }
+            Target::Internal { .. } => true,
+            _ => self
+                .process
+                .load_word(self.process.emulator.get(Slot::SP))
+                .is_some_and(|to| crate::summary::ends_function(image, to)),
+        }
     }
 
     pub fn follow_ending(

@@ -162,7 +162,7 @@ impl<'a> Side<'a> {
     /// Calls x86 code or an import from below every local.
     fn call_out(&mut self, address: u64, callee: &Callee, arguments: &[u64]) -> Result<Vec<u64>, String> {
         let (bits, prototype) = (self.process.abi.bits, self.subject.prototype(callee));
-        let places = self.subject.argument_places(prototype.as_ref());
+        let places = self.subject.argument_places(callee, prototype.as_ref());
         let placed = self.process.enter(address, self.below_locals()).and_then(|()| {
             let mut given = places.zip(arguments);
             given.try_for_each(|((place, width), &argument)| self.process.set_argument(place, width, argument))

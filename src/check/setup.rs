@@ -92,6 +92,11 @@ impl<'a> Setup<'a> {
         })
     }
 
+    /// Whether the lifter could mean a place in the file or on the stack by this number.
+    pub fn is_own_address(&self, number: u64) -> bool {
+        self.may_be_address(number) || self.places.stack.contains(&number)
+    }
+
     pub fn prototype(&self, callee: &Callee) -> Option<&Signature> {
         let callees = &self.subject.function.declarations.callees;
         self.prototypes[callees.iter().position(|known| known == callee)?].as_ref()

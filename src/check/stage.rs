@@ -53,10 +53,11 @@ impl Undefined {
     }
 
     /// Changes every register that a function need not preserve, or with no convention all that hold data.
-    pub fn clobber(&mut self, process: &mut Process, convention: Option<Convention>) {
+    pub fn clobber(&mut self, process: &mut Process, convention: Option<Convention>, kept: u32) {
         let is_kept = |slot: &Slot| {
             let is_vector = |number| [0, 1].iter().any(|&half| Slot::xmm(number, half) == *slot);
             [Slot::SP, Slot::FS_BASE, Slot::GS_BASE, Slot::DF, Slot::OTHER_FLAGS].contains(slot)
+                || slot.is_among(kept)
                 || convention.is_some_and(|known| known.preserved().iter().any(|&number| Slot::gpr(number) == *slot))
                 || convention == Some(Convention::Windows64) && (6..16).any(is_vector)
         };
@@ -103,7 +104,7 @@ pub fn vary_unread(setup: &Setup, process: &mut Process, input: &Input) -> Optio
 
 pub fn enter(subject: &Subject, process: &mut Process, arguments: &[u64], undefined: &mut Undefined) -> Option<()> {
     let declared = &subject.function.declarations;
-    undefined.clobber(process, None);
+    undefined.clobber(process, None, 0);
     process.enter(declared.address, process.places.call_site(undefined.draw()))?;
     for ((parameter, place), &bits) in declared.parameters.iter().zip(subject.signature.places()).zip(arguments) {
         let width = parameter.scalar.width(declared.pointer_width);

@@ -8,6 +8,7 @@ use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::Image;
 use crate::emulate::Process;
+use crate::ir::Storage;
 use crate::x86::Slot;
 
 /// One trial in this many varies the writable data that the result does not refer to.
@@ -88,6 +89,13 @@ impl Trial<'_> {
             for side in [&mut *process, &mut *stand_in] {
                 stage::vary_unread(setup, side, input).ok_or_else(out_of_memory)?;
             }
+        }
+        // The result has only the arguments that it is given, and must not find further ones above its frame.
+        let objects = setup.subject.function.declarations.objects.iter().zip(recovered::objects(setup, stand_in));
+        let above = objects.filter(|(object, _)| matches!(object.storage, Storage::Local { offset: 1.. }));
+        for address in above.flat_map(|(_, range)| range).filter(|_| undefined.junk == Junk::All) {
+            let byte = stand_in.memory().load(address, 1).ok_or_else(out_of_memory)?;
+            stand_in.memory().store(address, 1, !byte).ok_or_else(out_of_memory)?;
         }
         let mut original = Original::new(setup, process, undefined, budget);
         let (ending, seen) = recovered::run(setup, input, stand_in, Some(&mut original), fuel);

@@ -95,6 +95,12 @@ pub struct Lift {
     /// Keep calls to this function instead of following them
     #[arg(long, value_name = "ADDRESS|SYMBOL")]
     pub keep_call: Vec<String>,
+    /// Keep calls to every internal function that shows no protection
+    #[arg(long)]
+    pub keep_native_calls: bool,
+    /// Follow calls to this internal function, whatever that costs
+    #[arg(long, value_name = "ADDRESS|SYMBOL")]
+    pub follow: Vec<String>,
     /// Run the program's start-up code first, in the emulator [default: if the function needs it]
     #[arg(long)]
     pub startup: bool,

@@ -82,6 +82,7 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
         (&arguments.constant, &mut options.constant),
         (&arguments.variable, &mut options.variable),
         (&arguments.keep_call, &mut options.keep_calls),
+        (&arguments.follow, &mut options.follow),
         (&arguments.argv, &mut options.argv),
     ] {
         if !given.is_empty() {
@@ -90,6 +91,7 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
     }
     options.startup = (options.startup || arguments.startup) && !arguments.no_startup;
     options.no_startup = (options.no_startup || arguments.no_startup) && !arguments.startup;
+    options.keep_native_calls |= arguments.keep_native_calls;
     options.no_check = (options.no_check || arguments.no_check) && !arguments.strict;
     arguments.limits.apply(&mut options.limits);
     if options.no_startup && !arguments.argv.is_empty() {

@@ -25,6 +25,7 @@ pub enum Cause {
     UnboundedJump,
     UnboundedControl,
     RecursionWithFixedArguments,
+    WindowsSystemCall,
 }
 
 impl fmt::Display for Cause {
@@ -46,6 +47,9 @@ impl fmt::Display for Cause {
             }
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
             Cause::UnboundedControl => write!(f, "a control value has no small set of outcomes"),
+            Cause::WindowsSystemCall => {
+                write!(f, "a direct system call, whose meaning depends on the build of Windows")
+            }
             Cause::RecursionWithFixedArguments => {
                 write!(f, "the function calls itself, which it cannot do with fixed arguments")
             }

@@ -69,6 +69,7 @@ fn plain(lesson: &Lesson) -> Option<&'static str> {
     Some(match lesson {
         Lesson::StopPresuming => "no more writable data is tried as byte code",
         Lesson::KeepFills => "`memset`, `memcpy` and `memmove` stay calls",
+        Lesson::KeepNativeCalls => "every callee that shows no protection stays a call",
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
         Lesson::Trust => "byte code is frozen unless something is seen to write it",
         _ => return None,
@@ -112,6 +113,7 @@ fn because(reason: Reason) -> String {
         Reason::Indexed => "an index that is not constant reaches it",
         Reason::Escapes => "an address in it leaves the function",
         Reason::Recursive => "it calls itself",
+        Reason::Costly => "it shows no protection, and following it took many blocks",
         Reason::StuckInside => "following it got stuck",
         Reason::NoInterpreter => "there is no interpreter whose state they could be part of",
         Reason::NeverRaised => "the function never raises it",

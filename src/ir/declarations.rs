@@ -116,6 +116,19 @@ pub struct Callee {
     /// Calls may pass further arguments, each as wide as a pointer.
     pub variadic: bool,
     pub results: Vec<Scalar>,
+    pub passing: Passing,
+}
+
+/// How the original makes a call, for running beside it or in its place. Emitted code always calls as C does, and the
+/// text form leaves this out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Passing {
+    /// The general registers that hold the first arguments, where no prototype or usual convention gives them.
+    pub registers: Option<Vec<u8>>,
+    /// The bytes of arguments that the callee removes from the stack.
+    pub popped_bytes: u64,
+    /// The registers that the callee leaves alone, beyond its convention: a bit for each general one, then each vector.
+    pub kept: u32,
 }
 
 /// A function's name and type, and the objects and callees that its code refers to by id.

@@ -76,6 +76,12 @@ pub fn scan(image: &Image) -> Vec<Candidate> {
     candidates
 }
 
+/// Whether the code in `extent` has the shape of an interpreter or of obfuscated code, more than a parser or a hash has.
+pub(crate) fn looks_protected(image: &Image, extent: &std::ops::Range<u64>) -> bool {
+    let shape = Shape::of(Xref::of_what_is_there(image).code(), extent);
+    evidence::of(&shape).iter().any(|evidence| evidence.weight >= 2 * LOWEST_SCORE)
+}
+
 fn candidate(image: &Image, address: u64, kind: CandidateKind, mut evidence: Vec<Evidence>) -> Candidate {
     evidence.sort_by_key(|evidence| Reverse(evidence.weight));
     let name = image.symbol_at(address).filter(|symbol| symbol.address == address).map(|symbol| symbol.name.clone());

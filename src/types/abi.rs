@@ -2,6 +2,7 @@
 
 use crate::image::Image;
 pub use crate::image::System;
+use crate::ir::{Intrinsic, Passing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abi {
@@ -17,6 +18,17 @@ impl Abi {
 
     pub fn pointer_size(self) -> u64 {
         u64::from(self.bits / 8)
+    }
+
+    /// Whether the system call with this number ends the thread or the process.
+    pub fn is_exit(self, instruction: Intrinsic, number: u64) -> bool {
+        match (self.system, instruction) {
+            (System::Linux, Intrinsic::Syscall) => matches!(number, 60 | 231),
+            (System::Linux, Intrinsic::Int80) => matches!(number, 1 | 252),
+            (System::Darwin, Intrinsic::Syscall) => number == 0x200_0001,
+            (System::Darwin, Intrinsic::Int80) => number == 1,
+            _ => false,
+        }
     }
 
     pub(super) fn long_width(self) -> u8 {
@@ -65,6 +77,15 @@ impl Convention {
         match self.registers().get(index) {
             Some(&register) => Place::Register(register),
             None => Place::Stack(self.first_stack_offset() + (index - self.registers().len()) as u64 * self.slot()),
+        }
+    }
+
+    /// [`Convention::place`] for a call that may have registers of its own.
+    pub fn place_with(self, passing: &Passing, index: usize) -> Place {
+        match &passing.registers {
+            Some(own) if index < own.len() => Place::Register(own[index]),
+            Some(own) => self.place(index - own.len() + self.registers().len()),
+            None => self.place(index),
         }
     }
 

@@ -156,6 +156,11 @@ impl Types {
         Some(Signature::declared(name, prototype, self.abi))
     }
 
+    /// Whether this is the name of a common library function.
+    pub fn is_shipped(&self, name: &str) -> bool {
+        shipped::prototype(name, self.abi).is_some()
+    }
+
     /// The header's prototype for a function, or else a shipped one. `None` too if it passes floats or structs.
     pub fn prototype(&self, name: &str) -> Option<Signature> {
         match self.declared_function(name) {

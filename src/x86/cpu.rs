@@ -44,6 +44,15 @@ impl Slot {
         Slot(FIRST_XMM + 2 * number + half)
     }
 
+    /// Whether this is one of a set of registers: a bit for each general one by its number, then for each vector.
+    pub const fn is_among(self, registers: u32) -> bool {
+        match self.0 {
+            number @ ..FIRST_XMM => registers >> number & 1 != 0,
+            half @ FIRST_XMM..48 => registers >> (16 + (half - FIRST_XMM) / 2) & 1 != 0,
+            _ => false,
+        }
+    }
+
     /// Of a vector register's low half.
     pub(super) const fn upper_half(self) -> Slot {
         Slot(self.0 + 1)

@@ -200,6 +200,11 @@ impl Xref {
         starts::around(&self.listing().sized, address).or_else(|| starts::around(self.functions(), address)).cloned()
     }
 
+    /// The function that holds an address, if the file gives its size.
+    pub fn sized_function_around(&self, address: u64) -> Option<&Range<u64>> {
+        starts::around(&self.listing().sized, address)
+    }
+
     /// The calls that a stretch of code makes, in order.
     pub fn calls_from(&self, code: &Range<u64>) -> &[Call] {
         within(&self.whole().calls, code, |call| call.at)

@@ -36,9 +36,9 @@ impl Engine<'_> {
         };
         let mut substitution = self.final_values(plan, live, &mut flow);
         self.declare_thread_objects(live, &mut flow, &mut substitution);
-        drop_unused_second_results(live, &mut flow);
 
         flow.terms = std::mem::take(&mut self.terms);
+        super::guess::settle_results(live, &mut flow, &mut substitution);
         let anchors =
             anchors.into_iter().map(|(address, at)| (substitution.apply(&mut flow.terms, address), at)).collect();
         flow.replace_uses(|terms, value| substitution.apply(terms, value));
@@ -140,23 +140,5 @@ impl Engine<'_> {
             substitutions[0].replace(sp, sp.like(flow.terms.facts(sp).min));
         }
         flow.replace_uses(|terms, value| substitutions[local_of(&locals, value).unwrap_or(0)].apply(terms, value));
-    }
-}
-
-/// An unknown callee may return a register pair. Where no call uses the second register, it returns one value.
-fn drop_unused_second_results(live: &Live, flow: &mut Flow) {
-    let callees = &mut flow.declarations.callees;
-    let mut is_pair: Vec<bool> =
-        callees.iter().map(|callee| matches!(callee.target, crate::ir::Target::Intrinsic(_))).collect();
-    let mut calls = Vec::new();
-    for effect in flow.blocks.iter_mut().flat_map(|block| &mut block.effects) {
-        if let Action::Call { callee, results, .. } = &mut effect.action {
-            is_pair[callee.0] |= results.get(1).is_some_and(|&second| live.has(second));
-            calls.push((callee.0, results));
-        }
-    }
-    for (callee, results) in calls.into_iter().filter(|(callee, _)| !is_pair[*callee]) {
-        results.truncate(1);
-        callees[callee].results.truncate(1);
     }
 }

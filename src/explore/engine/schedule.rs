@@ -1,7 +1,7 @@
 //! Running blocks until the graph is complete.
 
 use super::attempt::Engine;
-use crate::explore::learn::{Learner, calls, joins};
+use crate::explore::learn::{Learner, callees, calls, joins};
 use crate::explore::paths::graph::Start;
 use crate::explore::paths::marks::Role;
 
@@ -34,18 +34,22 @@ impl Engine<'_> {
     }
 
     fn run_waiting(&mut self) {
-        let mut count = 0;
+        let mut count = 0u32;
         while let Some(block) = self.graph.next_waiting().filter(|_| self.restart.is_none()) {
             self.run_block(block);
             count += 1;
             self.survey.runs += 1;
-            if count % BLOCKS_PER_REVIEW == 0 && self.exhausted().is_none() {
-                let lessons = calls::stuck_callees(&self.evidence());
+            let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
+            if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW)) && self.exhausted().is_none() {
+                let mut lessons = self.costly_callees();
+                if count >= BLOCKS_PER_REVIEW {
+                    lessons.extend(calls::stuck_callees(&self.evidence()));
+                }
                 if !lessons.is_empty() {
                     self.restart.get_or_insert((Learner::Calls, lessons));
                 }
             }
-            if count % BLOCKS_PER_REPORT == 0 {
+            if count.is_multiple_of(BLOCKS_PER_REPORT) {
                 self.report_progress();
             }
         }

@@ -41,6 +41,8 @@ pub struct Seen {
     pub uses_thread: bool,
     /// A load went through a global pointer that is null in the file.
     pub follows_null: bool,
+    /// The callees that were followed into themselves, and were calls from then on.
+    pub recursive: BTreeSet<u64>,
     pub guessed_calls: BTreeSet<String>,
     pub installed_signals: BTreeSet<u64>,
     pub raised_signals: BTreeSet<u64>,

@@ -16,6 +16,7 @@ pub struct Survey {
     pub keys: Keys,
     /// The points between a range check and its jump table, where paths do not meet.
     pub range_checked: FxHashSet<Point>,
+    pub summaries: crate::summary::Summaries,
     pub sightings: Sightings,
     /// Blocks and instructions run, over all attempts.
     pub runs: usize,

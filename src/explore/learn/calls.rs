@@ -21,11 +21,12 @@ pub fn is_recursive(calls: &[ActiveCall], target: u64, depth: u32) -> bool {
 /// partial result.
 pub fn stuck_callees(evidence: &Evidence) -> Vec<Choice> {
     let stuck = evidence.graph.blocks().filter_map(|(_, block)| block.body.stuck_in);
-    let new = stuck.filter(|callee| !evidence.plan.kept_calls.contains(callee));
+    let new =
+        stuck.filter(|callee| !evidence.plan.kept_calls.contains(callee) && !evidence.plan.followed.contains(callee));
     new.map(|callee| (Lesson::KeepCall(callee), Reason::StuckInside)).collect()
 }
 
-/// The imports that were carried out to no purpose.
+/// The imports that were carried out to no purpose, and the callees that proved recursive.
 pub fn review(evidence: &Evidence) -> Vec<Choice> {
     let seen = evidence.seen;
     let unraised = seen.installed_signals.difference(&seen.raised_signals);
@@ -33,5 +34,6 @@ pub fn review(evidence: &Evidence) -> Vec<Choice> {
     if seen.fills && !evidence.survey.may_be_interpreted() {
         lessons.push((Lesson::KeepFills, Reason::NoInterpreter));
     }
+    lessons.extend(seen.recursive.iter().map(|&callee| (Lesson::KeepCall(callee), Reason::Recursive)));
     lessons
 }

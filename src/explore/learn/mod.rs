@@ -4,6 +4,7 @@
 //! choose between results that are all right, so their thresholds can cost size or time but never truth. The others
 //! change what earlier loads and calls meant, so their lessons take a new attempt.
 
+pub mod callees;
 pub mod calls;
 pub mod changes;
 pub mod constants;

@@ -16,6 +16,10 @@ pub enum Lesson {
     /// No more writable data is presumed.
     StopPresuming,
     KeepCall(u64),
+    /// This callee is followed whatever it costs.
+    Follow(u64),
+    /// Every callee that shows no protection stays a call.
+    KeepNativeCalls,
     /// `memset` and its kin stay calls.
     KeepFills,
     /// `malloc` and its kin stay calls.
@@ -57,6 +61,7 @@ pub enum Reason {
     Escapes,
     Recursive,
     StuckInside,
+    Costly,
     NoInterpreter,
     NeverRaised,
     BudgetSpent,

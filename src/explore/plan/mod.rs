@@ -21,6 +21,8 @@ pub struct Plan {
     pub settled: BTreeSet<u64>,
     pub stopped_presuming: bool,
     pub kept_calls: BTreeSet<u64>,
+    pub followed: BTreeSet<u64>,
+    pub keeps_native_calls: bool,
     pub keeps_fills: bool,
     pub keeps_allocations: bool,
     pub is_trusting: bool,
@@ -44,6 +46,8 @@ impl Plan {
             Lesson::KeepAllocations => raise(&mut self.keeps_allocations),
             Lesson::Isolate(parameter) => self.isolated.insert(*parameter),
             Lesson::Trust => raise(&mut self.is_trusting),
+            Lesson::Follow(address) => self.followed.insert(*address),
+            Lesson::KeepNativeCalls => raise(&mut self.keeps_native_calls),
             Lesson::KeepFills => raise(&mut self.keeps_fills),
             Lesson::RealSignal(number) => self.real_signals.insert(*number),
         };

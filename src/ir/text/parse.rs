@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
             ("indirect", _) => Target::Indirect,
             _ => Target::Internal { address: line.expect("at").and_then(|()| line.number())? },
         };
-        callees.push(Callee { name: name.text(), target, parameters, variadic, results });
+        callees.push(Callee { name: name.text(), target, parameters, variadic, results, passing: Default::default() });
         Ok(())
     }
 

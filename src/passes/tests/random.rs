@@ -38,6 +38,7 @@ pub fn function(seed: u64) -> Flow {
         result: Some(word),
         objects: vec![local("fixed", -0x40), local("indexed", -0x80)],
         callees: vec![Callee {
+            passing: Default::default(),
             name: "note".into(),
             target: Target::Import,
             parameters: vec![word],

@@ -69,6 +69,9 @@ impl<'a> File<'a> {
         let locals = data.definitions(&locals);
         self.globals += &data.definitions(&globals);
 
+        let through_pointers =
+            declared.callees.iter().zip(&typing.callees).filter(|(it, _)| it.target == Target::Indirect);
+        through_pointers.for_each(|(_, prototype)| self.declarer.complete(&prototype.result));
         for index in uses.callees {
             self.declare_callee(code, index, &typing.callees[index], &names.callees[index]);
         }

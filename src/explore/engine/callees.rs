@@ -1,0 +1,79 @@
+//! Whether a function of the file is followed or stays a call.
+
+use super::attempt::Engine;
+use crate::explore::learn::callees::{self, Looks};
+use crate::explore::plan::{Choice, Lesson, Reason};
+use crate::ir::Value;
+use crate::summary::{self, Summary};
+use crate::x86::Control;
+use std::rc::Rc;
+
+impl Engine<'_> {
+    pub(super) fn summary(&mut self, address: u64) -> Rc<Summary> {
+        self.survey.summaries.of(self.image, self.request.types, address)
+    }
+
+    pub(super) fn ends_function(&self, returns_to: Value) -> bool {
+        returns_to.as_constant().is_some_and(|address| summary::ends_function(self.image, address))
+    }
+
+    /// Whether control that arrives at `destination` from the instruction at `address` makes a call that stays.
+    #[inline]
+    pub(super) fn stays_a_call(&mut self, control: Control, address: u64, destination: u64) -> bool {
+        let is_call = matches!(control, Control::Call(_));
+        if self.plan.kept_calls.contains(&destination) || self.seen.recursive.contains(&destination) {
+            return is_call || destination != self.request.boundary.address;
+        }
+        self.plan.keeps_native_calls && self.is_native_call(control, address, destination)
+    }
+
+    #[cold]
+    fn is_native_call(&mut self, control: Control, address: u64, destination: u64) -> bool {
+        let (image, is_call) = (self.image, matches!(control, Control::Call(_)));
+        let is_entered = match control {
+            // An interpreter's handlers may be plain functions too, but it calls them through a table.
+            Control::Call(_) => {
+                let mut opcode = [0];
+                image.peek_into(address, &mut opcode);
+                opcode == [0xe8] || !self.survey.is_interpreted()
+            }
+            // A virtual machine in a section of its own leaves it to call a function.
+            Control::Return(_) => {
+                image.segment_at(address) != image.segment_at(destination)
+                    && self.path.calls.iter().all(|call| call.returns_to.offset() != destination)
+            }
+            _ => image.symbol_at(destination).is_some_and(|symbol| {
+                symbol.is_function && symbol.address == destination && image.symbol_at(address) != Some(symbol)
+            }),
+        };
+        if !is_entered || self.plan.followed.contains(&destination) || destination == self.request.boundary.address {
+            return false;
+        }
+        let (summary, usual) = (self.summary(destination), crate::types::Convention::default_for(self.abi));
+        // The middle of a function expects values in any register.
+        let has_usual_arguments = summary.reads & summary::set_of(usual.preserved()) == 0;
+        !summary.is_stub && (is_call || has_usual_arguments) && self.is_plain(&summary)
+    }
+
+    fn is_plain(&self, summary: &Summary) -> bool {
+        summary.is_regular && !summary.needs_caller && !crate::scan::looks_protected(self.image, &summary.extent)
+    }
+
+    /// The followed callees that have cost too much.
+    pub(super) fn costly_callees(&mut self) -> Vec<Choice> {
+        let (image, types, mut lessons) = (self.image, self.request.types, Vec::new());
+        for (callee, cost) in callees::costs(&self.evidence()) {
+            let (summary, most) = (self.summary(callee), callees::SELF_CONTAINED_SIZE);
+            let name = image.symbol_at(callee).filter(|symbol| symbol.address == callee).map(|symbol| &symbol.name);
+            let looks = Looks {
+                is_plain: self.is_plain(&summary),
+                is_self_contained: self.survey.summaries.size_with_callees(image, types, callee, most).is_some(),
+                is_library: name.is_some_and(|name| types.is_shipped(name)),
+            };
+            if !self.plan.followed.contains(&callee) && !callees::is_worth_following(cost, &looks) {
+                lessons.push((Lesson::KeepCall(callee), Reason::Costly));
+            }
+        }
+        lessons
+    }
+}

@@ -1,0 +1,45 @@
+//! Instructions whose results come from outside the program: `cpuid`, the clock and system calls.
+
+use super::attempt::Engine;
+use super::stop::Stop;
+use crate::emulate::fixed_cpu;
+use crate::explore::cause::Cause;
+use crate::ir::{Callee, Intrinsic, Passing, Scalar, Target, Value};
+use crate::types::System;
+
+impl Engine<'_> {
+    pub(super) fn call_intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Stop> {
+        let (name, results, width) = match intrinsic {
+            Intrinsic::Cpuid => ("cpuid", 4, 32),
+            Intrinsic::Rdtsc => ("rdtsc", 2, 32),
+            Intrinsic::Rdtscp => ("rdtscp", 3, 32),
+            Intrinsic::Xgetbv => ("xgetbv", 2, 32),
+            Intrinsic::Syscall => ("syscall", 3, 64),
+            Intrinsic::Int80 => ("int80", 1, 32),
+        };
+        if intrinsic == Intrinsic::Cpuid && self.request.started.is_some() {
+            self.presume_for_address(arguments[0])?;
+            if let Some(results) = arguments[0].as_constant().and_then(|leaf| fixed_cpu(intrinsic, &[leaf])) {
+                self.seen.fixes_cpu = true;
+                return Ok(results.into_iter().map(|bits| Value::constant(bits, width)).collect());
+            }
+        }
+        let is_system_call = matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80);
+        if is_system_call && self.abi.system == System::Windows {
+            return Err(Stop::Stuck(Cause::WindowsSystemCall));
+        }
+        let scalar = |width| Scalar::Integer { width, signed: false };
+        let parameters = arguments.iter().map(|argument| scalar(argument.width())).collect();
+        let callee = Callee {
+            name: name.to_owned(),
+            target: Target::Intrinsic(intrinsic),
+            parameters,
+            variadic: false,
+            results: vec![scalar(width); results],
+            passing: Passing::default(),
+        };
+        let results = self.emit_call(callee, arguments.to_vec(), is_system_call)?;
+        let number = arguments.first().and_then(|number| number.as_constant());
+        if number.is_some_and(|number| self.abi.is_exit(intrinsic, number)) { Err(Stop::Trap) } else { Ok(results) }
+    }
+}
