@@ -38,6 +38,7 @@ mod notes;
 mod open;
 mod options;
 mod passes;
+mod program;
 mod report;
 mod run;
 mod scan;

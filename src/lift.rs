@@ -5,6 +5,7 @@ mod interface;
 mod interpreter;
 mod once;
 mod output;
+mod program;
 mod retry;
 
 use crate::check::{self, Runs, Subject};
@@ -131,6 +132,9 @@ pub fn lift_with_progress(
     options: &Options,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Lifted, Error> {
+    if options.program {
+        return program::lift(image, options, progress);
+    }
     let address = image.resolve(&options.at)?;
     let abi = Abi::of(image);
     let types = Types::parse_within(options.types.as_deref(), abi, options.limits.nesting)?;
@@ -161,5 +165,5 @@ pub fn lift_with_progress(
             plan.learn(Lesson::Memory(range, class), Reason::Asked);
         }
     }
-    retry::best(&mut Job { options, types, boundary, progress }, image, &plan)
+    retry::best(&mut Job { options, types, boundary, program: None, progress }, image, &plan)
 }

@@ -1,6 +1,8 @@
 //! What the user asks of one lift. The command line, the page and links all carry this.
 
+use crate::Invocation;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// The settings of one lift. Text fields hold what the user typed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -9,6 +11,12 @@ use serde::{Deserialize, Serialize};
 pub struct Options {
     /// The function: a hexadecimal address or a symbol.
     pub at: String,
+    /// Lift the whole program instead, as a `main`. An argument of `?` is unknown, and so is standard input.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub program: bool,
+    /// The files that the program can open, by the names that it uses.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Vec<u8>>,
     /// A C prototype. Without one, arguments are inferred from their use.
     pub signature: Option<String>,
     /// The text of a C header, for the signature, callees and fields.
@@ -46,6 +54,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// What the program is given.
+    pub(crate) fn invocation(&self) -> Invocation {
+        let argv = self.argv.iter().map(|text| text.clone().into()).collect();
+        Invocation { argv, files: self.files.clone(), ..Invocation::default() }
+    }
+
     /// The defaults, for the function at an address or symbol.
     pub fn at(function: impl Into<String>) -> Options {
         Options { at: function.into(), ..Options::default() }

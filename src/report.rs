@@ -156,6 +156,11 @@ pub struct Assumption {
 pub enum Advice {
     /// Lifting stopped on memory that the program's start-up code may fill in.
     Startup,
+    /// The program opens a file that it was not given.
+    File {
+        /// As the program spells it.
+        name: String,
+    },
     /// This memory looks like the VM's scratch space.
     Private {
         /// The value for `--private`.
@@ -167,6 +172,11 @@ impl std::fmt::Display for Advice {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Advice::Startup => write!(f, "the function may need memory that start-up fills in: try --startup"),
+            Advice::File { name } => write!(
+                f,
+                "the program opens {name:?}, which it was not given: supply it with --file {}=PATH",
+                name.escape_debug()
+            ),
             Advice::Private { memory } => {
                 write!(f, "{memory} looks like the VM's scratch space: try --private {memory}")
             }

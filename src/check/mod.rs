@@ -13,6 +13,7 @@ mod hunt;
 mod input;
 mod moved;
 mod original;
+pub mod program;
 mod recovered;
 mod run;
 mod search;

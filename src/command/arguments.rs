@@ -107,6 +107,12 @@ pub struct Lift {
     /// Never run it
     #[arg(long, conflicts_with = "startup")]
     pub no_startup: bool,
+    /// Lift the whole program as a `main`, with standard input and any `--argv '?'` unknown
+    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "all"])]
+    pub program: bool,
+    /// A file that the program can open as NAME; a lone PATH keeps its name
+    #[arg(long = "file", value_name = "NAME=PATH")]
+    pub files: Vec<String>,
     /// Report each choice with its reason, and what is known of each unresolved edge
     #[arg(long)]
     pub explain: bool,

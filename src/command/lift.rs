@@ -17,7 +17,7 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
     }
-    if arguments.at.is_none() && options.at.is_empty() {
+    if options.at.is_empty() && !options.program {
         let best = unvirt::scan(&image).into_iter().next().ok_or(Failure::NoFunction)?;
         options.at = format!("{:#x}", best.address);
         if !arguments.quiet {
@@ -89,6 +89,10 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
             list.clone_from(given);
         }
     }
+    options.program |= arguments.program;
+    options
+        .files
+        .extend(super::run::invocation(&arguments.input.file, &[], &arguments.files, arguments.input.limits())?.files);
     options.startup = (options.startup || arguments.startup) && !arguments.no_startup;
     options.no_startup = (options.no_startup || arguments.no_startup) && !arguments.startup;
     options.keep_native_calls |= arguments.keep_native_calls;

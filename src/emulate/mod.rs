@@ -26,16 +26,17 @@ pub mod tests;
 mod windows;
 
 pub use emulator::{Emulator, Halt};
-pub use files::{Channel, Files};
+pub use files::{Channel, Files, Node, OpenFile};
 pub use fixed_cpu::fixed_cpu;
 pub use guest::{Guest, Static};
 pub use heap::Heap;
+pub use linux::system_call_name;
 pub use memory::{Access, Memory, PAGE_SIZE};
 pub use model::{MemoryRow, Model, Row, model};
 pub use modelled::Outcome;
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
-pub use process::Process;
-pub use streams::Streams;
+pub use process::{Process, STACK_COOKIE};
+pub use streams::{Buffering, Streams};
 pub use windows::Export;
 
 /// The start of 2020.

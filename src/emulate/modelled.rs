@@ -80,6 +80,11 @@ impl Process {
         self.imports.by_address.get(&address).cloned()
     }
 
+    /// The library functions that have addresses which the file does not list.
+    pub fn bound_functions(&self) -> impl Iterator<Item = (u64, Rc<str>)> {
+        self.imports.by_address.iter().map(|(&address, bound)| (address, bound.name.clone()))
+    }
+
     /// The name of the library function at `address`.
     pub fn function_at(&mut self, address: u64) -> Option<Rc<str>> {
         self.bound_at(address).map(|bound| bound.name)

@@ -15,7 +15,7 @@ use crate::{Image, Invocation};
 const MOST_PAGES: usize = 1 << 16;
 /// A block this large gets a mapping of its own, of which a program may touch little.
 const LARGE_BLOCK: u64 = 64 << 20;
-const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
+pub const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
 
 pub struct Process {
     pub emulator: Emulator,

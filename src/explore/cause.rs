@@ -22,6 +22,17 @@ pub enum Cause {
     UnknownStackPointer,
     /// The name of a value that the calling convention leaves undefined, and that is used as an address.
     UndefinedAddress(String),
+    UnknownPointer,
+    EscapingPointer,
+    UnfollowedCall,
+    /// The name of a function that needs a model.
+    UnknownEffects(String),
+    UnknownFile,
+    MissingFile(String),
+    /// Why the emulator could not take a program as far as its input.
+    NotStarted(String),
+    HandledFault,
+    TooMuchOutput,
     UnboundedJump,
     UnboundedControl,
     RecursionWithFixedArguments,
@@ -45,6 +56,19 @@ impl fmt::Display for Cause {
             Cause::UndefinedAddress(name) => {
                 write!(f, "an address or a jump's target depends on {name}, which is undefined on entry")
             }
+            Cause::UnknownPointer => write!(f, "a pointer may lead anywhere in the program's memory"),
+            Cause::EscapingPointer => {
+                write!(f, "a pointer to the program's memory is stored in a block of unknown size")
+            }
+            Cause::UnfollowedCall => write!(f, "the program calls a function of its own through an unknown pointer"),
+            Cause::UnknownEffects(name) => write!(f, "what {name} does with these arguments is not known"),
+            Cause::UnknownFile => {
+                write!(f, "the program uses a file in a way that depends on its input, or writes to one")
+            }
+            Cause::MissingFile(name) => write!(f, "the program needs the file {name:?}, which it was not given"),
+            Cause::NotStarted(cause) => write!(f, "the program stops before it reads its input: {cause}"),
+            Cause::HandledFault => write!(f, "the program faults here, and has a handler that was not followed"),
+            Cause::TooMuchOutput => write!(f, "the program prints too much text to hold"),
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
             Cause::UnboundedControl => write!(f, "a control value has no small set of outcomes"),
             Cause::WindowsSystemCall => {

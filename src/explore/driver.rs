@@ -5,19 +5,21 @@ use super::engine::{Engine, FILLS};
 use super::evidence::Evidence;
 use super::evidence::seen::Read;
 use super::evidence::survey::Survey;
-use super::learn::{Learner, calls, changes, constants, extents, scratch};
+use super::learn::{Learner, calls, changes, constants, extents, pointees, scratch};
 use super::paths::code::Trail;
 use super::plan::{Choice, Class, Lesson, Plan, Reason};
 use super::request::Request;
 use super::{explain, findings};
 use crate::ir::Flow;
 use crate::memory::Extents;
-use crate::{Advice, Assumption, Unresolved, VirtualMachine};
+use crate::{Advice, Assumption, Image, Unresolved, VirtualMachine};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Explored {
     pub flow: Flow,
+    /// The memory that the flow refers to.
+    pub image: Image,
     /// How many bytes of arguments the function removes from the stack.
     pub popped_bytes: u64,
     /// Whether any path leaves something of its own in the result register.
@@ -136,7 +138,10 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     if revision.voids(engine) {
         return None;
     }
-    let mut reached = extents::review(&engine.evidence(), &live);
+    let mut reached = match request.program {
+        Some(program) => pointees::review(&engine.evidence(), program, &live),
+        None => extents::review(&engine.evidence(), &live),
+    };
     revision.add(Learner::Extents, std::mem::take(&mut reached.lessons));
     if revision.voids(engine) {
         return None;
@@ -158,9 +163,20 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
+    let mut image = request.image.clone();
+    if let Some(program) = request.program {
+        image.patch(program.areas.literals.start, &engine.seen.literals.bytes);
+        engine
+            .seen
+            .literals
+            .binary_ranges(program.areas.literals.start)
+            .for_each(|range| _ = reached.objects.insert(range));
+        image.bound_variables(reached.objects.ranges());
+    }
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     Some(Explored {
         flow,
+        image,
         choices,
         stuck,
         plan,

@@ -18,7 +18,7 @@ pub fn choices(evidence: &Evidence) -> Vec<Choice> {
     for &(ref lesson, reason) in plan.choices() {
         let choice = |text, overrule| Choice { text, reason: because(reason), overrule };
         match *lesson {
-            Lesson::Memory(_, class) if done.contains(&(class, reason)) => {}
+            Lesson::Memory(_, class) if reason == Reason::WholeProgram || done.contains(&(class, reason)) => {}
             Lesson::Memory(_, class) => {
                 done.push((class, reason));
                 for range in coarse(&plan.still(class, |own| own == reason)).ranges() {
@@ -93,6 +93,7 @@ fn because(reason: Reason) -> String {
         Reason::WrittenElsewhere(at) => return format!("the instruction at {at:#x} writes it"),
         Reason::PassedOn(at) => return format!("the instruction at {at:#x} passes its address on"),
         Reason::Asked => "an option says so",
+        Reason::WholeProgram => "it belongs to the program, which nothing outside reads",
         Reason::WrittenByStartup => "start-up wrote it",
         Reason::Dispatched => "dispatch walks through it, and nothing can change it",
         Reason::BesideByteCode => "it belongs to the byte code or the interpreter, and nothing can change it",

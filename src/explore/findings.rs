@@ -79,7 +79,8 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: 
         "heap",
         "allocation succeeds, and a block that is never freed may be dropped".to_owned(),
     );
-    let private = &evidence.plan.ever(Class::Private, |reason| reason != Reason::Restored);
+    let private =
+        &evidence.plan.ever(Class::Private, |reason| !matches!(reason, Reason::Restored | Reason::WholeProgram));
     assume(
         any(private),
         "private",
@@ -130,7 +131,8 @@ pub fn shared_state(evidence: &Evidence) -> Vec<Advice> {
         _ => describe_range(&segment.range),
     };
     let names: BTreeSet<String> = segments.map(name).collect();
-    names.into_iter().map(|memory| Advice::Private { memory }).collect()
+    let files = evidence.seen.opened_files.iter().map(|name| Advice::File { name: name.clone() });
+    names.into_iter().map(|memory| Advice::Private { memory }).chain(files).collect()
 }
 
 /// The writable sections in which code ran and stored: a protector keeps its interpreter and its state in one.

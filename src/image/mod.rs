@@ -222,6 +222,32 @@ impl Image {
         }
     }
 
+    /// As [`Image::add_import`], for a variable that holds a pointer.
+    pub(crate) fn add_imported_pointer(&mut self, name: &str, address: u64) {
+        self.add_import(name, address);
+        let layout = Arc::make_mut(&mut self.layout);
+        for import in layout.imports.iter_mut().filter(|import| import.address == address) {
+            (import.size, import.is_data) = (u64::from(layout.bits / 8), true);
+        }
+    }
+
+    /// Makes one variable of each of these sorted ranges, with any of the file's that it overlaps.
+    pub(crate) fn bound_variables(&mut self, ranges: &[Range<u64>]) {
+        let symbols = &mut Arc::make_mut(&mut self.layout).symbols;
+        for range in ranges {
+            let overlaps = |it: &mut Symbol| {
+                !it.is_function && it.address < range.end && range.start < it.address + it.size.max(1)
+            };
+            let old: Vec<Symbol> = symbols.extract_if(.., overlaps).collect();
+            let address = old.iter().map(|symbol| symbol.address).fold(range.start, u64::min);
+            let end = old.iter().map(|symbol| symbol.address + symbol.size).fold(range.end, u64::max);
+            let name = old.into_iter().find(|symbol| symbol.address == address).map(|symbol| symbol.name);
+            let name = name.unwrap_or_else(|| format!("data_{address:x}"));
+            let place = symbols.partition_point(|symbol| symbol.address <= address);
+            symbols.insert(place, Symbol { name, address, size: end - address, is_function: false });
+        }
+    }
+
     /// What the file lists beyond its layout. Not recorded, and empty in an excerpt.
     pub(crate) fn listed(&self) -> &Listed {
         &self.listed

@@ -5,6 +5,7 @@ use crate::boundary::Boundary;
 use crate::explore::{Class, Explored, Plan, Request, explore};
 use crate::ir::{Exit, Function};
 use crate::memory::Extents;
+use crate::program::Program;
 use crate::types::Types;
 use crate::{Assumption, Error, Image, Options, Report, Unresolved, check, passes};
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ pub struct Job<'a> {
     pub options: &'a Options,
     pub types: Types,
     pub boundary: Boundary,
+    pub program: Option<&'a Program>,
     pub progress: &'a mut dyn FnMut(Progress),
 }
 
@@ -50,11 +52,19 @@ impl Job<'_> {
     pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
         let (options, image) = (self.options, &ground.image);
         self.tell(Phase::Explore, 0, 0);
-        let Job { types, boundary, progress, .. } = self;
-        let request = Request { image, types, boundary, started: ground.started.clone(), limits: &options.limits };
+        let Job { types, boundary, program, progress, .. } = self;
+        let request = Request {
+            image,
+            types,
+            boundary,
+            program: *program,
+            started: ground.started.clone(),
+            limits: &options.limits,
+        };
         let mut explored =
             explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
+        let image = &explored.image.clone();
         self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
@@ -100,7 +110,7 @@ impl Job<'_> {
             check_steps: options.limits.check_steps.saturating_add(2 * steps),
             leads: Leads { plan, may_need_startup, left_changed, own_sections, state },
         };
-        if !options.no_check {
+        if !options.no_check && self.program.is_none() {
             self.tell(Phase::Check, steps, lifted.block_count());
             lifted.report.check = Some(check::check(&lifted.subject(), lifted.check_steps));
         }

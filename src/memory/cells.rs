@@ -138,6 +138,14 @@ impl Cells {
         self.lost.as_ref().is_some_and(|lost| lost.overlaps(range))
     }
 
+    /// Whether any of `range` has a cell, or has been lost.
+    pub fn has_changed(&self, range: &Range<u64>) -> bool {
+        let pages = range.start.saturating_sub(7) / PAGE..=range.end / PAGE;
+        let overlaps =
+            |&(offset, cell): &(u64, Value)| offset < range.end && range.start < offset.saturating_add(size(cell));
+        self.has_lost(range) || self.of_pages(|number, _| pages.contains(&number)).iter().any(overlaps)
+    }
+
     /// Takes as lost whatever `other` does, and keeps its cells. Returns whether that is news.
     pub fn lose_like(&mut self, other: &Cells) -> bool {
         let is_news = |theirs: &&Rc<Extents>| self.lost.as_ref().is_none_or(|own| !Rc::ptr_eq(own, theirs));

@@ -14,6 +14,7 @@ mod threads;
 
 pub use headers::{Header, program_headers};
 pub use mapping::map_far;
+pub use numbers::name_of as system_call_name;
 pub use signals::{deliver, signal_of};
 pub use start::start;
 

@@ -157,6 +157,12 @@ impl Memory {
         }
     }
 
+    /// What has been mapped as zeros, and can be read.
+    pub fn mapped(&self) -> Vec<Range<u64>> {
+        let own = self.regions.0.iter().filter(|(_, it)| it.backing == Backing::Zero && it.access != Access::NONE);
+        own.map(|(&start, region)| start..region.end).collect()
+    }
+
     /// `None` where nothing is mapped.
     pub fn access_at(&self, address: u64) -> Option<Access> {
         let page = address & !(PAGE - 1);

@@ -60,7 +60,13 @@ impl Machine for Engine<'_> {
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted> {
-        self.call_intrinsic(intrinsic, arguments).map_err(|stop| self.interrupt(stop))
+        let is_programs = self.request.program.is_some() && matches!(intrinsic, Intrinsic::Syscall | Intrinsic::Int80);
+        let results = if is_programs {
+            self.system_call(intrinsic, arguments)
+        } else {
+            self.call_intrinsic(intrinsic, arguments)
+        };
+        results.map_err(|stop| self.interrupt(stop))
     }
 }
 
@@ -123,6 +129,7 @@ impl Engine<'_> {
         if cell.width() == width {
             return Ok(cell);
         }
+        self.doubt_fence(address, width)?;
         let is_stored = stored.touches(address, u64::from(width / 8));
         let value =
             if is_stored { self.read_fixed(address, width) } else { as_loaded(self.image, stored, address, width) };
@@ -179,6 +186,9 @@ impl Engine<'_> {
     }
 
     fn load_global(&mut self, address: u64, width: u8) -> Result<Value, Stop> {
+        if self.request.program.is_some() && self.image.import_at(address).is_none() {
+            return Err(Stop::Trap);
+        }
         let pointer = self.pointer(address);
         if let Some(cookie) = self.cookie_at(address, width) {
             return Ok(cookie);
@@ -235,7 +245,7 @@ impl Engine<'_> {
             }
         } else if let Some(only) = self.fork_on_fetch(address)? {
             return self.load_decided(address, only, width);
-        } else if let Some(table) = self.table_under(address, &form) {
+        } else if let Some(table) = self.table_under(address, &form, &leaves)? {
             let entries = self.few_entries(address, &form, width, table)?;
             self.index_private(address, width, table, &leaves, UNLOADED)?;
             let stored = self.path.memory.fixed.clone();
@@ -301,6 +311,7 @@ impl Engine<'_> {
             self.note_store(at, value);
         }
         match address.as_constant() {
+            Some(_) if !is_tracked && self.request.program.is_some() => return Err(Stop::Trap),
             _ if !is_tracked => self.store_real(address, address, value),
             None => self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value),
             Some(at) => {
@@ -354,9 +365,12 @@ impl Engine<'_> {
                 let new_second = self.terms.select(condition, old_second, value);
                 return self.store_anywhere(second, new_second);
             }
-        } else if let Some(table) = self.table_under(address, &form) {
+        } else if let Some(table) = self.table_under(address, &form, &leaves)? {
             self.index_private(address, width, table, &leaves, Touch::Store)?;
         } else {
+            if self.request.program.is_some() {
+                self.refuse_escape(value)?;
+            }
             self.seen.stores_outside = true;
         }
         self.store_real(address, normal, value);

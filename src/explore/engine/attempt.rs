@@ -52,6 +52,8 @@ pub struct Engine<'a> {
     pub(super) callees: Vec<Callee>,
     /// What calls leave in the second result register.
     pub(super) second_results: FxHashSet<Value>,
+    /// Of the call being made: the argument that its result may point into.
+    pub(super) returns_into: Option<usize>,
     /// The return address that signal handlers are given.
     pub(super) handler_return: Value,
     /// Symbols of writable data that are not presumed yet, which the next opcode may show to be operands.
@@ -127,6 +129,7 @@ impl<'a> Engine<'a> {
             seen: Seen::default(),
             callees: Vec::new(),
             second_results: FxHashSet::default(),
+            returns_into: None,
             handler_return: Value::ABSENT,
             recent_reads: Vec::new(),
             addressed_by: Vec::new(),

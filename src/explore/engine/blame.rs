@@ -18,6 +18,11 @@ impl Engine<'_> {
         control::charge(&self.evidence(), suspects).map_or(Ok(()), |charge| Err(Stop::Blame(charge)))
     }
 
+    /// Blames the control state that alone decides `value`.
+    pub(super) fn blame_state(&self, value: Value) -> Result<(), Stop> {
+        self.accuse(control::behind_state(&self.evidence(), &self.leaves_of(value)))
+    }
+
     pub(super) fn blame_jump(&mut self, target: Value) -> Result<(), Stop> {
         let mut phis = control::behind_jump(&self.evidence(), target);
         if !phis.is_empty() {

@@ -49,6 +49,9 @@ impl Engine<'_> {
     }
 
     pub(super) fn entry_state(&mut self) -> State {
+        if let Some(program) = self.request.program {
+            return State { cpu: program.cpu.clone(), path: Path { heap: program.blocks.clone(), ..Path::default() } };
+        }
         let mut cpu = Cpu::new(self.bits);
         for slot in Slot::all(self.bits).filter(|slot| ![Slot::DF, Slot::OTHER_FLAGS].contains(slot)) {
             cpu.set(slot, self.undefined(slot.name(self.bits), slot.width(self.bits)));

@@ -7,7 +7,7 @@ use super::attempt::Engine;
 use super::stop::Stop;
 use crate::ir::Value;
 use crate::types::Convention;
-use crate::x86::{Control, Cpu, Slot};
+use crate::x86::{Control, Cpu};
 
 /// The functions that are carried out. All take a destination, a byte or a source, and a length.
 pub const FILLS: [&str; 3] = ["memset", "memcpy", "memmove"];
@@ -22,7 +22,13 @@ impl Engine<'_> {
         let convention = Convention::default_for(self.abi);
         let mut argument = |index| self.read_place(cpu, convention.place(index), self.bits);
         let (to, from, length) = (argument(0)?, argument(1)?, argument(2)?);
-        let length = length.as_constant().filter(|&length| length <= LONGEST_FILL && to.base() == self.inputs.sp);
+        let is_program = self.request.program.is_some();
+        let is_known = if is_program {
+            to.is_constant() && (name == "memset" || from.is_constant())
+        } else {
+            to.base() == self.inputs.sp
+        };
+        let length = length.as_constant().filter(|&length| length <= LONGEST_FILL && is_known);
         let Some(length) = length else { return Ok(None) };
         let (mut done, mut pieces) = (0, Vec::new());
         while done < length {
@@ -42,10 +48,7 @@ impl Engine<'_> {
         for (address, value) in pieces {
             self.store_anywhere(address, value)?;
         }
-        self.seen.fills = true;
-        let returns_to = self.return_address(cpu)?;
-        self.finish_call(cpu, convention, 0, name);
-        cpu.set(Slot::AX, to);
-        Ok(Some(Control::Return(returns_to)))
+        self.seen.fills |= !is_program;
+        self.return_from_import(cpu, name, to, 0).map(Some)
     }
 }

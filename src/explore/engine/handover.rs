@@ -16,6 +16,9 @@ const LONGEST_TEXT: u64 = 1 << 16;
 impl Engine<'_> {
     /// Notes what `callee` may reach through its arguments.
     pub(super) fn hand_over(&mut self, callee: &Callee, arguments: &mut [Value]) -> Result<(), Stop> {
+        if let Some(program) = self.request.program {
+            return self.hand_over_in(program, callee, arguments);
+        }
         let effects = self.effects_of(callee, arguments);
         for (index, &argument) in arguments.iter().enumerate() {
             let touch = effects.iter().flatten().find_map(|&effect| match effect {
@@ -96,6 +99,11 @@ impl Engine<'_> {
     }
 
     pub(super) fn known_byte(&mut self, address: u64) -> Option<u8> {
+        if let Some(area) =
+            self.request.program.map(|program| &program.areas.literals).filter(|area| area.contains(&address))
+        {
+            return self.seen.literals.bytes.get((address - area.start) as usize).copied();
+        }
         let value = self.is_tracked(address).then(|| self.read_fixed(address, 8))??;
         value.as_constant().map(|byte| byte as u8)
     }

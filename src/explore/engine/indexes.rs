@@ -31,6 +31,7 @@ impl Engine<'_> {
             site: (self.terms.origin, self.cursor.fetch),
             guards: self.path.guards.clone(),
             cells: if is_frame { memory.frame.clone() } else { memory.fixed.clone() },
+            heap: self.path.heap.clone(),
             block: has_blocks.then(|| self.frame_block(self.evidence().typical_position(address, 0))).flatten(),
             return_slots: calls.map(|call| call.slot).collect(),
             stack_pointer: self.cursor.stack_pointer.unwrap_or(self.inputs.sp),
@@ -91,7 +92,10 @@ impl Engine<'_> {
     }
 
     /// A typical address of the access, if it indexes something in the image.
-    pub(super) fn table_under(&self, address: Value, form: &Linear) -> Option<u64> {
+    pub(super) fn table_under(&mut self, address: Value, form: &Linear, leaves: &Leaves) -> Result<Option<u64>, Stop> {
+        if self.request.program.is_some() {
+            return self.place_under(address, leaves);
+        }
         let is_pointer = |&(index, stride): &(Value, u64)| {
             stride == 1
                 && self.terms.facts(index).max > u64::from(u32::MAX >> 1)
@@ -101,7 +105,9 @@ impl Engine<'_> {
         let has_no_pointer = !form.parts.iter().any(is_pointer);
         let is_based_here = |&at: &u64| (at >= LARGEST_OFFSET || has_no_pointer) && self.image.segment_at(at).is_some();
         // An index may be out of range for the least inputs, which a guard has then ruled out.
-        Some(self.evidence().typical(address, 0)).filter(is_based_here).or(Some(form.constant).filter(is_based_here))
+        Ok(Some(self.evidence().typical(address, 0))
+            .filter(is_based_here)
+            .or(Some(form.constant).filter(is_based_here)))
     }
 
     /// Deals with a computed address in the image, near `typical`.
@@ -113,6 +119,10 @@ impl Engine<'_> {
         leaves: &Leaves,
         touch: Touch,
     ) -> Result<(), Stop> {
+        if let Some(program) = self.request.program {
+            self.touch(program, address, touch, Some((width / 8).into()));
+            return Ok(());
+        }
         let is_writable = self.is_tracked(typical) && self.image.is_writable(typical);
         if is_writable && (touch.writes() || self.path.memory.fixed.touches(typical, u64::from(width / 8))) {
             self.accuse(control::behind_index(&self.evidence(), leaves))?;

@@ -22,6 +22,7 @@ mod liveness;
 mod merge;
 mod models;
 mod presume;
+mod program;
 mod refuter;
 mod resolve;
 mod run;

@@ -6,7 +6,7 @@
 use super::attempt::Engine;
 use super::stop::Stop;
 use crate::emulate::{Guest, Model};
-use crate::explore::learn::control;
+
 use crate::explore::paths::state::{FRAME_HEAP, frame_offset};
 use crate::explore::paths::symbols::Conditions;
 use crate::ir::{Value, mask};
@@ -22,6 +22,7 @@ const OTHER_ALLOCATORS: [&str; 7] = ["calloc", "free", "_ZdlPv", "_ZdaPv", "_Zdl
 const LONGEST_RUN: u64 = 1 << 20;
 /// A function with this many blocks alive is taken to allocate without end, and its calls stay.
 const MOST_FRAME_BLOCKS: usize = 256;
+const MOST_PROGRAM_BLOCKS: usize = 1 << 16;
 
 struct Call<'a, 'b> {
     engine: &'a mut Engine<'b>,
@@ -39,6 +40,9 @@ pub fn is_allocator(name: &str) -> bool {
 impl Engine<'_> {
     /// Carries out the call of the import that has just been entered, if the plan and its arguments allow that.
     pub(super) fn carry_out(&mut self, cpu: &mut Cpu, name: &str) -> Result<Option<Control>, Stop> {
+        if let Some(program) = self.request.program {
+            return self.call_in(program, cpu, name).map(Some);
+        }
         if let Some(control) = self.call_fill(cpu, name)? {
             return Ok(Some(control));
         }
@@ -59,18 +63,14 @@ impl Engine<'_> {
             self.path = path;
             self.body.effects.truncate(effects);
             self.body.exposures.truncate(exposures);
-            if let Some(unknown) = unknown.filter(|_| self.survey.is_interpreted()) {
-                let leaves = self.symbols.leaves(&self.terms, unknown, Conditions::Follow);
-                self.accuse(control::behind_state(&self.evidence(), &leaves))?;
+            if let Some(unknown) = unknown.filter(|_| self.request.program.is_some() || self.survey.is_interpreted()) {
+                self.blame_state(unknown)?;
             }
             return stop.map_or(Ok(None), Err);
         };
         self.seen.carried_out.insert(name.to_owned());
-        let returns_to = self.return_address(cpu)?;
         let popped = if self.bits == 32 { model.popped_bytes } else { 0 };
-        self.finish_call(cpu, Convention::default_for(self.abi), popped, name);
-        cpu.set(Slot::AX, result);
-        Ok(Some(Control::Return(returns_to)))
+        self.return_from_import(cpu, name, result, popped).map(Some)
     }
 
     /// The number that models see for a position in the frame.
@@ -88,14 +88,18 @@ impl Engine<'_> {
 
 impl Call<'_, '_> {
     fn arena(&self) -> Range<u64> {
-        self.engine.shown_position(FRAME_HEAP.start)..self.engine.shown_position(FRAME_HEAP.end)
+        match self.engine.request.program {
+            Some(program) => program.areas.arena.clone(),
+            None => self.engine.shown_position(FRAME_HEAP.start)..self.engine.shown_position(FRAME_HEAP.end),
+        }
     }
 
     /// The value of a word that a model gives: an address in the frame, or else that number.
     fn word_value(&self, bits: u64) -> Value {
         let (sp, arena) = (self.engine.inputs.sp, self.arena());
         let lowest = self.engine.terms.facts(sp).min;
-        let is_in_frame = (arena.start..lowest + (lowest - arena.start)).contains(&bits);
+        let is_in_frame =
+            self.engine.request.program.is_none() && (arena.start..lowest + (lowest - arena.start)).contains(&bits);
         if is_in_frame { sp.plus(bits.wrapping_sub(lowest)) } else { sp.like(bits) }
     }
 
@@ -174,9 +178,11 @@ impl Guest for Call<'_, '_> {
 
     fn allocate_aligned(&mut self, size: u64, alignment: u64) -> Option<u64> {
         let arena = self.arena();
-        let heap = &mut self.engine.path.heap;
-        let block = heap.allocate(&arena, size, alignment).filter(|_| heap.count() <= MOST_FRAME_BLOCKS)?;
-        if self.clears_blocks {
+        let (heap, is_program) = (&mut self.engine.path.heap, self.engine.request.program.is_some());
+        let most = if is_program { MOST_PROGRAM_BLOCKS } else { MOST_FRAME_BLOCKS };
+        let block = heap.allocate(&arena, size, alignment).filter(|_| heap.count() <= most)?;
+        // A program's arena starts as zeros.
+        if self.clears_blocks && (!is_program || self.engine.path.memory.fixed.has_changed(&(block..block + size))) {
             self.fill(block, 0, size)?;
         }
         Some(block)
@@ -184,6 +190,10 @@ impl Guest for Call<'_, '_> {
 
     fn free(&mut self, block: u64) -> Option<()> {
         if block == 0 {
+            return Some(());
+        }
+        if self.engine.request.program.is_some() {
+            self.engine.path.heap.free(block);
             return Some(());
         }
         // Any other pointer is from outside, and the call stays.
@@ -202,6 +212,6 @@ impl Guest for Call<'_, '_> {
     }
 
     fn statics(&self) -> u64 {
-        0
+        self.engine.request.program.map_or(0, |program| program.statics)
     }
 }

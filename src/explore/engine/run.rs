@@ -31,14 +31,23 @@ impl Engine<'_> {
             Start::Entry => {
                 let address = self.request.boundary.address;
                 self.terms.origin = address;
-                match self.store_stack_arguments() {
-                    Ok(()) => self.run_from(&mut cpu, address, None),
+                let begun = match self.request.program {
+                    Some(program) => self.begin_program(program),
+                    None => self.store_stack_arguments().map(|()| Position::Instruction { address }),
+                };
+                match begun {
+                    Ok(position) => self.run_from(&mut cpu, position, None),
                     Err(stop) => (Position::Instruction { address }, stop),
                 }
             }
             Start::Point(point @ Point { address, mark }) => match self.blame_entry(point) {
                 Ok(()) => {
-                    self.run_from(&mut cpu, address, mark.filter(|&mark| self.survey.marks[mark].address == address))
+                    self.terms.origin = address;
+                    self.run_from(
+                        &mut cpu,
+                        Position::Instruction { address },
+                        mark.filter(|&mark| self.survey.marks[mark].address == address),
+                    )
                 }
                 Err(stop) => (Position::Arrival(point), stop),
             },
@@ -52,9 +61,7 @@ impl Engine<'_> {
     }
 
     /// `resumed` is the mark that made this a merge point, and so must not stop the block again.
-    fn run_from(&mut self, cpu: &mut Cpu, address: u64, mut resumed: Option<MarkId>) -> (Position, Stop) {
-        let mut position = Position::Instruction { address };
-        self.terms.origin = address;
+    fn run_from(&mut self, cpu: &mut Cpu, mut position: Position, mut resumed: Option<MarkId>) -> (Position, Stop) {
         loop {
             if let Err(stop) = self.advance(cpu, &mut position, resumed.take(), usize::MAX) {
                 return (position, stop);
@@ -80,7 +87,8 @@ impl Engine<'_> {
         if self.survey.range_checked.contains(&point) {
             self.meet_before_range_check();
             self.cursor.is_quiet = false;
-            return self.run_from(cpu, point.address, None);
+            self.terms.origin = point.address;
+            return self.run_from(cpu, Position::Instruction { address: point.address }, None);
         }
         (position, Stop::Merge(point))
     }
@@ -285,7 +293,12 @@ impl Engine<'_> {
     /// `pending` are an arm's replacements, which a further fork inside it hands on.
     fn end_block(&mut self, cpu: Cpu, position: Position, stop: Stop, pending: Vec<(Value, Value)>) {
         let (id, origin) = (self.block, self.terms.origin);
-        let stuck_in = matches!(stop, Stop::Stuck(_)).then(|| self.outermost_call(&cpu)).flatten();
+        let is_fault = matches!((&stop, position), (Stop::Trap, Position::Instruction { .. }));
+        let is_handled = is_fault && self.request.program.is_some_and(|program| program.handles_faults);
+        let stop = if is_handled { Stop::Stuck(Cause::HandledFault) } else { stop };
+        let stuck_in = (matches!(stop, Stop::Stuck(_)) && self.request.program.is_none())
+            .then(|| self.outermost_call(&cpu))
+            .flatten();
         match stop {
             Stop::Return(_) => self.note_changes(),
             Stop::Stuck(_) => self.body.stuck_at = Some(self.stuck_at(&cpu, position)),

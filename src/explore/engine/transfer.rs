@@ -41,18 +41,24 @@ impl Engine<'_> {
                 None => return self.call_unknown(cpu, control, target).map(resume),
             },
         };
+        if let Some(control) = self.end_program(cpu, destination)? {
+            return Ok(Position::Transfer { control, address, next });
+        }
         if self.survey.code.end_of(destination).is_none()
             && let Some(import) = self.image.import_at(destination)
         {
             let carried_out = self.call_signal_function(cpu, &import.name)?;
-            return match carried_out.or(self.carry_out(cpu, &import.name)?) {
+            let carried_out = if carried_out.is_some() { carried_out } else { self.carry_out(cpu, &import.name)? };
+            return match carried_out {
                 Some(control) => Ok(Position::Transfer { control, address, next }),
                 None => self.call_named(cpu, &import.name, Target::Import).map(resume),
             };
         }
         // Position-independent code calls the next instruction to find its own address.
         let is_call = matches!(control, Control::Call(_)) && destination != next;
+        // A whole program's callees share its tracked memory, so none can stay a call.
         if destination != next
+            && self.request.program.is_none()
             && (self.stays_a_call(control, address, destination) || (is_call && !self.enter(cpu, destination, next)))
         {
             let name = self.function_name(destination);

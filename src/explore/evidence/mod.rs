@@ -1,6 +1,7 @@
 //! What the engine has seen, and the questions that learners ask of it.
 
 pub mod keys;
+pub mod literals;
 pub mod live;
 pub mod seen;
 pub mod sightings;

@@ -1,5 +1,6 @@
 //! What one attempt saw, apart from its graph.
 
+use super::literals::Literals;
 use crate::ir::Value;
 use crate::memory::Extents;
 use rustc_hash::FxHashMap;
@@ -31,6 +32,11 @@ pub struct Seen {
     pub handed: BTreeSet<Handed>,
     /// The imports that were carried out by their models.
     pub carried_out: BTreeSet<String>,
+    /// The results of calls that point into what an argument points to, each with that argument.
+    pub insides: FxHashMap<Value, Value>,
+    pub literals: Literals,
+    /// The files that the result opens.
+    pub opened_files: BTreeSet<String>,
     pub popped_bytes: u64,
     pub returns_value: bool,
     pub reads_unmapped: bool,

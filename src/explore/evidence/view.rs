@@ -3,10 +3,11 @@
 use super::seen::{Seen, is_near};
 use super::survey::Survey;
 use crate::Image;
+use crate::explore::paths::exposure::Site;
 use crate::explore::paths::graph::Graph;
 use crate::explore::paths::state::frame_position;
 use crate::explore::paths::symbols::{Conditions, DISTANCE_BIAS, Leaves, Source, Symbols};
-use crate::explore::plan::Plan;
+use crate::explore::plan::{Place, Plan};
 use crate::ir::{Terms, Value};
 use rustc_hash::FxHashSet;
 
@@ -38,6 +39,11 @@ impl Evidence<'_> {
     /// The bytes in a pointer.
     pub fn word(&self) -> u64 {
         u64::from(self.bits() / 8)
+    }
+
+    /// A site by its addresses, which last from one attempt to the next.
+    pub fn place_of(&self, (instruction, fetch): Site) -> Place {
+        (instruction, fetch.and_then(|mark| self.survey.marks[mark].fetched))
     }
 
     pub fn leaves(&self, root: Value, conditions: Conditions) -> Leaves {

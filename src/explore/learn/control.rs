@@ -20,6 +20,8 @@ const LABEL_DISTANCE: u64 = 1 << 16;
 /// after which any is.
 const MOST_COUNTING_VARIANTS: usize = 64;
 const MOST_VARIANTS: usize = 4096;
+/// In a whole program a counter that is merged takes arrays with it, so loops over an input's bytes are unrolled.
+const MOST_PROGRAM_ROUNDS: usize = 512;
 
 #[derive(Debug, PartialEq)]
 pub enum Charge {
@@ -149,7 +151,8 @@ pub fn compared_operand(terms: &Terms, comparison: Value) -> Option<Value> {
 pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
     let (graph, locations) = (evidence.graph, evidence.survey.keys.at(point));
     let count = graph.variant_count(point);
-    if count < MOST_COUNTING_VARIANTS || !count.is_power_of_two() {
+    let is_program = evidence.plan.is_whole_program();
+    if count < if is_program { MOST_PROGRAM_ROUNDS } else { MOST_COUNTING_VARIANTS } || !count.is_power_of_two() {
         return None;
     }
     let keys: Vec<_> = graph.variants(point).into_iter().filter_map(|block| graph[block].key.as_ref()).collect();
@@ -169,5 +172,6 @@ fn walks_byte_code(evidence: &Evidence, values: &BTreeSet<u64>, location: Locati
         values.iter().all(|&value| evidence.image.segment_at(value).is_some_and(|it| !it.name.is_empty()));
     let is_counter = evidence.survey.keys.program_counters.contains(&location);
     let steps_by_one = values.iter().nth(1).zip(values.first()).is_some_and(|(b, a)| b - a == 1);
-    is_in_image || (is_counter && (!steps_by_one || evidence.survey.code.has_dispatch()))
+    (is_in_image && (is_counter || !evidence.plan.is_whole_program()))
+        || (is_counter && (!steps_by_one || evidence.survey.code.has_dispatch()))
 }

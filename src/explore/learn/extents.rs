@@ -26,6 +26,8 @@ const NEAR_FETCH: u64 = 256;
 pub struct Reached {
     pub lessons: Vec<Choice>,
     pub guessed: Extents,
+    /// In a whole program, all that is reached.
+    pub objects: Extents,
     /// For each exposed frame address, a position in its local.
     pub anchors: FxHashMap<Value, u64>,
 }
@@ -92,11 +94,7 @@ fn expose_image(
     let parts: Vec<_> =
         parts.map(|object| object.range.start.max(range.start)..object.range.end.min(range.end)).collect();
     // A table that is only read can stay constant.
-    let is_stored = || {
-        stored.overlaps(&range)
-            || exposure.cells.has_lost(&range)
-            || exposure.cells.all().iter().any(|(at, _)| range.contains(at))
-    };
+    let is_stored = || stored.overlaps(&range) || exposure.cells.has_changed(&range);
     if parts.is_empty() || (!exposure.touch.writes() && !is_stored()) {
         return None;
     }

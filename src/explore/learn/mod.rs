@@ -13,6 +13,7 @@ pub mod extents;
 pub mod joins;
 pub mod loops;
 mod others;
+pub mod pointees;
 pub mod scratch;
 
 /// The learners whose lessons take a new attempt.

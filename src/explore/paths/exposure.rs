@@ -3,7 +3,7 @@
 use super::marks::MarkId;
 use super::state::Guards;
 use crate::ir::Value;
-use crate::memory::Cells;
+use crate::memory::{Blocks, Cells};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,8 @@ pub struct Exposure {
     pub guards: Guards,
     /// What the frame, or else the image, held then.
     pub cells: Cells,
-    /// The heap block that the address typically lies in.
+    pub heap: Blocks,
+    /// In a function, the heap block that the address typically lies in.
     pub block: Option<Range<u64>>,
     /// The frame positions of the return addresses of followed calls, and the stack pointer as the run began.
     pub return_slots: Vec<u64>,

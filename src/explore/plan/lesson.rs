@@ -3,12 +3,23 @@
 use super::objects::Class;
 use std::ops::Range;
 
+/// An instruction's address, with that of the last byte code fetched.
+pub type Place = (u64, Option<u64>);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lesson {
     /// The class of a range of addresses.
     Memory(Range<u64>, Class),
     /// These frame positions are real memory.
     Local(Range<u64>),
+    /// In a whole program: the store here may write this range.
+    Overwrites(Place, Range<u64>),
+    /// The address that is used here may be anywhere.
+    LostPointer(Place),
+    /// A buffer is guessed to end at this address.
+    Fence(u64),
+    /// The pointer at this address is junk inside a buffer, and does not end it.
+    NoFence(u64),
     /// Outside pointers and callees may reach the locals.
     FrameEscapes,
     /// The byte code that starts at these addresses is read as constants, since it did harm as symbols.
@@ -35,6 +46,7 @@ pub enum Lesson {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Asked,
+    WholeProgram,
     WrittenByStartup,
     Dispatched,
     BesideByteCode,

@@ -3,12 +3,12 @@
 mod lesson;
 mod objects;
 
-pub use lesson::{Choice, Lesson, Reason};
+pub use lesson::{Choice, Lesson, Place, Reason};
 pub use objects::{Class, Object, Objects};
 
 use crate::Image;
 use crate::memory::Extents;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 #[derive(Clone, Default)]
@@ -18,6 +18,10 @@ pub struct Plan {
     /// By position in the frame.
     pub frame: Objects,
     pub frame_escapes: bool,
+    pub overwritten: BTreeMap<Place, Extents>,
+    pub lost_pointers: BTreeSet<Place>,
+    pub fences: BTreeSet<u64>,
+    pub not_fences: BTreeSet<u64>,
     pub settled: BTreeSet<u64>,
     pub stopped_presuming: bool,
     pub kept_calls: BTreeSet<u64>,
@@ -39,6 +43,10 @@ impl Plan {
         let is_news = match &lesson {
             Lesson::Memory(range, class) => self.memory.assign(range.clone(), *class, |old| rank(old) < rank(*class)),
             Lesson::Local(range) => self.frame.assign(range.clone(), Class::Real, |_| true),
+            Lesson::Overwrites(place, range) => self.overwritten.entry(*place).or_default().insert(range.clone()),
+            Lesson::LostPointer(place) => self.lost_pointers.insert(*place),
+            Lesson::Fence(address) => self.fences.insert(*address),
+            Lesson::NoFence(address) => self.not_fences.insert(*address),
             Lesson::FrameEscapes => raise(&mut self.frame_escapes),
             Lesson::SettleByteCode(reads) => reads.iter().fold(false, |any, &at| any | self.settled.insert(at)),
             Lesson::StopPresuming => raise(&mut self.stopped_presuming),
@@ -64,6 +72,10 @@ impl Plan {
             _ => None,
         });
         ranges.collect()
+    }
+
+    pub fn is_whole_program(&self) -> bool {
+        matches!(self.choices.first(), Some((_, Reason::WholeProgram)))
     }
 
     pub fn choices(&self) -> &[Choice] {

@@ -1,0 +1,109 @@
+//! How the result of a whole program begins and ends.
+
+use crate::explore::cause::Cause;
+use crate::explore::engine::attempt::Engine;
+use crate::explore::engine::stop::Stop;
+use crate::explore::paths::graph::Position;
+use crate::explore::paths::symbols::Source;
+use crate::ir::Value;
+use crate::program::{Next, Printed, Program};
+use crate::types::{Convention, Place};
+use crate::x86::{Control, Cpu, Slot};
+
+/// The offset of the exit status in the engine's own page.
+const STATUS: u64 = 0;
+/// From the spare page: where the first of the functions that `exit` runs returns to. The others follow.
+const EXIT_STEPS: u64 = 0x100;
+const MOST_EXIT_STEPS: u64 = 0xf00;
+
+impl Engine<'_> {
+    /// Does again what the program did to the outside before it was paused, and gives where it goes on.
+    pub(in crate::explore::engine) fn begin_program(&mut self, program: &Program) -> Result<Position, Stop> {
+        for &(descriptor, mode) in &program.buffering {
+            let [stream, null, mode] = [program.stream_variables()[descriptor], 0, mode].map(|it| self.pointer(it));
+            self.call_library("setvbuf", &[stream, null, mode, null])?;
+        }
+        for (index, printed) in program.printed.iter().enumerate() {
+            self.print_again(
+                program,
+                printed,
+                index + 1 == program.printed.len() && matches!(program.next, Next::Exited(_)),
+            )?;
+        }
+        for &(index, slot) in &program.unknown_arguments {
+            let address = self.inputs.parameters[1].plus(index * self.word());
+            let argument = self.load_real(address, address, self.bits, Source::Memory { address });
+            self.store_anywhere(self.pointer(slot), argument)?;
+        }
+        self.reopen_files(program)?;
+        match (&program.next, program.missing_files.first()) {
+            (&Next::At(address), _) => {
+                Ok(Position::Transfer { control: Control::Jump(self.pointer(address)), address, next: u64::MAX })
+            }
+            (_, Some(name)) => Err(Stop::Stuck(Cause::MissingFile(name.clone()))),
+            (&Next::Exited(status), _) => Err(Stop::Return(Some(Value::constant(status.into(), 32)))),
+            (Next::Stopped(cause), _) => Err(Stop::Stuck(Cause::NotStarted(cause.clone()))),
+        }
+    }
+
+    fn print_again(&mut self, program: &Program, printed: &Printed, is_last: bool) -> Result<(), Stop> {
+        let Printed { descriptor, ref bytes, is_flushed } = *printed;
+        let text = self.literal(program, &[&bytes[..], &[0]].concat()).ok_or(Stop::Stuck(Cause::TooMuchOutput))?;
+        let [length, stream, one] =
+            [bytes.len() as u64, program.stream_variables()[descriptor], 1].map(|it| self.pointer(it));
+        if program.streams[descriptor] == 0 {
+            return self.call_library("write", &[self.pointer(descriptor as u64), text, length]).map(drop);
+        }
+        if bytes.contains(&0) {
+            self.call_library("fwrite", &[text, one, length, stream])?;
+        } else {
+            self.call_library("fputs", &[text, stream])?;
+        }
+        let is_buffered = descriptor == 1 && !program.buffering.contains(&(1, 2));
+        if is_flushed && is_buffered && !is_last {
+            self.call_library("fflush", &[stream])?;
+        }
+        Ok(())
+    }
+
+    /// Where control goes if `destination` is where `main`, or a function that `exit` runs, returns to.
+    #[inline]
+    pub(in crate::explore::engine) fn end_program(
+        &mut self,
+        cpu: &mut Cpu,
+        destination: u64,
+    ) -> Result<Option<Control>, Stop> {
+        let Some(program) = self.request.program else { return Ok(None) };
+        if Some(destination) == program.end_of_main {
+            return self.exit(program, cpu, cpu.stored(Slot::AX)).map(Some);
+        }
+        match destination.wrapping_sub(program.areas.spare + EXIT_STEPS) {
+            done @ ..MOST_EXIT_STEPS => self.run_at_exit(program, cpu, done + 1).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// As C's `exit`: runs what was registered, and then the result's `main` returns.
+    pub(super) fn exit(&mut self, program: &Program, cpu: &mut Cpu, status: Value) -> Result<Control, Stop> {
+        let status = self.terms.resize(status, 32);
+        self.store_anywhere(self.pointer(program.areas.state + STATUS), status)?;
+        self.run_at_exit(program, cpu, 0)
+    }
+
+    fn run_at_exit(&mut self, program: &Program, cpu: &mut Cpu, step: u64) -> Result<Control, Stop> {
+        let Some(&(function, argument)) = program.at_exit.get(step as usize) else {
+            return Err(Stop::Return(Some(self.load_anywhere(self.pointer(program.areas.state + STATUS), 32)?)));
+        };
+        // Paths that exit from different depths can then meet.
+        let top =
+            self.pointer(program.stack().start.midpoint(program.stack().end) & !15).plus(self.word().wrapping_neg());
+        self.store_anywhere(top, self.pointer(program.areas.spare + EXIT_STEPS + step))?;
+        let argument = self.pointer(argument.unwrap_or(0));
+        match Convention::default_for(self.abi).place(0) {
+            Place::Register(number) => cpu.set(Slot::gpr(number), argument),
+            Place::Stack(offset) => self.store_anywhere(top.plus(offset), argument)?,
+        }
+        cpu.set(Slot::SP, top);
+        Ok(Control::Jump(self.pointer(function)))
+    }
+}

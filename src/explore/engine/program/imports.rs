@@ -1,0 +1,193 @@
+//! A whole program's imports and system calls: each is carried out if its arguments are known, and else stays a call.
+
+use crate::emulate::{Model, Static, system_call_name};
+use crate::explore::cause::Cause;
+use crate::explore::engine::attempt::Engine;
+use crate::explore::engine::stop::Stop;
+use crate::ir::{Action, Callee, Intrinsic, Passing, Target, Value};
+use crate::program::Program;
+use crate::types::Convention;
+use crate::types::effects::{self, Effect};
+use crate::x86::{Control, Cpu, Slot};
+
+/// These succeed, and change nothing that the result can show. It may write and run any of its memory.
+const NO_EFFECT: [&str; 9] = [
+    "mprotect",
+    "munmap",
+    "__cxa_finalize",
+    "__cxa_guard_abort",
+    "_ZNSt8ios_base4InitC1Ev",
+    "_ZNSt8ios_base4InitD1Ev",
+    "_cexit",
+    "_lock",
+    "_unlock",
+];
+/// The system calls that mean what the C library's function of the same name does.
+const PLAIN_CALLS: [&str; 7] = ["read", "write", "open", "close", "lseek", "alarm", "getpid"];
+/// The bytes of `rand`'s state.
+const RANDOM_STATE: u64 = Static::Scratch as u64 - Static::Random as u64;
+
+impl Engine<'_> {
+    /// Where control goes after the import that has just been entered.
+    pub(in crate::explore::engine) fn call_in(
+        &mut self,
+        program: &Program,
+        cpu: &mut Cpu,
+        name: &str,
+    ) -> Result<Control, Stop> {
+        // One instruction makes all of the call's accesses, which must not look like a loop's rounds.
+        self.cursor.has_fixed_address = true;
+        let result = match name {
+            "exit" => {
+                let status = self.word_argument(cpu, 0)?;
+                return self.exit(program, cpu, status);
+            }
+            "atexit" | "__cxa_atexit" | "_crt_atexit" | "_onexit" => {
+                return Err(Stop::Stuck(Cause::UnknownEffects(name.to_owned())));
+            }
+            // `stream << manipulator` is `manipulator(stream)`.
+            "_ZNSolsEPFRSoS_E" => return self.word_argument(cpu, 1).map(Control::Jump),
+            _ if NO_EFFECT.contains(&name) => Some(self.pointer(0)),
+            "__acrt_iob_func" => {
+                let descriptor =
+                    self.known_argument(cpu, 0, 32)?.filter(|&it| it < 3).ok_or(Stop::Stuck(Cause::UnknownFile))?;
+                Some(self.pointer(program.stream_variables()[descriptor as usize]))
+            }
+            _ => self.call_on_file(program, cpu, name)?,
+        };
+        let result = if result.is_some() { result } else { self.call_on_stream(program, cpu, name)? };
+        if let Some(result) = result {
+            return self.return_from_import(cpu, name, result, 0);
+        }
+        if let Some(control) = self.call_fill(cpu, name)? {
+            return Ok(control);
+        }
+        if let Some(model) = Model::of(self.abi.system, name)
+            && let Some(control) = self.apply_model(cpu, name, model)?
+        {
+            return Ok(control);
+        }
+        self.keep_call(program, cpu, name).map(Control::Return)
+    }
+
+    fn keep_call(&mut self, program: &Program, cpu: &mut Cpu, name: &str) -> Result<Value, Stop> {
+        let state = program.statics + Static::Random as u64;
+        let state = state..state + RANDOM_STATE;
+        match name {
+            // From here on the real library has the state.
+            "srand" | "srandom" => _ = self.path.memory.fixed.lose(&mut self.terms, &state),
+            "rand" | "random" if !self.path.memory.fixed.has_lost(&state) => {
+                return Err(Stop::Stuck(Cause::UnknownEffects(name.to_owned())));
+            }
+            "fopen" | "fopen64" | "open" | "open64" => {
+                let path = self.word_argument(cpu, 0)?;
+                let path = self.known_text(path).map(|path| String::from_utf8_lossy(&path).into_owned());
+                self.seen.opened_files.extend(path);
+            }
+            _ => {}
+        }
+        let effects = effects::effects(name).unwrap_or_default();
+        self.returns_into = effects.iter().find_map(|effect| match *effect {
+            Effect::ReturnsInto(index) | Effect::StoresEnd(_, index) => Some(index),
+            _ => None,
+        });
+        let first = self.body.effects.len();
+        let returns_to = self.call_named(cpu, name, Target::Import);
+        self.returns_into = None;
+        let call = self.body.effects[first..].iter().rev().find_map(|effect| match &effect.action {
+            Action::Call { arguments, results, .. } => Some((arguments.clone(), results.clone())),
+            _ => None,
+        });
+        let (returns_to, Some((arguments, results))) = (returns_to?, call) else { return Err(Stop::Trap) };
+        for effect in effects {
+            let (pointer, into) = match *effect {
+                Effect::ReturnsInto(index) => (results[0], index),
+                Effect::StoresEnd(end, index) if arguments[end].as_constant().is_some_and(|end| end != 0) => {
+                    (self.load_anywhere(arguments[end], self.bits)?, index)
+                }
+                _ => continue,
+            };
+            self.seen.insides.insert(pointer, arguments[into]);
+        }
+        Ok(returns_to)
+    }
+
+    /// Calls a function of the C library that the program itself did not. Gives its result as a word.
+    pub(super) fn call_library(&mut self, name: &str, given: &[Value]) -> Result<Value, Stop> {
+        let signature =
+            self.request.types.prototype(name).ok_or_else(|| Stop::Stuck(Cause::UnknownEffects(name.to_owned())))?;
+        let parameters: Vec<_> = signature.parameters().iter().map(|parameter| parameter.scalar).collect();
+        let widths = parameters.iter().map(|scalar| scalar.width(self.bits)).chain(std::iter::repeat(self.bits));
+        let count = if signature.variadic { given.len() } else { parameters.len() };
+        let arguments =
+            given[..count].iter().zip(widths).map(|(&value, width)| self.terms.resize(value, width)).collect();
+        let callee = Callee {
+            parameters,
+            variadic: signature.variadic,
+            results: signature.result().into_iter().collect(),
+            name: name.to_owned(),
+            target: Target::Import,
+            passing: Passing::default(),
+        };
+        let results = self.emit_call(callee, arguments, true)?;
+        if signature.never_returns {
+            return Err(Stop::Trap);
+        }
+        Ok(results.first().map_or(self.pointer(0), |&result| self.terms.resize_signed(result, self.bits)))
+    }
+
+    /// The results of a system call, which the result makes through the C library.
+    pub(in crate::explore::engine) fn system_call(
+        &mut self,
+        intrinsic: Intrinsic,
+        arguments: &[Value],
+    ) -> Result<Vec<Value>, Stop> {
+        let number = self.terms.resize(arguments[0], 32);
+        if !number.is_constant() {
+            self.blame_jump(number)?;
+        }
+        let bits = if intrinsic == Intrinsic::Syscall { 64 } else { 32 };
+        let name = number.as_constant().and_then(|number| system_call_name(number, bits));
+        let given: Vec<Value> = arguments[1..].iter().map(|&value| self.terms.resize(value, self.bits)).collect();
+        let result = match name {
+            Some("exit" | "exit_group") => self.call_library("_exit", &given)?,
+            Some(name) if NO_EFFECT.contains(&name) => self.pointer(0),
+            Some(name) if PLAIN_CALLS.contains(&name) => self.call_library(name, &given[..3])?,
+            _ => return Err(Stop::Stuck(Cause::UnknownEffects(format!("the system call {}", name.unwrap_or("here"))))),
+        };
+        let result = self.terms.resize_signed(result, bits);
+        // `syscall` also leaves the return address in rcx and the flags in r11.
+        let others = [self.terms.origin + 2, 0x202].map(|bits| result.like(bits));
+        Ok([result].into_iter().chain(others.into_iter().filter(|_| bits == 64)).collect())
+    }
+
+    pub(super) fn word_argument(&mut self, cpu: &Cpu, index: usize) -> Result<Value, Stop> {
+        self.read_place(cpu, Convention::default_for(self.abi).place(index), self.bits)
+    }
+
+    /// The low `width` bits of an argument, if they are known or blaming control state can make them so.
+    pub(super) fn known_argument(&mut self, cpu: &Cpu, index: usize, width: u8) -> Result<Option<u64>, Stop> {
+        let value = self.read_place(cpu, Convention::default_for(self.abi).place(index), width)?;
+        self.known(value)
+    }
+
+    pub(super) fn known(&mut self, value: Value) -> Result<Option<u64>, Stop> {
+        if !value.is_constant() {
+            self.blame_state(value)?;
+        }
+        Ok(value.as_constant())
+    }
+
+    pub(in crate::explore::engine) fn return_from_import(
+        &mut self,
+        cpu: &mut Cpu,
+        name: &str,
+        result: Value,
+        popped: u64,
+    ) -> Result<Control, Stop> {
+        let returns_to = self.return_address(cpu)?;
+        self.finish_call(cpu, Convention::default_for(self.abi), popped, name);
+        cpu.set(Slot::AX, result);
+        Ok(Control::Return(returns_to))
+    }
+}

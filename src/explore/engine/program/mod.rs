@@ -1,0 +1,8 @@
+//! What the engine does only for a whole program, where all memory is its own and at constant addresses.
+
+mod accesses;
+mod arguments;
+mod ends;
+mod files;
+mod imports;
+mod streams;

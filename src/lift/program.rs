@@ -1,0 +1,44 @@
+//! Lifting a whole program: it is run up to its input, and the rest becomes a `main`.
+
+use super::once::{Ground, Job};
+use super::{Lifted, Phase, Progress};
+use crate::boundary::{Boundary, Input};
+use crate::explore::{Class, Lesson, Plan, Reason};
+use crate::program::{self, Program};
+use crate::types::{Abi, Types};
+use crate::{Advice, Assumption, Error, Image, Options, check};
+
+pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
+    progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
+    let (image, invocation) = (&program::loaded(image), options.invocation());
+    let program = Program::start(image, &invocation, options.limits.startup_steps)?;
+    let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
+    let has_arguments = !program.unknown_arguments.is_empty();
+    let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;
+    let places = declared.parameters().into_iter().zip(declared.places());
+    let boundary = Boundary {
+        name: declared.name.clone(),
+        address: program.image.entry().unwrap_or_default(),
+        inputs: places.map(|(parameter, place)| Input { parameter, place, fixed: None }).collect(),
+        result: declared.result(),
+        declared: Some(declared),
+    };
+    let mut plan = Plan::default();
+    for segment in program.image.segments() {
+        plan.learn(Lesson::Memory(segment.range.clone(), Class::Private), Reason::WholeProgram);
+    }
+    let text = "the program is given the same arguments and files, and what it does before its first input does not \
+        depend on the clock or the machine";
+    let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
+    let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };
+    let mut job = Job { options, types, boundary, program: Some(&program), progress };
+    let mut lifted = job.lift(&ground, plan)?;
+    if !options.no_check {
+        job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
+        let budget = lifted.check_steps.saturating_add(2 * program.steps);
+        lifted.report.check = Some(check::program::check(lifted.function(), image, &invocation, budget));
+    }
+    let missing = program.missing_files.iter().map(|name| Advice::File { name: name.clone() });
+    lifted.report.advice.splice(..0, missing);
+    Ok(lifted)
+}
