@@ -7,6 +7,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod calls;
+mod cxx;
 mod emulator;
 mod files;
 mod fixed_cpu;

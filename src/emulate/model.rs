@@ -3,7 +3,7 @@
 //! A row is the function's names with spaces between them, how many words of arguments it takes, and what it does.
 //! That gives the result, or `None` for memory that cannot be reached or a request that is not modelled.
 
-use super::{Guest, Process, libc, linux, windows};
+use super::{Guest, Process, cxx, libc, linux, windows};
 use crate::types::System;
 
 pub const MOST_ARGUMENTS: usize = 12;
@@ -19,6 +19,7 @@ enum Behaviour {
     InMemory(fn(&mut dyn Guest, Arguments) -> Option<u64>),
     InProcess(fn(&mut Process, Arguments) -> Option<u64>),
     Windows(windows::Function),
+    Cxx(cxx::Function),
 }
 
 #[derive(Clone, Copy)]
@@ -45,7 +46,10 @@ pub(super) fn find<F: Copy>(tables: &[&[(&str, usize, F)]], name: &str) -> Optio
 impl Model {
     /// The model of an import, if it has one.
     pub fn of(system: System, name: &str) -> Option<Model> {
-        if system == System::Windows { windows::model(name).or_else(|| libc::model(name)) } else { linux::model(name) }
+        match system {
+            System::Windows => windows::model(name).or_else(|| libc::model(name)),
+            _ => linux::model(name).or_else(|| cxx::model(name)),
+        }
     }
 
     pub fn in_memory(tables: &[&[MemoryRow]], name: &str) -> Option<Model> {
@@ -62,6 +66,10 @@ impl Model {
         Model { arity: function.arity(), popped_bytes: 0, sets_errno: false, behaviour: Behaviour::Windows(function) }
     }
 
+    pub(super) fn of_cxx(arity: usize, function: cxx::Function) -> Model {
+        Model { arity, popped_bytes: 0, sets_errno: false, behaviour: Behaviour::Cxx(function) }
+    }
+
     /// As `__stdcall`: it pops its arguments.
     pub fn popping(self) -> Model {
         Model { popped_bytes: 4 * self.arity as u64, ..self }
@@ -74,18 +82,21 @@ impl Model {
 
     /// Carries out the call that `guest` is making, and gives its result. `None` too if it needs more than memory.
     pub fn apply_in_memory(&self, guest: &mut dyn Guest) -> Option<u64> {
-        let Behaviour::InMemory(behaviour) = self.behaviour else { return None };
         let arguments = self.arguments(guest)?;
-        behaviour(guest, arguments)
+        match self.behaviour {
+            Behaviour::InMemory(behaviour) => behaviour(guest, arguments),
+            Behaviour::Cxx(function) => function.apply_in_memory(guest, arguments),
+            Behaviour::InProcess(_) | Behaviour::Windows(_) => None,
+        }
     }
 
     pub(super) fn apply(&self, process: &mut Process) -> Option<u64> {
-        if let Behaviour::Windows(function) = self.behaviour {
-            return function.apply(process);
-        }
-        let Behaviour::InProcess(behaviour) = self.behaviour else { return self.apply_in_memory(process) };
-        let arguments = self.arguments(process)?;
-        let result = behaviour(process, arguments)?;
+        let result = match self.behaviour {
+            Behaviour::InMemory(_) => self.apply_in_memory(process),
+            Behaviour::InProcess(behaviour) => self.arguments(process).and_then(|given| behaviour(process, given)),
+            Behaviour::Cxx(function) => self.arguments(process).and_then(|given| function.apply(process, given)),
+            Behaviour::Windows(function) => function.apply(process),
+        }?;
         if self.sets_errno { linux::library_result(process, result) } else { Some(result) }
     }
 

@@ -4,7 +4,7 @@ use super::calls::CallState;
 use super::guest::LONGEST;
 use super::memory::Surroundings;
 use super::modelled::Imports;
-use super::{Emulator, Files, Guest, Heap, Memory, Places, Streams, libc, linux, windows};
+use super::{Emulator, Files, Guest, Heap, Memory, Places, Streams, cxx, libc, linux, windows};
 use super::{PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::ir::mask;
 use crate::types::{Abi, Convention, Place, System};
@@ -25,6 +25,7 @@ pub struct Process {
     pub files: Files,
     pub streams: Streams,
     pub libc: libc::State,
+    pub cxx: cxx::State,
     pub linux: linux::State,
     pub windows: windows::State,
     /// If there is a list, each import and system call adds a line to it.
@@ -43,6 +44,7 @@ impl Process {
             files: Files::new(abi.system == System::Windows),
             streams: Streams::default(),
             libc: libc::State::default(),
+            cxx: cxx::State::default(),
             linux: linux::State::default(),
             windows: windows::State::default(),
             trace: None,
@@ -92,7 +94,7 @@ impl Process {
         self.memory().reset(surroundings);
         self.heap = Heap::new(self.places.heap.clone());
         self.files = Files::new(self.abi.system == System::Windows);
-        (self.streams, self.libc, self.linux, self.windows, self.call) = Default::default();
+        (self.streams, self.libc, self.cxx, self.linux, self.windows, self.call) = Default::default();
         self.emulator.cpu = Cpu::new(self.abi.bits);
         self.emulator.set(Slot::SP, self.places.stack_top());
         self.start_thread();

@@ -26,6 +26,8 @@ pub struct Stream {
     pub has_failed: bool,
     /// Windows' text mode: a newline is `\r\n` in the file.
     pub is_text: bool,
+    /// The last byte that the program has read.
+    pub last_taken: Option<u8>,
     /// Read from the descriptor or pushed back, and not yet taken by the program.
     ahead: Vec<u8>,
     /// Written by the program, and not yet to the descriptor.
@@ -44,7 +46,16 @@ impl Stream {
     pub fn new(descriptor: u64) -> Stream {
         let buffering = if descriptor == 2 { Buffering::None } else { Buffering::Full };
         let (ahead, pending) = (Vec::new(), Vec::new());
-        Stream { descriptor, buffering, is_at_end: false, has_failed: false, is_text: false, ahead, pending }
+        Stream {
+            descriptor,
+            buffering,
+            is_at_end: false,
+            has_failed: false,
+            is_text: false,
+            last_taken: None,
+            ahead,
+            pending,
+        }
     }
 }
 
@@ -211,8 +222,8 @@ impl Process {
             let more = self.files.read(descriptor, wanted as u64).unwrap_or_default();
             self.stream(stream)?.ahead.extend(more);
         }
-        let ahead = &mut self.stream(stream)?.ahead;
-        ahead.drain(..count.min(ahead.len()));
+        let own = self.stream(stream)?;
+        own.last_taken = own.ahead.drain(..count.min(own.ahead.len())).next_back().or(own.last_taken);
         self.emulator.steps += count as u64;
         Some(())
     }

@@ -61,6 +61,10 @@ impl<'a> Reader<'a> {
         &self.input[start..self.used]
     }
 
+    pub fn taken(&self) -> &'a [u8] {
+        &self.input[..self.used]
+    }
+
     pub fn skip_spaces(&mut self) {
         self.take_while(usize::MAX, is_space);
     }

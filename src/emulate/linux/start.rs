@@ -1,7 +1,7 @@
 //! What the kernel and the dynamic loader do before a program's own code runs.
 
 use super::headers::{self, Header, program_headers};
-use crate::emulate::{Access, Guest, PAGE_SIZE, PROCESS_ID, Process, Row};
+use crate::emulate::{Access, Guest, PAGE_SIZE, PROCESS_ID, Process, Row, cxx};
 use crate::x86::Slot;
 use crate::{Format, Image, Invocation};
 use object::elf;
@@ -163,6 +163,7 @@ pub fn start(process: &mut Process, _: &Invocation) -> Option<()> {
     LOADERS.into_iter().for_each(|name| process.files.link(name, loader));
     process.files.add("/proc/self/status", STATUS.into());
     link_variables(process, &image)?;
+    cxx::link(process)?;
     if image.format() == Format::Elf {
         protect(process, &image);
     }
