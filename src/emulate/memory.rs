@@ -266,6 +266,13 @@ impl Memory {
         if done { Some(()) } else { self.write(address, &value.to_le_bytes()[..bytes.into()]) }
     }
 
+    /// As [`Memory::store`], but it does nothing and gives false if the bytes are code or cross a page.
+    #[inline(always)]
+    pub(super) fn store_data<const N: usize>(&mut self, address: u64, value: u64) -> bool {
+        self.writable_page(address)
+            .is_some_and(|index| self.pages[index].overwrite::<N>(address as usize % PAGE_SIZE, value))
+    }
+
     /// Writes all of `bytes`, or none.
     #[cold]
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Option<()> {

@@ -147,6 +147,11 @@ impl Terms {
         self.terms[term.index()].node.as_ref()
     }
 
+    /// [`Terms::node`] of each term from this index on.
+    pub fn nodes_from(&self, index: usize) -> impl Iterator<Item = Option<&Node>> {
+        self.terms[index..].iter().map(|term| term.node.as_ref())
+    }
+
     #[inline]
     pub fn view(&self, value: Value) -> View {
         match (value.term(), value.offset()) {

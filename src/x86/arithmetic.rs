@@ -102,6 +102,15 @@ impl<M: Machine> Execution<'_, M> {
         if division_is_known_to_fault(high, low, divisor, is_signed) {
             return Ok(Control::Fault);
         }
+        self.machine.presume(|terms| {
+            if !is_signed {
+                return terms.ult(high, divisor);
+            }
+            // The dividend is of single width, and the divisor is neither 0 nor -1.
+            let sign = super::flags::sign_fill(terms, low);
+            let (is_narrow, is_large) = (terms.equal(high, sign), terms.ult(divisor.like(1), divisor.plus(1)));
+            terms.and(is_narrow, is_large)
+        })?;
         let terms = self.terms();
         let [quotient, remainder] = match is_signed {
             false if high == high.like(0) => [Op::UDiv, Op::URem].map(|op| terms.apply(op, width, &[low, divisor])),

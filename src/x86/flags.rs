@@ -46,8 +46,9 @@ pub(super) enum Source {
 
 const ALL_UNBUILT: u8 = (1 << Flag::ALL.len()) - 1;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) struct LazyFlags {
+/// What the flags that have not been built yet would be built from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LazyFlags {
     a: Value,
     b: Value,
     result: Value,
@@ -57,7 +58,7 @@ pub(super) struct LazyFlags {
 }
 
 impl LazyFlags {
-    pub const NONE: LazyFlags =
+    pub(super) const NONE: LazyFlags =
         LazyFlags { a: Value::FALSE, b: Value::FALSE, result: Value::FALSE, source: Source::Logic, unbuilt: 0 };
 
     #[inline(always)]
@@ -66,11 +67,11 @@ impl LazyFlags {
     }
 
     #[inline(always)]
-    pub fn release(&mut self, flag: Flag) {
+    pub(super) fn release(&mut self, flag: Flag) {
         self.unbuilt &= !(1 << flag as u8);
     }
 
-    pub fn reads_slot_of(&self, flag: Flag) -> bool {
+    pub(super) fn reads_slot_of(&self, flag: Flag) -> bool {
         !self.gives(flag) || flag == Flag::Carry && matches!(self.source, Source::AddWithCarry | Source::SubWithBorrow)
     }
 
@@ -78,6 +79,16 @@ impl LazyFlags {
         if self.unbuilt != 0 {
             [self.a, self.b, self.result] = [replace(self.a), replace(self.b), replace(self.result)];
         }
+    }
+
+    /// `None` if every flag is in its slot.
+    pub fn operands(&self) -> Option<[Value; 3]> {
+        (self.unbuilt != 0).then_some([self.a, self.b, self.result])
+    }
+
+    /// The same flags, of constants.
+    pub fn with_operands(&self, [a, b, result]: [u64; 3]) -> LazyFlags {
+        LazyFlags { a: self.a.like(a), b: self.b.like(b), result: self.result.like(result), ..*self }
     }
 
     fn build(&self, terms: &mut Terms, flag: Flag, carry_in: Value) -> Value {
@@ -188,7 +199,35 @@ pub(super) fn is_below_with_carry(terms: &mut Terms, a: Value, b: Value, carry: 
     terms.select(carry, at_most, below)
 }
 
+impl Slot {
+    /// CF, PF, AF, ZF, SF and OF.
+    pub const STATUS_FLAGS: [Slot; 6] = {
+        use Flag::*;
+        [
+            Slot::flag(Carry),
+            Slot::flag(Parity),
+            Slot::flag(Adjust),
+            Slot::flag(Zero),
+            Slot::flag(Sign),
+            Slot::flag(Overflow),
+        ]
+    };
+}
+
 impl Cpu {
+    pub fn lazy_flags(&self) -> LazyFlags {
+        self.lazy
+    }
+
+    pub fn set_lazy_flags(&mut self, flags: LazyFlags) {
+        self.lazy = flags;
+    }
+
+    /// False for a flag's slot that is stale.
+    pub fn is_slot_in_use(&self, slot: Slot) -> bool {
+        Flag::ALL.into_iter().all(|flag| Slot::flag(flag) != slot || self.lazy.reads_slot_of(flag))
+    }
+
     /// Makes all six flags those of one operation.
     #[inline(always)]
     pub(super) fn set_flags(&mut self, source: Source, a: Value, b: Value, result: Value) {

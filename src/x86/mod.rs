@@ -12,6 +12,7 @@ mod forms;
 mod mnemonics;
 mod opaque;
 mod operands;
+mod plain;
 #[allow(dead_code)]
 mod rare;
 mod segments;
@@ -31,8 +32,9 @@ pub use cpu::{Cpu, Slot};
 pub use decode::{Instruction, LONGEST_INSTRUCTION, decode};
 #[allow(unused_imports)]
 pub use exception::Exception;
+pub use flags::LazyFlags;
 pub use opaque::ordinary_results;
-pub use step::step;
+pub use step::{step, step_in_any_form};
 
 use crate::ir::{Intrinsic, Opaque, Terms, Value};
 
@@ -64,6 +66,12 @@ pub trait Machine {
     /// State that no slot keeps. `usual` is what it holds unless something has happened that was not seen.
     fn untracked(&mut self, _name: &'static str, usual: Value) -> Value {
         usual
+    }
+
+    /// On values that are not constant, the instruction is about to act as if this condition held: that a division
+    /// does not fault, say. A machine that must be exact builds the condition and tests it.
+    fn presume(&mut self, _is_usual: impl FnOnce(&mut Terms) -> Value) -> Result<(), Interrupted> {
+        Ok(())
     }
 
     /// The instruction is setting the trap flag. True if the machine will raise [`Exception::Debug`] after the next.

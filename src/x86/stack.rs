@@ -60,6 +60,10 @@ impl<M: Machine> Execution<'_, M> {
     pub fn pop_flags(&mut self) -> Outcome {
         let (top, width) = (self.cpu.stored(Slot::SP), self.instruction.stack_width);
         let flags = self.machine.load(top, width)?;
+        self.machine.presume(|terms| {
+            let trap = terms.and(flags, flags.like(TRAP_FLAG));
+            super::flags::is_zero(terms, trap)
+        })?;
         if !self.set_flags_register(flags) {
             return Ok(Control::Unsupported);
         }

@@ -14,6 +14,11 @@ pub fn step(instruction: &Instruction, cpu: &mut Cpu, machine: &mut impl Machine
     Execution { instruction, cpu, machine }.by_form()
 }
 
+/// [`step`], slower and with no code of its own.
+pub fn step_in_any_form(instruction: &Instruction, cpu: &mut Cpu, machine: &mut impl Machine) -> Outcome {
+    Execution::in_any_form(instruction, cpu, machine)
+}
+
 impl<M: Machine> Execution<'_, M> {
     /// Takes the parts one by one, so that the common forms need not keep them in memory.
     #[inline(never)]

@@ -1,12 +1,18 @@
 //! The concrete machine: runs decoded blocks until something outside the program's own code is needed.
 
+mod bus;
+mod traces;
+
 use super::Memory;
-use crate::ir::{Intrinsic, Terms, Value};
-use crate::x86::{self, Control, Cpu, Instruction, Interrupted, LONGEST_INSTRUCTION, Machine, Slot};
+use crate::ir::{Intrinsic, Value};
+use crate::x86::{self, Control, Cpu, Instruction, Interrupted, LONGEST_INSTRUCTION, Slot};
+use bus::{Bus, Detour};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
-const RECENT_BLOCKS: usize = 1024;
+const RECENT_BLOCKS: usize = 4096;
+/// Recording and compiling a trace costs about as much as interpreting it this often.
+const HOT: u32 = u32::MAX;
 const LONGEST_BLOCK: usize = 64;
 /// Past this many, the decoded instructions are dropped, to bound memory.
 const MOST_DECODED: usize = 1 << 20;
@@ -40,61 +46,25 @@ pub struct Emulator {
     breakpoints: Vec<u64>,
     /// The breakpoint that was last reported, and that the next run therefore passes.
     reported: Option<u64>,
-    blocks: FxHashMap<u64, Range<u32>>,
-    /// Blocks that begin at no breakpoint, each at its address modulo the length. An empty range is no block.
-    recent: Box<[(u64, Range<u32>); RECENT_BLOCKS]>,
+    blocks: FxHashMap<u64, Block>,
+    /// Blocks that begin at no breakpoint, each at its address modulo the length.
+    recent: Box<[(u64, Block); RECENT_BLOCKS]>,
+    /// A block that has been entered this often starts a trace.
+    hot: u32,
+    traces: Option<Box<traces::Traces>>,
     decoded: Vec<Instruction>,
     bus: Bus,
 }
 
-struct Bus {
-    memory: Memory,
-    /// Stays empty, since every value is a constant.
-    terms: Terms,
-    answer: Option<Vec<u64>>,
-    halt: Halt,
+#[derive(Clone)]
+struct Block {
+    /// Indexes of decoded instructions. An empty range is no block.
+    instructions: Range<u32>,
+    /// How often it has been entered. While it is among the recent ones, the count is kept there.
+    heat: u32,
 }
 
-impl Bus {
-    #[cold]
-    fn interrupt(&mut self, halt: Halt) -> Interrupted {
-        self.halt = halt;
-        Interrupted
-    }
-}
-
-impl Machine for Bus {
-    #[inline(always)]
-    fn terms(&mut self) -> &mut Terms {
-        &mut self.terms
-    }
-
-    #[inline(always)]
-    fn load(&mut self, address: Value, width: u8) -> Result<Value, Interrupted> {
-        match self.memory.load(address.offset(), width / 8) {
-            Some(bits) => Ok(Value::constant(bits, width)),
-            None => Err(self.interrupt(Halt::Unmapped(address.offset()))),
-        }
-    }
-
-    #[inline(always)]
-    fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted> {
-        let stored = self.memory.store(address.offset(), value.width() / 8, value.offset());
-        stored.ok_or_else(|| self.interrupt(Halt::Unmapped(address.offset())))
-    }
-
-    fn decide(&mut self, condition: Value) -> Result<bool, Interrupted> {
-        Ok(condition == Value::TRUE)
-    }
-
-    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Result<Vec<Value>, Interrupted> {
-        let width = if intrinsic == Intrinsic::Syscall { 64 } else { 32 };
-        match self.answer.take() {
-            Some(results) => Ok(results.into_iter().map(|bits| Value::constant(bits, width)).collect()),
-            None => Err(self.interrupt(Halt::Asked(intrinsic, arguments.iter().map(|value| value.offset()).collect()))),
-        }
-    }
-}
+const NO_BLOCK: (u64, Block) = (0, Block { instructions: 0..0, heat: 0 });
 
 impl Emulator {
     pub fn new(memory: Memory) -> Emulator {
@@ -106,9 +76,11 @@ impl Emulator {
             breakpoints: Vec::new(),
             reported: None,
             blocks: FxHashMap::default(),
-            recent: Box::new([const { (0, 0..0) }; RECENT_BLOCKS]),
+            recent: Box::new([NO_BLOCK; RECENT_BLOCKS]),
+            hot: HOT,
+            traces: None,
             decoded: Vec::new(),
-            bus: Bus { memory, terms: Terms::default(), answer: None, halt: Halt::Outside },
+            bus: Bus::new(memory),
         }
     }
 
@@ -151,21 +123,36 @@ impl Emulator {
     pub fn run(&mut self, limit: u64) -> Halt {
         let mut passes_breakpoint = self.reported.take() == Some(self.pc);
         while self.steps < limit {
-            let (address, block) = self.recent[self.pc as usize % RECENT_BLOCKS].clone();
             let passes_breakpoint = std::mem::take(&mut passes_breakpoint);
-            let block = if address == self.pc && !block.is_empty() && !self.bus.memory.code_changed {
-                block
-            } else {
-                match self.find_block(passes_breakpoint) {
+            let hot = self.hot;
+            if self.recent_block().is_some_and(|block| block.heat >= hot) {
+                self.run_hot(limit);
+                if self.steps >= limit {
+                    break;
+                }
+            }
+            let block = match self.recent_block() {
+                Some(block) => {
+                    block.heat = block.heat.saturating_add(1);
+                    block.instructions.clone()
+                }
+                None => match self.find_block(passes_breakpoint) {
                     Ok(block) => block,
                     Err(halt) => return halt,
-                }
+                },
             };
             if let Some(halt) = self.run_block(block) {
                 return halt;
             }
         }
         Halt::OutOfSteps
+    }
+
+    /// The one at the program counter.
+    #[inline(always)]
+    fn recent_block(&mut self) -> Option<&mut Block> {
+        let (address, block) = &mut self.recent[self.pc as usize % RECENT_BLOCKS];
+        (*address == self.pc && !block.instructions.is_empty() && !self.bus.memory.code_changed).then_some(block)
     }
 
     /// Runs one instruction, even at a breakpoint.
@@ -210,19 +197,25 @@ impl Emulator {
         }
         let block = known.or_else(|| self.decode_block()).ok_or(Halt::Outside)?;
         if !is_breakpoint {
-            self.recent[self.pc as usize % RECENT_BLOCKS] = (self.pc, block.clone());
+            let place = &mut self.recent[self.pc as usize % RECENT_BLOCKS];
+            let (address, evicted) =
+                std::mem::replace(place, (self.pc, Block { heat: block.heat.saturating_add(1), ..block.clone() }));
+            if let Some(known) = self.blocks.get_mut(&address).filter(|_| !evicted.instructions.is_empty()) {
+                known.heat = evicted.heat;
+            }
         }
-        Ok(block)
+        Ok(block.instructions)
     }
 
     #[cold]
-    fn decode_block(&mut self) -> Option<Range<u32>> {
+    fn decode_block(&mut self) -> Option<Block> {
         let memory = &mut self.bus.memory;
         if memory.code_changed || self.decoded.len() > MOST_DECODED {
             self.steps += STEPS_PER_PAGE_VISITED * memory.page_count() as u64;
             memory.forget_decoded();
             self.blocks.clear();
-            self.recent.fill((0, 0..0));
+            self.recent.fill(NO_BLOCK);
+            self.traces = None;
             self.decoded.clear();
         }
         let (first, mut address) = (self.decoded.len(), self.pc);
@@ -238,7 +231,8 @@ impl Emulator {
                 break;
             }
         }
-        let block = Some(first as u32..self.decoded.len() as u32).filter(|block| !block.is_empty())?;
+        let instructions = Some(first as u32..self.decoded.len() as u32).filter(|range| !range.is_empty())?;
+        let block = Block { instructions, heat: 0 };
         self.blocks.insert(self.pc, block.clone());
         Some(block)
     }
