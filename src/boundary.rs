@@ -19,3 +19,18 @@ pub struct Input {
     /// The value that the user gave it.
     pub fixed: Option<u64>,
 }
+
+impl Boundary {
+    /// A function with this signature, and no argument fixed.
+    pub fn declared(signature: Signature, address: u64) -> Boundary {
+        let places = signature.parameters().into_iter().zip(signature.places());
+        let inputs = places.map(|(parameter, place)| Input { parameter, place, fixed: None }).collect();
+        Boundary {
+            name: signature.name.clone(),
+            address,
+            inputs,
+            result: signature.result(),
+            declared: Some(signature),
+        }
+    }
+}

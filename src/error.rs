@@ -135,6 +135,9 @@ pub enum Error {
     /// A file cannot be unpacked, for this reason.
     #[error("the file cannot be unpacked: {0}")]
     CannotUnpack(String),
+    /// No function was named, none looks protected, and the file is no program.
+    #[error("no function looks protected: name one with --at")]
+    NothingToLift,
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

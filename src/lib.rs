@@ -60,7 +60,7 @@ pub use emulate::Channel;
 pub use error::Error;
 pub use image::{FileLimits, Format, Image, Symbol, System, parse_address};
 pub use ir::{Argument, Ir, Stop};
-pub use lift::{Lifted, Phase, Progress, lift, lift_with_progress};
+pub use lift::{Lifted, Phase, Progress, lift, lift_likeliest, lift_with_progress};
 pub use notes::{Anchor, Annotated, NoteKind, Notes, Unplaced};
 pub use options::{Limits, Options};
 pub use report::{

@@ -1,5 +1,6 @@
 //! One lift from start to end: options in, a function and its report out.
 
+mod choose;
 mod infer;
 mod interface;
 mod interpreter;
@@ -19,6 +20,8 @@ use serde::Serialize;
 
 #[cfg(any(target_arch = "wasm32", test))]
 pub(crate) use interface::parse_value;
+
+pub use choose::lift_likeliest;
 
 /// A recovered function, with what is known of it.
 pub struct Lifted {

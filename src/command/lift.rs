@@ -4,7 +4,7 @@ use super::arguments::{Emit, Lift};
 use super::notes::Saved;
 use super::numbers::counted;
 use super::{Failure, Status, all, input, terminal};
-use unvirt::{Image, Lifted, Limits, Notes, Options, Phase, Unresolved, Verdict};
+use unvirt::{Image, Lifted, Limits, Notes, Options, Phase, Progress, Unresolved, Verdict};
 
 pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     if arguments.all && arguments.emit.is_some_and(|emit| emit != Emit::Json) {
@@ -13,16 +13,9 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let mut notes = Notes::default();
     let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
     let project = Saved { options: saved.clone(), notes };
-    let mut options = options(arguments, saved)?;
+    let options = options(arguments, saved)?;
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
-    }
-    if options.at.is_empty() && !options.program {
-        let best = unvirt::scan(&image).into_iter().next().ok_or(Failure::NoFunction)?;
-        options.at = format!("{:#x}", best.address);
-        if !arguments.quiet {
-            terminal::note("chose", format_args!("{} ({})", options.at, best.reasons.join("; ")));
-        }
     }
     if options.limits.nesting <= Limits::default().nesting {
         return lift_one(&image, &options, &project, arguments);
@@ -37,15 +30,23 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
 fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift) -> Result<Status, Failure> {
     let notes = project.notes_for(image, options)?;
     let bar = terminal::progress_bar(0, "{elapsed} {wide_msg}");
-    let lifted = unvirt::lift_with_progress(image, options, &mut |progress| {
+    let mut progress = |progress: Progress| {
         bar.set_message(match progress.phase {
             Phase::Startup => "running start-up code".into(),
             Phase::Simplify => "simplifying".into(),
             Phase::Check => "checking".into(),
             _ => format!("exploring: {}", counted(progress.steps, "x86 instruction")),
         });
-    })?;
+    };
+    let (is_named, mut chosen) = (options.program || !options.at.is_empty(), options.clone());
+    let lifted = match is_named {
+        true => unvirt::lift_with_progress(image, options, &mut progress)?,
+        false => unvirt::lift_likeliest(image, &mut chosen, &mut progress)?,
+    };
     bar.finish_and_clear();
+    if !is_named && !arguments.quiet {
+        report_chosen(image, &chosen);
+    }
     let annotated = project.annotate(&lifted, &notes, arguments.quiet);
     let text = match arguments.emit.unwrap_or(Emit::Ir) {
         Emit::Ir => annotated.to_ir(),
@@ -109,6 +110,13 @@ pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
     let is_trusted =
         if is_strict { has_passed && lifted.report().interpreter.is_none() } else { !lifted.failed_check() };
     if lifted.is_complete() && is_trusted { Status::Complete } else { Status::Partial }
+}
+
+fn report_chosen(image: &Image, chosen: &Options) {
+    match unvirt::scan(image).first().filter(|_| !chosen.program) {
+        Some(best) => terminal::note("chose", format_args!("{} ({})", chosen.at, best.reasons.join("; "))),
+        None => terminal::note("chose", "the whole program, since no protected function stands alone"),
+    }
 }
 
 fn report_choices(lifted: &Lifted) {

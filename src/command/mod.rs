@@ -10,6 +10,7 @@ mod run;
 mod scan;
 mod simplify;
 mod terminal;
+mod trace;
 mod unpack;
 
 use arguments::{Arguments, Command};
@@ -36,11 +37,10 @@ enum Failure {
     Write(std::io::Error),
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
-    #[error("no function looks protected: name one with --at")]
-    NoFunction,
 }
 
 pub fn main() -> ExitCode {
+    trace::start();
     run(Arguments::parse().command).unwrap_or_else(|failure| {
         terminal::error(&failure);
         if matches!(failure, Failure::BadFile { cause: unvirt::Error::UnknownFormat, .. }) {

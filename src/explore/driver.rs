@@ -1,7 +1,7 @@
 //! Makes attempts, and adds their lessons to the plan, until one teaches nothing new.
 
 use super::cause::Cause;
-use super::engine::{Engine, FILLS};
+use super::engine::{Allowance, Engine, FILLS};
 use super::evidence::Evidence;
 use super::evidence::seen::Read;
 use super::evidence::survey::Survey;
@@ -15,6 +15,9 @@ use crate::memory::Extents;
 use crate::{Advice, Assumption, Image, Unresolved, VirtualMachine};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// Each attempt after a limit has been passed gets this fraction of what the one before it had.
+const RESERVE_DIVISOR: u64 = 8;
 
 pub struct Explored {
     pub flow: Flow,
@@ -54,8 +57,10 @@ impl Revision {
     fn add(&mut self, learner: Learner, lessons: Vec<Choice>) {
         for (lesson, reason) in lessons {
             // The attempt has presumed byte code already, so confirming it changes nothing there.
+
             let confirms = matches!(lesson, Lesson::Memory(_, Class::ByteCode));
             if self.plan.learn(lesson, reason) && !confirms {
+                log::debug!("learnt {:x?}", self.plan.choices().last());
                 self.objecting.insert(learner);
             }
         }
@@ -75,8 +80,16 @@ impl Revision {
 pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, usize)) -> Explored {
     let (mut survey, mut spent) = (Survey::default(), BTreeMap::<Learner, u32>::new());
     let (mut settled, mut given_up) = (FxHashMap::<u64, Read>::default(), None);
+    let (mut allowance, mut reserve) = (Allowance::of(request.limits), Allowance::of(request.limits));
     loop {
+        if allowance.is_spent_by(&survey) {
+            // What a void attempt found is not right, so a shorter one gets what it can under the new plan.
+            reserve =
+                Allowance { steps: reserve.steps / RESERVE_DIVISOR, runs: reserve.runs / RESERVE_DIVISOR as usize };
+            allowance = Allowance { steps: survey.steps + reserve.steps, runs: survey.runs + reserve.runs };
+        }
         let mut engine = Engine::new(request, &plan, survey, progress);
+        engine.allowance = allowance;
         engine.seen.reads.clone_from(&settled);
         engine.given_up.clone_from(&given_up);
         let mut revision = Revision { plan: plan.clone(), objecting: BTreeSet::new() };

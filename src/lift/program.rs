@@ -2,7 +2,7 @@
 
 use super::once::{Ground, Job};
 use super::{Lifted, Phase, Progress};
-use crate::boundary::{Boundary, Input};
+use crate::boundary::Boundary;
 use crate::explore::{Class, Lesson, Plan, Reason};
 use crate::program::{self, Program};
 use crate::types::{Abi, Types};
@@ -15,14 +15,7 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
     let has_arguments = !program.unknown_arguments.is_empty();
     let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;
-    let places = declared.parameters().into_iter().zip(declared.places());
-    let boundary = Boundary {
-        name: declared.name.clone(),
-        address: program.image.entry().unwrap_or_default(),
-        inputs: places.map(|(parameter, place)| Input { parameter, place, fixed: None }).collect(),
-        result: declared.result(),
-        declared: Some(declared),
-    };
+    let boundary = Boundary::declared(declared, program.image.entry().unwrap_or_default());
     let mut plan = Plan::default();
     for segment in program.image.segments() {
         plan.learn(Lesson::Memory(segment.range.clone(), Class::Private), Reason::WholeProgram);

@@ -31,7 +31,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     }
     let (mut has_doubts, mut own_sections) = (has_doubts(&best), best.leads.own_sections.clone());
     let may_need_startup = best.leads.may_need_startup;
-    if is_poor(&best)
+    if best.is_poor()
         && may_need_startup
         && !job.options.no_startup
         && !image.listed().is_excerpt
@@ -44,19 +44,19 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             (ground, has_doubts, best) = (started, true, better(best, lifted));
         }
     }
-    if is_poor(&best) && has_doubts {
+    if best.is_poor() && has_doubts {
         best = better(best, settle(job, &ground, trusting(&asked, &ground, &Extents::default()))?);
     }
-    if is_poor(&best) && !own_sections.ranges().is_empty() {
+    if best.is_poor() && !own_sections.ranges().is_empty() {
         let file = Ground::of(image);
         for ground in [&file].into_iter().chain(ground.started.is_some().then_some(&ground)) {
             best = better(best, settle(job, ground, trusting(&asked, ground, &own_sections))?);
-            if !is_poor(&best) {
+            if !best.is_poor() {
                 break;
             }
         }
     }
-    if is_poor(&best) && may_need_startup && job.options.no_startup {
+    if best.is_poor() && may_need_startup && job.options.no_startup {
         best.report.advice.push(Advice::Startup);
     }
     Ok(best)
@@ -88,17 +88,19 @@ fn has_doubts(lifted: &Lifted) -> bool {
     lifted.leads.plan.choices().iter().any(|(_, reason)| is_doubt(reason))
 }
 
-/// Less is better.
-fn faults(lifted: &Lifted) -> [bool; 3] {
-    [lifted.failed_check(), !lifted.is_complete(), lifted.report.interpreter.is_some()]
-}
+impl Lifted {
+    /// Less is better.
+    pub(super) fn faults(&self) -> [bool; 3] {
+        [self.failed_check(), !self.is_complete(), self.report.interpreter.is_some()]
+    }
 
-fn is_poor(lifted: &Lifted) -> bool {
-    faults(lifted).contains(&true)
+    pub(super) fn is_poor(&self) -> bool {
+        self.faults().contains(&true)
+    }
 }
 
 fn better(earlier: Lifted, later: Lifted) -> Lifted {
-    if faults(&later) < faults(&earlier) { later } else { earlier }
+    if later.faults() < earlier.faults() { later } else { earlier }
 }
 
 /// Lifts under `plan`, and again without each assumption that turns out false.

@@ -9,6 +9,7 @@ mod install;
 mod lifts;
 mod limits;
 mod notes;
+mod programs;
 mod random_programs;
 mod scan;
 mod support;

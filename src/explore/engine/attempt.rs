@@ -3,7 +3,6 @@
 use super::inputs::{Inputs, Thread};
 use super::refuter::{Bounds, Refuter};
 use super::stop::Stop;
-use crate::Image;
 use crate::explore::cause::Cause;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::seen::Seen;
@@ -18,6 +17,7 @@ use crate::explore::request::Request;
 use crate::ir::{Action, BlockId, Callee, Effect, Terms, Value};
 use crate::memory::Extents;
 use crate::types::Abi;
+use crate::{Image, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How often a block may run, on average over the limit on blocks.
@@ -34,6 +34,7 @@ pub struct Engine<'a> {
     pub(super) plan: &'a Plan,
     pub survey: Survey,
     pub(super) progress: &'a mut dyn FnMut(u64, usize),
+    pub allowance: Allowance,
     /// With a cause, every path ends at once.
     pub given_up: Option<Cause>,
     /// The lessons that have made this attempt void while it ran.
@@ -73,6 +74,23 @@ pub struct Engine<'a> {
     pub(super) path: Path,
     pub(super) body: Body,
     pub(super) cursor: Cursor,
+}
+
+/// The counts of instructions and of blocks run, over all attempts, at which paths end.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub steps: u64,
+    pub runs: usize,
+}
+
+impl Allowance {
+    pub fn of(limits: &Limits) -> Allowance {
+        Allowance { steps: limits.steps, runs: limits.blocks.saturating_mul(RUNS_PER_BLOCK) }
+    }
+
+    pub fn is_spent_by(self, survey: &Survey) -> bool {
+        survey.steps >= self.steps || survey.runs > self.runs
+    }
 }
 
 /// Where in its block the engine is.
@@ -119,6 +137,7 @@ impl<'a> Engine<'a> {
             next_review: survey.steps + FIRST_REVIEW,
             survey,
             progress,
+            allowance: Allowance::of(request.limits),
             given_up: None,
             restart: None,
             inputs: Inputs::new(&mut terms, &mut symbols, request.boundary, bits),
@@ -155,11 +174,11 @@ impl<'a> Engine<'a> {
     /// Why no path may go on, if a limit has been passed.
     pub fn exhausted(&self) -> Option<Cause> {
         let limits = self.request.limits;
-        let (what, limit, option) = if self.survey.steps >= limits.steps {
+        let (what, limit, option) = if self.survey.steps >= self.allowance.steps {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")
-        } else if self.graph.live().max(self.survey.runs / RUNS_PER_BLOCK) > limits.blocks {
+        } else if self.graph.live() > limits.blocks || self.survey.runs > self.allowance.runs {
             ("blocks", limits.blocks as u64, "blocks")
         } else {
             return self.given_up.clone();

@@ -71,6 +71,7 @@ impl Engine<'_> {
 
     /// Undoes the blocks that a charge concerns. Returns the edges to deliver again.
     pub(super) fn apply_charge(&mut self, charge: Charge) -> Vec<EdgeId> {
+        log::debug!("at {:#x}, with {} blocks: {charge:x?}", self.terms.origin, self.graph.live());
         self.graph.reopen(self.block);
         match charge {
             Charge::Locations(locations) => {
@@ -94,6 +95,7 @@ impl Engine<'_> {
     /// Takes a location out of a point's key if it makes the variants endless. Returns the edges to deliver again.
     pub(super) fn pardon_if_endless(&mut self, point: Point) -> Vec<EdgeId> {
         let Some(location) = control::endless_location(&self.evidence(), point) else { return Vec::new() };
+        log::debug!("endless: {location:x?} at {point:x?}");
         self.survey.keys.pardon(point, location);
         self.graph.dissolve_at(point)
     }

@@ -34,5 +34,5 @@ mod thread;
 mod transfer;
 mod writable;
 
-pub use attempt::Engine;
+pub use attempt::{Allowance, Engine};
 pub use fills::FILLS;

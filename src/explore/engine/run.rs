@@ -137,7 +137,7 @@ impl Engine<'_> {
     #[cold]
     fn look_up(&mut self) -> Result<(), Stop> {
         let steps = self.survey.steps;
-        self.cursor.next_look = (steps + STEPS_PER_LOOK).min(self.request.limits.steps);
+        self.cursor.next_look = (steps + STEPS_PER_LOOK).min(self.allowance.steps);
         if steps >= self.cursor.next_report {
             self.cursor.next_report = steps + STEPS_PER_REPORT;
             self.report_progress();
@@ -306,6 +306,10 @@ impl Engine<'_> {
         }
         let state = State { cpu, path: std::mem::take(&mut self.path) };
         self.graph[id].body = Body { origin, stuck_in, ..std::mem::take(&mut self.body) };
+        log::trace!(
+            "{id:?} ends at {origin:#x}, after {:x?}",
+            self.cursor.fetch.and_then(|mark| self.survey.marks[mark].fetched)
+        );
         let exit = match stop {
             Stop::Fork(fork) => self.fork_edges(fork, position, &pending, &state),
             Stop::Merge(point) => Exit::Jump(self.graph.add_edge(id, Start::Point(point), state)),

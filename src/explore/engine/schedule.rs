@@ -20,7 +20,8 @@ impl Engine<'_> {
 
     /// Makes paths that end alike meet, so that their shared tail is kept once.
     pub fn join_tails(&mut self) {
-        while self.restart.is_none() && self.exhausted().is_none() {
+        // A program's paths end in different messages, which a join would shred into phis. The passes share what is equal.
+        while self.restart.is_none() && self.exhausted().is_none() && self.request.program.is_none() {
             let mut marks = joins::shared_tails(&self.evidence());
             let follows_check = |address| self.survey.range_checked.iter().any(|point| point.address == address);
             marks.retain(|&mark| !follows_check(self.survey.marks[mark].address) && self.tried_joins.insert(mark));
@@ -40,7 +41,10 @@ impl Engine<'_> {
             count += 1;
             self.survey.runs += 1;
             let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
-            if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW)) && self.exhausted().is_none() {
+            if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW))
+                && self.exhausted().is_none()
+                && self.request.program.is_none()
+            {
                 let mut lessons = self.costly_callees();
                 if count >= BLOCKS_PER_REVIEW {
                     lessons.extend(calls::stuck_callees(&self.evidence()));

@@ -15,6 +15,8 @@ pub mod loops;
 mod others;
 pub mod pointees;
 pub mod scratch;
+#[cfg(test)]
+mod tests;
 
 /// The learners whose lessons take a new attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,0 +1,51 @@
+//! Choosing what to lift when the user names nothing.
+
+use super::{Lifted, Progress, lift_with_progress};
+use crate::program::UNKNOWN_ARGUMENT;
+use crate::{Error, Image, Options, scan};
+
+/// Lifts the likeliest protected function if it stands alone, and else the whole program. The choice is left in
+/// `options`, as its `at` or its `program`.
+pub fn lift_likeliest(
+    image: &Image,
+    options: &mut Options,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Lifted, Error> {
+    let can_run = image.entry().is_some() && !image.listed().is_library && !image.listed().is_dump;
+    let describes_function = options.signature.is_some() || !options.arguments.is_empty();
+    let describes_program =
+        !options.files.is_empty() || options.argv.iter().any(|argument| argument.as_bytes() == UNKNOWN_ARGUMENT);
+    let best = (!(describes_program && can_run)).then(|| scan(image).into_iter().next()).flatten();
+    let mut function = None;
+    if let Some(best) = best {
+        options.at = format!("{:#x}", best.address);
+        let lifted = lift_with_progress(image, options, progress)?;
+        if !can_run || describes_function || stands_alone(&lifted) {
+            return Ok(lifted);
+        }
+        function = Some(lifted);
+    } else if !can_run {
+        return Err(Error::NothingToLift);
+    }
+    let whole = Options { at: String::new(), program: true, ..options.clone() };
+    match (lift_with_progress(image, &whole, progress), function) {
+        (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
+        (Err(_), Some(function)) => Ok(function),
+        (program, _) => {
+            *options = whole;
+            program
+        }
+    }
+}
+
+/// A VM whose byte code or state comes from its caller is a function only in name.
+fn stands_alone(lifted: &Lifted) -> bool {
+    let vm = &lifted.report.vm;
+    let has_loops = lifted
+        .function()
+        .blocks
+        .iter()
+        .enumerate()
+        .any(|(index, block)| block.exit.edges().iter().any(|to| to.0 <= index));
+    !lifted.is_poor() && (!vm.program_counters.is_empty() || !has_loops)
+}

@@ -1,0 +1,79 @@
+//! `lift --program`: the recovered `main` is compiled, and must do what the original does.
+
+use crate::support::{Ran, run, saved, unvirt};
+use std::process::Command;
+
+/// Accepts the words that start with "ok".
+const CODE: &[u8] = &[
+    2,
+    0,
+    1,
+    5,
+    3,
+    0,
+    1,
+    b'o' + 5,
+    5,
+    0,
+    2,
+    1,
+    2,
+    0,
+    4,
+    0,
+    1,
+    b'o' ^ b'k',
+    5,
+    0,
+    6,
+    0,
+    7,
+    4,
+    8,
+    b'N',
+    0,
+    4,
+    8,
+    b'Y',
+    0,
+    0,
+];
+
+fn compiled(name: &str, source: &str, flags: &[&str]) -> String {
+    let binary = saved(name, "");
+    run(Command::new("gcc").args(["-w", "-xc", source, "-o", &binary]).args(flags), &[]).expect(0, "");
+    binary
+}
+
+fn crackme(name: &str, flags: &[&str]) -> String {
+    compiled(name, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/stack_machine.c"), flags)
+}
+
+fn agrees(name: &str, flags: &[&str], options: &[&str]) -> Ran {
+    let (original, code) = (crackme(name, flags), saved("code.bin", CODE));
+    let file = format!("code.bin={code}");
+    let lifted =
+        unvirt(&[&["lift", &original, "--file", &file, "--emit", "c"], options].concat()).expect(0, "check: passed");
+    assert!(!lifted.stdout.contains("switch") && !lifted.stdout.contains("fopen"), "{}", lifted.stdout);
+    let recovered = compiled(&format!("{name}-recovered"), &saved(&format!("{name}.c"), &lifted.stdout), flags);
+    for (word, says) in [("ok", "Y"), ("okay", "Y"), ("oh", "N"), ("a", "N")] {
+        let folder = std::path::Path::new(&code).parent().unwrap();
+        let [theirs, ours] = [&original, &recovered]
+            .map(|binary| run(Command::new(binary).arg(word).current_dir(folder), word.as_bytes()));
+        assert_eq!(theirs.stdout, format!("word? {says}bye\n"));
+        assert_eq!((ours.stdout, ours.status), (theirs.stdout, theirs.status));
+    }
+    lifted
+}
+
+#[test]
+fn a_machine_on_the_heap_is_gone_from_the_program() {
+    agrees("crackme-64", &["-O0"], &["--program"]);
+    agrees("crackme-32", &["-O2", "-m32", "-s"], &["--program"]);
+    agrees("crackme-late", &["-O1", "-DLOADS_LATE"], &["--program"]);
+    agrees("crackme-argument", &["-O1", "-DBY_ARGUMENT", "-no-pie", "-fno-pie"], &["--argv", "?"])
+        .expect(0, "the whole program");
+
+    let lifted = unvirt(&["lift", &crackme("crackme-alone", &["-O1"]), "--program"]);
+    lifted.expect(3, "supply it with --file code.bin=PATH");
+}
