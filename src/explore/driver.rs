@@ -31,6 +31,7 @@ pub struct Explored {
     /// Writable memory whose value the result relies on, as data or as code.
     pub pinned: Extents,
     pub may_need_startup: bool,
+    pub reached_limit: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
     pub choices: Vec<crate::Choice>,
@@ -99,6 +100,9 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
         log::debug!("attempt void after {} instructions: {:?}", engine.survey.steps, revision.objecting);
         let (mut reads, is_more_settled) = (engine.seen.reads, revision.plan.settled != plan.settled);
         survey = engine.survey;
+        if revision.plan.memory.ranges(Class::Changing).ne(plan.memory.ranges(Class::Changing)) {
+            survey.forget_control();
+        }
         plan = revision.plan;
         if is_more_settled {
             reads.retain(|at, _| plan.settled.contains(at));
@@ -176,6 +180,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
+    let reached_limit = engine.exhausted().is_some();
     let mut image = request.image.clone();
     if let Some(program) = request.program {
         image.patch(program.areas.literals.start, &engine.seen.literals.bytes);
@@ -189,6 +194,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     Some(Explored {
         flow,
+        reached_limit,
         image,
         choices,
         stuck,

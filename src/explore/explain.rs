@@ -71,6 +71,7 @@ fn plain(lesson: &Lesson) -> Option<&'static str> {
         Lesson::KeepFills => "`memset`, `memcpy` and `memmove` stay calls",
         Lesson::KeepNativeCalls => "every callee that shows no protection stays a call",
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
+        Lesson::MergeEarly => "loops are not unrolled",
         Lesson::Trust => "byte code is frozen unless something is seen to write it",
         _ => return None,
     })

@@ -103,9 +103,13 @@ impl Search<'_> {
                 Kind::Load { address } => self.stored_at(*address),
                 _ => return false,
             };
-            let sources = next.into_iter().flat_map(|value| self.under(value, |kind| address_of_load(kind).is_none()));
-            let mut fetches = sources.filter(|&kind| kind != counter).filter_map(address_of_load);
-            fetches.any(|from| self.under(from, |kind| address_of_load(kind).is_none()).contains(&counter))
+            let sources_of = |value| self.under(value, |kind| address_of_load(kind).is_none());
+            let mut sources: Vec<&Kind> = next.into_iter().flat_map(sources_of).collect();
+            // It may go through memory on its way round.
+            let places: Vec<Operand> = sources.iter().copied().filter_map(address_of_load).collect();
+            sources.extend(places.into_iter().flat_map(|place| self.stored_at(place)).flat_map(sources_of));
+            let mut fetches = sources.into_iter().filter(|&kind| kind != counter).filter_map(address_of_load);
+            fetches.any(|from| sources_of(from).contains(&counter))
         })
     }
 

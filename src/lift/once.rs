@@ -32,6 +32,7 @@ pub struct Ground {
 pub struct Leads {
     pub plan: Plan,
     pub may_need_startup: bool,
+    pub reached_limit: bool,
     pub left_changed: Extents,
     pub own_sections: Extents,
     /// The parameter behind which the interpreter that is left keeps its state.
@@ -108,7 +109,14 @@ impl Job<'_> {
             carried_out: explored.carried_out,
             // One call of a slow VM takes about as long as lifting it did.
             check_steps: options.limits.check_steps.saturating_add(2 * steps),
-            leads: Leads { plan, may_need_startup, left_changed, own_sections, state },
+            leads: Leads {
+                plan,
+                reached_limit: explored.reached_limit,
+                may_need_startup,
+                left_changed,
+                own_sections,
+                state,
+            },
         };
         if !options.no_check && self.program.is_none() {
             self.tell(Phase::Check, steps, lifted.block_count());

@@ -8,6 +8,8 @@ use crate::program::{self, Program};
 use crate::types::{Abi, Types};
 use crate::{Advice, Assumption, Error, Image, Options, check};
 
+const UNROLLING_SHARE: u64 = 5;
+
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
     let (image, invocation) = (&program::loaded(image), options.invocation());
@@ -24,8 +26,17 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
         depend on the clock or the machine";
     let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
     let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };
-    let mut job = Job { options, types, boundary, program: Some(&program), progress };
-    let mut lifted = job.lift(&ground, plan)?;
+    // Unrolling gives the plainest result or a hopeless one, so it gets only a share of the limits.
+    let mut hasty = options.clone();
+    hasty.limits.steps /= UNROLLING_SHARE;
+    hasty.limits.blocks /= UNROLLING_SHARE as usize;
+    let mut job = Job { options: &hasty, types, boundary, program: Some(&program), progress };
+    let mut lifted = job.lift(&ground, plan.clone())?;
+    if lifted.leads.reached_limit {
+        job.options = options;
+        plan.learn(Lesson::MergeEarly, Reason::BudgetSpent);
+        lifted = job.lift(&ground, plan)?;
+    }
     if !options.no_check {
         job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
         let budget = lifted.check_steps.saturating_add(2 * program.steps);

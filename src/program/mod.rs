@@ -35,7 +35,7 @@ pub struct Program {
     /// How the program has changed the buffering of those, as `setvbuf`'s mode.
     pub buffering: Vec<(usize, u64)>,
     pub printed: Vec<Printed>,
-    /// The return address of `main`, if the C library called it.
+    /// The return address of `main`, if what follows is only the C library's `exit`.
     pub end_of_main: Option<u64>,
     /// The functions that `exit` runs, in order, each with its argument.
     pub at_exit: Vec<(u64, Option<u64>)>,
@@ -103,7 +103,9 @@ impl Program {
         let word = process.word();
         let slots = list.into_iter().flat_map(|list| unknown.iter().map(move |&index| (index, list + index * word)));
         let mut program = Program::paused(&mut process, invocation, outcome, steps);
-        program.end_of_main = end_of_main.filter(|&end| process.suspended_at(end).is_some());
+        // Microsoft's and MinGW's start-up code only hands the status on to the library's `exit`.
+        let is_wrapped = image.system() == System::Windows && program.image.import_named("exit").is_some();
+        program.end_of_main = end_of_main.filter(|&end| is_wrapped || process.suspended_at(end).is_some());
         program.unknown_arguments = slots.collect();
         Ok(program)
     }
@@ -179,8 +181,18 @@ const FAULT_SIGNALS: [u8; 5] = [4, 5, 7, 8, 11];
 fn printed(process: &mut Process, has_exited: bool) -> Vec<Printed> {
     let mut all = Vec::new();
     for is_flushed in [true, false] {
-        for (channel, bytes) in process.files.take_output() {
-            all.push(Printed { descriptor: if channel == Channel::Output { 1 } else { 2 }, bytes, is_flushed });
+        for (channel, mut bytes) in process.files.take_output() {
+            let descriptor = if channel == Channel::Output { 1 } else { 2 };
+            // The result's library adds these again.
+            if process.streams.open.get(&process.streams.standard[descriptor]).is_some_and(|stream| stream.is_text) {
+                bytes.dedup_by(|next, kept| {
+                    (*kept, *next) == (b'\r', b'\n') && {
+                        *kept = b'\n';
+                        true
+                    }
+                });
+            }
+            all.push(Printed { descriptor, bytes, is_flushed });
         }
         if !has_exited {
             process.flush_all();

@@ -148,6 +148,18 @@ pub fn of_scanning(format: &[u8], first: usize, word: u64, long: u64) -> Option<
     stored.zip(first..).map(effect).collect()
 }
 
+/// How many words of arguments a format takes. `None` if it is not plain.
+pub fn words_of(format: &[u8], is_scan: bool, word: u64) -> Option<usize> {
+    if is_scan {
+        return of_scanning(format, 0, word, word).map(|effects| effects.len());
+    }
+    // The place that one more text would have.
+    match of_printing(&[format, b"%s"].concat(), 0, word)?.pop()? {
+        Reads(next, _) => Some(next),
+        _ => None,
+    }
+}
+
 struct Conversion<'a> {
     /// With the width and precision.
     flags: &'a [u8],

@@ -53,7 +53,7 @@ uint32_t state_and_code_on_the_heap(uint32_t x) {
 }
 
 //= lacks switch
-//= once read(
+//= once call @read(
 uint32_t input_inside_the_state(void) {
     struct machine m = {0};
     read(0, m.input, 4);
@@ -83,7 +83,7 @@ uint32_t code_that_is_not_there_yet(uint32_t x) {
     return m.cell[0];
 }
 
-static uint8_t overruled[] = PROGRAM;
+uint8_t overruled[] = PROGRAM;
 //= with --variable overruled --explain
 //= has still an interpreter
 //= has is a variable: an option says so

@@ -87,8 +87,9 @@ uint32_t loop_by_search(uint32_t a, uint32_t b) {
     return by_search(loop, a, b);
 }
 
-//= has --private .bss
-uint32_t scratch_is_pointed_out(uint32_t a, uint32_t b) {
+//= loops 1
+//= lacks switch
+uint32_t scratch_is_found(uint32_t a, uint32_t b) {
     return by_globals(loop, a, b);
 }
 
@@ -115,6 +116,7 @@ static int8_t hidden[] = {LOOP};
 int8_t *decoded;
 void *malloc(__SIZE_TYPE__);
 
+//= with --no-startup
 //= has try --startup
 uint32_t needs_startup(uint32_t a, uint32_t b) {
     return by_search(decoded, a, b);

@@ -245,7 +245,7 @@ impl Engine<'_> {
             }
         } else if let Some(only) = self.fork_on_fetch(address)? {
             return self.load_decided(address, only, width);
-        } else if let Some(table) = self.table_under(address, &form, &leaves)? {
+        } else if let Some(table) = self.table_under(address, &form, &leaves, true)? {
             let entries = self.few_entries(address, &form, width, table)?;
             self.index_private(address, width, table, &leaves, UNLOADED)?;
             let stored = self.path.memory.fixed.clone();
@@ -365,7 +365,7 @@ impl Engine<'_> {
                 let new_second = self.terms.select(condition, old_second, value);
                 return self.store_anywhere(second, new_second);
             }
-        } else if let Some(table) = self.table_under(address, &form, &leaves)? {
+        } else if let Some(table) = self.table_under(address, &form, &leaves, false)? {
             self.index_private(address, width, table, &leaves, Touch::Store)?;
         } else {
             if self.request.program.is_some() {

@@ -64,7 +64,7 @@ impl Engine<'_> {
         self.accuse(suspects)
     }
 
-    fn note_program_counters(&mut self, phis: impl Iterator<Item = Value>) {
+    pub(super) fn note_program_counters(&mut self, phis: impl Iterator<Item = Value>) {
         let locations = phis.filter_map(|phi| self.symbols.phi(phi)).map(|phi| phi.location);
         self.survey.keys.program_counters.extend(locations);
     }

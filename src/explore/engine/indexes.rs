@@ -92,9 +92,15 @@ impl Engine<'_> {
     }
 
     /// A typical address of the access, if it indexes something in the image.
-    pub(super) fn table_under(&mut self, address: Value, form: &Linear, leaves: &Leaves) -> Result<Option<u64>, Stop> {
+    pub(super) fn table_under(
+        &mut self,
+        address: Value,
+        form: &Linear,
+        leaves: &Leaves,
+        is_load: bool,
+    ) -> Result<Option<u64>, Stop> {
         if self.request.program.is_some() {
-            return self.place_under(address, leaves);
+            return self.place_under(address, leaves, is_load);
         }
         let is_pointer = |&(index, stride): &(Value, u64)| {
             stride == 1

@@ -36,4 +36,11 @@ impl Survey {
     pub fn may_be_interpreted(&self) -> bool {
         self.is_interpreted() || self.code.has_dispatch()
     }
+
+    /// For when what was taken for byte code is not: its program counter would only multiply the blocks.
+    pub fn forget_control(&mut self) {
+        self.keys = Keys::default();
+        self.sightings = Sightings::default();
+        self.marks.forget_roles();
+    }
 }

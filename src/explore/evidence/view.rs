@@ -7,7 +7,7 @@ use crate::explore::paths::exposure::Site;
 use crate::explore::paths::graph::Graph;
 use crate::explore::paths::state::frame_position;
 use crate::explore::paths::symbols::{Conditions, DISTANCE_BIAS, Leaves, Source, Symbols};
-use crate::explore::plan::{Place, Plan};
+use crate::explore::plan::{Class, Place, Plan};
 use crate::ir::{Terms, Value};
 use rustc_hash::FxHashSet;
 
@@ -85,6 +85,14 @@ impl Evidence<'_> {
         !leaves.partial
             && leaves.found.iter().all(is_control)
             && leaves.found.iter().any(|&(leaf, _)| self.symbols.phi(leaf).is_some())
+    }
+
+    /// Whether any of these was fetched from data that is known not to be byte code. Knowing where would decide nothing.
+    pub fn fetches_variable(&self, leaves: &Leaves) -> bool {
+        let is_variable = |address| {
+            matches!(self.plan.memory.class_at(self.typical(address, 0)), Some(Class::Variable | Class::Changing))
+        };
+        leaves.found.iter().any(|&(leaf, _)| matches!(self.symbols.source(leaf), Some(&Source::Table { address, .. }) if is_variable(address)))
     }
 
     /// Whether `symbol` was read beside an opcode, so that it is worth presuming even among real inputs.

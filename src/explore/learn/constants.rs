@@ -186,9 +186,12 @@ pub fn review(evidence: &Evidence, plan: &Plan) -> Vec<Choice> {
     let walked = walked_ranges(evidence, &reads);
     let (mut confirmed, own) = (walked.clone(), interpreter_data(evidence, &reads, &walked));
     // Byte code among the data comes from a compiler, which leaves the file's other code open to view.
+    // A variable with a name is still left to the reader.
     let is_data = |range: &Range<u64>| evidence.image.segment_at(range.start).is_some_and(|it| !it.executable);
     let is_named = |bytes: &Range<u64>| {
-        walked.ranges().iter().all(is_data) && Others::new(evidence).is_some_and(|others| others.is_named_here(bytes))
+        evidence.image.symbol_at(bytes.start).is_none()
+            && walked.ranges().iter().all(is_data)
+            && Others::new(evidence).is_some_and(|others| others.is_named_here(bytes))
     };
     let is_known = |address| plan.memory.class_at(address) == Some(Class::ByteCode);
     let is_free = |bytes: &Range<u64>| !written.overlaps(bytes) && !plan.memory.overlaps(bytes, Class::Changing);

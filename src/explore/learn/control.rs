@@ -10,7 +10,7 @@ use crate::explore::paths::state::Location;
 use crate::explore::paths::symbols::{Conditions, Leaves, Phi, strip_not};
 use crate::ir::{Op, Terms, Value, View, signed};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A value that is compared with this many constants is an opcode or a flattening state.
 const FEWEST_COMPARISONS: usize = 3;
@@ -22,6 +22,8 @@ const MOST_COUNTING_VARIANTS: usize = 64;
 const MOST_VARIANTS: usize = 4096;
 /// In a whole program a counter that is merged takes arrays with it, so loops over an input's bytes are unrolled.
 const MOST_PROGRAM_ROUNDS: usize = 512;
+/// If that has run into a limit, only this many are kept apart at one place in the byte code.
+const FEW_VARIANTS: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub enum Charge {
@@ -63,9 +65,13 @@ pub fn charge(evidence: &Evidence, mut suspects: Vec<Value>) -> Option<Charge> {
 
 /// The constant-like phis under a jump's target, each with whether it addresses a fetch.
 pub fn behind_jump(evidence: &Evidence, target: Value) -> Vec<(Value, bool)> {
-    let mut leaves = evidence.leaves(target, Conditions::Skip).found;
-    leaves.retain(|&(leaf, _)| evidence.symbols.phi(leaf).is_some() && evidence.is_control_like(leaf));
-    leaves
+    let leaves = evidence.leaves(target, Conditions::Skip);
+    if evidence.fetches_variable(&leaves) {
+        return Vec::new();
+    }
+    let is_suspect =
+        |&(leaf, _): &(Value, bool)| evidence.symbols.phi(leaf).is_some() && evidence.is_control_like(leaf);
+    leaves.found.into_iter().filter(is_suspect).collect()
 }
 
 /// The phis that make `held` one of several places in the image. A virtual jump's target may be merged in another
@@ -83,7 +89,7 @@ pub fn merged_places(evidence: &Evidence, held: Value) -> Vec<Value> {
 
 /// The phis under an index that only a merge made unknown: it picks a VM register, or counts a short loop.
 pub fn behind_index(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
-    if !evidence.depends_on_control(leaves) {
+    if !evidence.depends_on_control(leaves) || evidence.fetches_variable(leaves) {
         return Vec::new();
     }
     let picks_register = |phi: &Phi| {
@@ -108,7 +114,7 @@ pub fn behind_state(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
 pub fn test_of_control(evidence: &Evidence, comparison: Value, leaves: &Leaves) -> Option<Test> {
     let comparison = if comparison.width() == 1 { strip_not(evidence.terms, comparison).0 } else { comparison };
     let operand = compared_operand(evidence.terms, comparison)?;
-    evidence.depends_on_control(leaves).then_some((operand, comparison))
+    (evidence.depends_on_control(leaves) && !evidence.fetches_variable(leaves)).then_some((operand, comparison))
 }
 
 /// Whether the tests of the phi `leaf`, of which this is the latest, choose among handlers.
@@ -152,6 +158,13 @@ pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
     let (graph, locations) = (evidence.graph, evidence.survey.keys.at(point));
     let count = graph.variant_count(point);
     let is_program = evidence.plan.is_whole_program();
+    if evidence.plan.merges_early
+        && count > FEW_VARIANTS
+        && count.is_multiple_of(FEW_VARIANTS)
+        && let Some(location) = crowded_location(evidence, point)
+    {
+        return Some(location);
+    }
     if count < if is_program { MOST_PROGRAM_ROUNDS } else { MOST_COUNTING_VARIANTS } || !count.is_power_of_two() {
         return None;
     }
@@ -164,6 +177,25 @@ pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
     let counts =
         steps.len() == 1 && values.len() >= MOST_COUNTING_VARIANTS / 2 && !walks_byte_code(evidence, &values, location);
     (counts || count >= MOST_VARIANTS).then_some(location)
+}
+
+/// The most varied location among the blocks at one place in the byte code, if there are more than a few.
+fn crowded_location(evidence: &Evidence, point: Point) -> Option<Location> {
+    let (graph, locations) = (evidence.graph, evidence.survey.keys.at(point));
+    let (counters, others): (Vec<usize>, Vec<usize>) =
+        (0..locations.len()).partition(|&index| evidence.survey.is_program_counter(locations[index]));
+    let mut places: BTreeMap<Vec<_>, Vec<_>> = BTreeMap::new();
+    for key in graph.variants(point).into_iter().filter_map(|block| graph[block].key.as_ref()) {
+        let values = &key.values[1..];
+        places.entry(counters.iter().map(|&index| values[index]).collect()).or_default().push(values);
+    }
+    let crowd = places.into_values().max_by_key(Vec::len).filter(|crowd| crowd.len() > FEW_VARIANTS)?;
+    let variety = |index: usize| crowd.iter().map(|values| values[index]).collect::<BTreeSet<_>>().len();
+    others
+        .into_iter()
+        .max_by_key(|&index| variety(index))
+        .filter(|&index| variety(index) > 1)
+        .map(|index| locations[index])
 }
 
 /// Byte code of equal-sized instructions also advances in equal steps.

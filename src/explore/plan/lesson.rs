@@ -37,6 +37,8 @@ pub enum Lesson {
     KeepAllocations,
     /// No other pointer reaches what this parameter points to, and that holds an interpreter's state.
     Isolate(usize),
+    /// Loops are left as loops, and what they index becomes real memory.
+    MergeEarly,
     /// Data that looks like byte code is frozen unless something is seen to write it.
     Trust,
     /// This signal's handler is installed for the outside world, not for `raise`.

@@ -30,6 +30,7 @@ pub struct Plan {
     pub keeps_fills: bool,
     pub keeps_allocations: bool,
     pub is_trusting: bool,
+    pub merges_early: bool,
     pub isolated: BTreeSet<usize>,
     pub real_signals: BTreeSet<u64>,
     /// Those that changed the plan, in order.
@@ -53,6 +54,7 @@ impl Plan {
             Lesson::KeepCall(address) => self.kept_calls.insert(*address),
             Lesson::KeepAllocations => raise(&mut self.keeps_allocations),
             Lesson::Isolate(parameter) => self.isolated.insert(*parameter),
+            Lesson::MergeEarly => raise(&mut self.merges_early),
             Lesson::Trust => raise(&mut self.is_trusting),
             Lesson::Follow(address) => self.followed.insert(*address),
             Lesson::KeepNativeCalls => raise(&mut self.keeps_native_calls),

@@ -12,6 +12,9 @@ use crate::explore::plan::{Lesson, Reason};
 use crate::ir::Value;
 use crate::program::Program;
 
+/// An index into memory that is unchanged this far on is taken for a program counter, and is the last to be merged.
+const FETCHED_AHEAD: u64 = 64;
+
 impl Engine<'_> {
     /// A place in the program's memory that `address` is computed from, or `None` if it points outside.
     ///
@@ -21,12 +24,19 @@ impl Engine<'_> {
         &mut self,
         address: Value,
         leaves: &Leaves,
+        is_load: bool,
     ) -> Result<Option<u64>, Stop> {
         let found = pointees::pointee(&self.evidence(), address, &Live::default());
         if found == Pointee::Outside {
             return Ok(None);
         }
-        self.accuse(control::behind_state(&self.evidence(), leaves))?;
+        let suspects = control::behind_state(&self.evidence(), leaves);
+        if matches!(&found, Pointee::Places(places) if !self.path.memory.fixed.has_changed(&(places[0]..places[0] + FETCHED_AHEAD)))
+            && is_load
+        {
+            self.note_program_counters(suspects.iter().copied());
+        }
+        self.accuse(suspects)?;
         let is_lost =
             self.plan.lost_pointers.contains(&self.evidence().place_of((self.terms.origin, self.cursor.fetch)));
         if let (Pointee::Places(places), false) = (found, is_lost) {

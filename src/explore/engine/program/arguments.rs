@@ -55,7 +55,7 @@ impl Engine<'_> {
     fn is_own_pointer(&mut self, arguments: &[Value], index: usize) -> Result<bool, Stop> {
         match arguments.get(index).copied().filter(|argument| argument.width() == self.bits) {
             Some(pointer) if pointer.is_constant() => Ok(self.image.segment_at(pointer.offset()).is_some()),
-            Some(pointer) => Ok(self.place_under(pointer, &self.leaves_of(pointer))?.is_some()),
+            Some(pointer) => Ok(self.place_under(pointer, &self.leaves_of(pointer), false)?.is_some()),
             None => Ok(false),
         }
     }

@@ -38,8 +38,8 @@ impl Engine<'_> {
         // One instruction makes all of the call's accesses, which must not look like a loop's rounds.
         self.cursor.has_fixed_address = true;
         let result = match name {
-            "exit" => {
-                let status = self.word_argument(cpu, 0)?;
+            "exit" | "BaseThreadReturn" => {
+                let status = if name == "exit" { self.word_argument(cpu, 0)? } else { cpu.stored(Slot::AX) };
                 return self.exit(program, cpu, status);
             }
             "atexit" | "__cxa_atexit" | "_crt_atexit" | "_onexit" => {
@@ -53,6 +53,9 @@ impl Engine<'_> {
                     self.known_argument(cpu, 0, 32)?.filter(|&it| it < 3).ok_or(Stop::Stuck(Cause::UnknownFile))?;
                 Some(self.pointer(program.stream_variables()[descriptor as usize]))
             }
+            "__iob_func" | "__p__iob" if program.streams[0] != 0 => Some(self.pointer(program.streams[0])),
+            "__stdio_common_vfprintf" => Some(self.call_with_list(cpu, "fprintf")?),
+            "__stdio_common_vfscanf" => Some(self.call_with_list(cpu, "fscanf")?),
             _ => self.call_on_file(program, cpu, name)?,
         };
         let result = if result.is_some() { result } else { self.call_on_stream(program, cpu, name)? };
@@ -110,6 +113,18 @@ impl Engine<'_> {
             self.seen.insides.insert(pointer, arguments[into]);
         }
         Ok(returns_to)
+    }
+
+    /// Microsoft's headers turn `printf` and `scanf` into a call with options, a stream, the format, a locale and a list.
+    fn call_with_list(&mut self, cpu: &Cpu, name: &str) -> Result<Value, Stop> {
+        let first = usize::from(64 / self.bits);
+        let mut arguments = vec![self.word_argument(cpu, first)?, self.word_argument(cpu, first + 1)?];
+        let (list, word) = (self.word_argument(cpu, first + 3)?, self.word());
+        let words = self.known_text(arguments[1]).and_then(|format| effects::words_of(&format, name == "fscanf", word));
+        for index in 0..words.ok_or_else(|| Stop::Stuck(Cause::UnknownEffects(name.to_owned())))? {
+            arguments.push(self.load_anywhere(list.plus(index as u64 * word), self.bits)?);
+        }
+        self.call_library(name, &arguments)
     }
 
     /// Calls a function of the C library that the program itself did not. Gives its result as a word.
