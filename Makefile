@@ -12,7 +12,7 @@ FULL_TARGET := $(abspath $(TARGET))
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
-.PHONY: serve site package wasm test test-native test-wasm test-page test-install fuzz bench bench-native bench-page lint
+.PHONY: serve site package wasm test test-native test-wasm test-page test-install fuzz bench bench-native bench-survey bench-page lint
 
 serve: site
 	cd www && npx vite preview --port $(PORT)
@@ -69,6 +69,10 @@ bench: bench-native bench-page
 
 bench-native:
 	$(WITH) compilers -- cargo bench --locked
+
+bench-survey:
+	cargo build --locked --release
+	$(WITH) compilers -- python3 benches/survey.py --tool "$(FULL_TARGET)/release/unvirt"
 
 bench-page: site
 	cargo build --locked --release

@@ -29,6 +29,7 @@ mod emit;
 mod emulate;
 mod error;
 mod explore;
+mod handlers;
 mod hex;
 mod image;
 mod ir;

@@ -42,6 +42,10 @@ pub fn base_of(roles: [Role; 2]) -> usize {
 impl Callee {
     /// The declared type of an argument, where it has one. The address called is a pointer.
     pub fn argument_type(&self, index: usize) -> Option<Scalar> {
+        let further = index.checked_sub(self.parameters.len()).and_then(|index| self.passing.further.get(index));
+        if let Some(&float @ Scalar::Float { .. }) = further {
+            return Some(float);
+        }
         if (index, self.target) == (0, Target::Indirect) {
             return Some(Scalar::Pointer);
         }

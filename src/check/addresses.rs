@@ -58,6 +58,14 @@ impl Recovered<'_, '_> {
             let text = format!("reaches {:#x} by its address in the file", access.start);
             return Err(self.fault(id, Broken::Address(access.start), &text));
         }
+        // A block from `alloca` is no object.
+        let allocates =
+            |callee: &crate::ir::Callee| callee.target == crate::ir::Target::Intrinsic(crate::ir::Intrinsic::Allocate);
+        if setup.places.stack.contains(&access.start)
+            && setup.subject.function.declarations.callees.iter().any(allocates)
+        {
+            return Ok(None);
+        }
         if holder.is_none() {
             return Err(Divergence::Unknown("every input led an access out of bounds".to_owned()));
         }

@@ -95,21 +95,14 @@ impl Subject<'_> {
         }
     }
 
-    /// Where each argument of a call goes, with its width. Whole words follow the declared ones without end.
-    fn argument_places(
-        &self,
-        callee: &Callee,
-        prototype: Option<&Signature>,
-    ) -> impl Iterator<Item = (Place, u8)> + use<> {
-        let (abi, mut declared) = (self.types.abi(), Vec::new());
-        if let Some(known) = prototype {
-            declared
-                .extend(known.places().into_iter().zip(known.parameters().iter().map(|p| p.scalar.width(abi.bits))));
-        }
-        let convention = prototype.map_or(Convention::default_for(abi), |known| known.convention);
-        let slots: usize = declared.iter().map(|(_, width)| usize::from(width.div_ceil(abi.bits))).sum();
-        let passing = callee.passing.clone();
-        declared.into_iter().chain((slots..).map(move |slot| (convention.place_with(&passing, slot), abi.bits)))
+    /// Where each of a call's `count` arguments goes, with its width. The address of an indirect call is not one.
+    fn argument_places(&self, callee: &Callee, prototype: Option<&Signature>, count: usize) -> Vec<(Place, u8)> {
+        let convention = prototype.map_or(Convention::default_for(self.types.abi()), |known| known.convention);
+        convention.call_places(
+            &callee.passing,
+            &callee.parameters[usize::from(callee.target == Target::Indirect)..],
+            count,
+        )
     }
 }
 

@@ -8,7 +8,7 @@ use super::broken::{Difference, Divergence};
 use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
-use crate::ir::{Callee, Intrinsic, Passing, Stop, Target, mask};
+use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Target, mask};
 use crate::types::Convention;
 use crate::x86::Slot;
 use std::ops::Range;
@@ -115,6 +115,12 @@ impl<'a> Original<'a> {
                 }
                 Halt::Outside => {
                     let Some(import) = subject.image.import_at(at) else { return Ok(Arrival::Nowhere) };
+                    if import.name == "__cxa_throw"
+                        && subject.assumes("exceptions")
+                        && expected.is_none_or(|it| it.0.name != import.name)
+                    {
+                        return unknown("the original throws an exception that it catches".to_owned());
+                    }
                     if carries_out(subject, process, &import.name, expected) {
                         continue;
                     }
@@ -177,8 +183,8 @@ impl<'a> Original<'a> {
             Arrival::Call { name: own, target }
                 if target == callee.target && (own == *name || target == Target::Indirect) =>
             {
-                let places = self.setup.subject.argument_places(callee, prototype);
-                let read = places.take(given.len()).map(|(place, width)| self.process.argument(place, width));
+                let places = self.setup.subject.argument_places(callee, prototype, given.len());
+                let read = places.into_iter().map(|(place, width)| self.process.argument(place, width));
                 read.collect::<Option<_>>().ok_or_else(out_of_memory)?
             }
             other => return Err(self.unexpected(other, &format!("calls {name}"))),
@@ -208,6 +214,10 @@ impl<'a> Original<'a> {
         let before = [Slot::AX, Slot::DX].map(|slot| (slot, self.process.emulator.get(slot)));
         self.process.leave(0, popped_bytes).ok_or_else(out_of_memory)?;
         self.undefined.clobber(self.process, Some(convention), kept);
+        if let [Scalar::Float { width }] = callee.results[..] {
+            stage::set_float_result(self.process, results[0], width);
+            return Ok(());
+        }
         for ((slot, &result), &scalar) in [Slot::AX, Slot::DX].into_iter().zip(results).zip(&callee.results) {
             self.process.emulator.set(slot, self.undefined.widen(result, scalar));
             if scalar.width(bits) > bits {

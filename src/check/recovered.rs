@@ -184,6 +184,12 @@ impl Environment for Recovered<'_, '_> {
             return fixed_cpu(Intrinsic::Cpuid, arguments)
                 .inspect(|results| self.note(Event::Results(results.clone())));
         }
+        if let Target::Intrinsic(opaque @ Intrinsic::Opaque(_)) = callee.target {
+            return self
+                .process
+                .answer(opaque, arguments)
+                .inspect(|results| self.note(Event::Results(results.clone())));
+        }
         let (results, locals) =
             (self.input.results_of(self.setup, self.calls, &callee.results), self.locals_passed(arguments));
         if let Some(original) = &mut self.original {

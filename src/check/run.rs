@@ -162,13 +162,22 @@ impl<'a> Side<'a> {
     /// Calls x86 code or an import from below every local.
     fn call_out(&mut self, address: u64, callee: &Callee, arguments: &[u64]) -> Result<Vec<u64>, String> {
         let (bits, prototype) = (self.process.abi.bits, self.subject.prototype(callee));
-        let places = self.subject.argument_places(callee, prototype.as_ref());
+        let places = self.subject.argument_places(callee, prototype.as_ref(), arguments.len());
         let placed = self.process.enter(address, self.below_locals()).and_then(|()| {
-            let mut given = places.zip(arguments);
+            let mut given = places.into_iter().zip(arguments);
             given.try_for_each(|((place, width), &argument)| self.process.set_argument(place, width, argument))
         });
         placed.ok_or("the stack is full")?;
+        if callee.variadic && bits == 64 {
+            // The most vector registers that it may have been passed.
+            self.process.emulator.set(Slot::AX, 8);
+        }
         self.emulate()?;
+        if let [crate::ir::Scalar::Float { width }] = callee.results[..] {
+            let number = stage::float_result(&self.process, width);
+            self.process.emulator.cpu.drop_x87_result();
+            return Ok(vec![number]);
+        }
         let [low, high] = [Slot::AX, Slot::DX].map(|slot| self.process.emulator.get(slot));
         Ok(vec![if bits == 32 { high << 32 | low } else { low }, high])
     }

@@ -4,7 +4,7 @@ use super::Subject;
 use super::input::{Filling, Input};
 use super::setup::Setup;
 use crate::emulate::Process;
-use crate::ir::{Scalar, mask, signed};
+use crate::ir::{Scalar, Terms, Value, mask, signed};
 use crate::types::Convention;
 use crate::x86::Slot;
 use fastrand::Rng;
@@ -113,9 +113,26 @@ pub fn enter(subject: &Subject, process: &mut Process, arguments: &[u64], undefi
     Some(())
 }
 
+pub fn float_result(process: &Process, width: u8) -> u64 {
+    match process.abi.bits {
+        32 => process.emulator.cpu.top_of_x87(&mut Terms::default(), width).offset(),
+        _ => process.emulator.get(Slot::xmm(0, 0)) & mask(width),
+    }
+}
+
+pub fn set_float_result(process: &mut Process, bits: u64, width: u8) {
+    match process.abi.bits {
+        32 => process.emulator.cpu.push_x87(&mut Terms::default(), Value::constant(bits, width)),
+        _ => process.emulator.set(Slot::xmm(0, 0), bits),
+    }
+}
+
 /// What the function that has just returned gave back.
 pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
     let (bits, [low, high]) = (process.abi.bits, [Slot::AX, Slot::DX].map(|slot| process.emulator.get(slot)));
+    if let Some(Scalar::Float { width }) = subject.function.declarations.result {
+        return Some(float_result(process, width));
+    }
     let width = subject.function.declarations.result?.width(bits);
     // An inferred result is only as narrow as its register's value.
     let width = if subject.signature.is_declared { width } else { width.max(bits) };

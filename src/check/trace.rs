@@ -196,6 +196,11 @@ impl Replay {
                 }
                 return Some(value);
             }
+            // These leave no event. The replay only suggests inputs, so any value will do.
+            Kind::Call { callee, .. } if matches!(function.declarations.callees[callee.0].target, crate::ir::Target::Intrinsic(it) if it.is_interpreted()) =>
+            {
+                return Some(Value::constant(0, instruction.width.max(1)));
+            }
             Kind::Project { call, index } => return Some(self.aggregates[&call][index]),
             _ => {}
         }

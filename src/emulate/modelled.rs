@@ -147,6 +147,7 @@ impl Process {
         let clock = self.emulator.steps;
         match intrinsic {
             Intrinsic::Rdtsc | Intrinsic::Rdtscp => Some(vec![clock, clock >> 32, 0]),
+            Intrinsic::Opaque(opaque) => crate::x86::ordinary_results(&opaque, self.abi.bits, arguments),
             Intrinsic::Syscall | Intrinsic::Int80 => {
                 let result = match self.abi.system {
                     System::Linux => linux::system_call(self, intrinsic, arguments)?,

@@ -95,7 +95,7 @@ impl Process {
         self.heap = Heap::new(self.places.heap.clone());
         self.files = Files::new(self.abi.system == System::Windows);
         (self.streams, self.libc, self.cxx, self.linux, self.windows, self.call) = Default::default();
-        self.emulator.cpu = Cpu::new(self.abi.bits);
+        self.emulator.cpu = Cpu::for_system(self.abi);
         self.emulator.set(Slot::SP, self.places.stack_top());
         self.start_thread();
     }
@@ -179,6 +179,7 @@ impl Process {
     pub fn argument(&mut self, place: Place, width: u8) -> Option<u64> {
         match place {
             Place::Register(number) => Some(self.emulator.get(Slot::gpr(number)) & mask(width)),
+            Place::Vector(number) => Some(self.emulator.get(Slot::xmm(number, 0)) & mask(width)),
             Place::Stack(offset) => {
                 let address = self.emulator.get(Slot::SP).wrapping_add(offset);
                 self.memory().load(address, width / 8)
@@ -190,6 +191,7 @@ impl Process {
     pub fn set_argument(&mut self, place: Place, width: u8, bits: u64) -> Option<()> {
         match place {
             Place::Register(number) => self.emulator.set(Slot::gpr(number), bits),
+            Place::Vector(number) => self.emulator.set(Slot::xmm(number, 0), bits),
             Place::Stack(offset) => {
                 let (address, width) = (self.emulator.get(Slot::SP).wrapping_add(offset), width.max(self.abi.bits));
                 self.memory().store(address, width / 8, bits)?;

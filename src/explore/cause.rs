@@ -35,6 +35,9 @@ pub enum Cause {
     TooMuchOutput,
     UnboundedJump,
     UnboundedControl,
+    UnfollowedHandler,
+    FloatEnvironment,
+    LongDouble,
     RecursionWithFixedArguments,
     WindowsSystemCall,
 }
@@ -51,7 +54,7 @@ impl fmt::Display for Cause {
             Cause::UnmappedLoad(address) => write!(f, "a load at {address:#x} crosses unmapped memory"),
             Cause::UnknownCode(address) => write!(f, "the code at {address:#x} depends on the inputs"),
             Cause::UnknownStackPointer => {
-                write!(f, "the stack pointer is not known, as after an allocation of variable size")
+                write!(f, "the stack pointer is not known")
             }
             Cause::UndefinedAddress(name) => {
                 write!(f, "an address or a jump's target depends on {name}, which is undefined on entry")
@@ -70,6 +73,9 @@ impl fmt::Display for Cause {
             Cause::HandledFault => write!(f, "the program faults here, and has a handler that was not followed"),
             Cause::TooMuchOutput => write!(f, "the program prints too much text to hold"),
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
+            Cause::UnfollowedHandler => write!(f, "an exception handler may run here, and was not followed"),
+            Cause::FloatEnvironment => write!(f, "the floating-point rounding or exception mask is left changed"),
+            Cause::LongDouble => write!(f, "a `long double` is passed or returned"),
             Cause::UnboundedControl => write!(f, "a control value has no small set of outcomes"),
             Cause::WindowsSystemCall => {
                 write!(f, "a direct system call, whose meaning depends on the build of Windows")

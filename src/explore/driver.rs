@@ -139,6 +139,8 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     }
     revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
     revision.add(Learner::Calls, calls::review(&engine.evidence()));
+    revision.add(Learner::Calls, super::learn::results::review(&engine.evidence()));
+    revision.add(Learner::Calls, super::learn::polling::review(&engine.evidence()));
     if revision.voids(engine) {
         return None;
     }
@@ -151,6 +153,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let changes = changes::review(&engine.evidence(), &revision.plan, &live, request.started.as_ref());
     revision.add(Learner::Constants, changes.lessons);
     revision.add(Learner::Constants, changes::decrypted(&engine.evidence(), &live));
+    revision.add(Learner::Calls, engine.calls_with_float_results(&live));
     revision.add(Learner::Constants, constants::hidden_operands(&engine.evidence(), &revision.plan, &live));
     if revision.voids(engine) {
         return None;

@@ -68,6 +68,10 @@ pub fn coarse(extents: &Extents) -> Extents {
 fn plain(lesson: &Lesson) -> Option<&'static str> {
     Some(match lesson {
         Lesson::StopPresuming => "no more writable data is tried as byte code",
+        Lesson::ReturnsFloat => "the result is a floating-point number",
+        Lesson::CallReturnsFloat(_) => "a callee with no prototype returns a floating-point number",
+        Lesson::Allocates(_) => "an instruction that lowers the stack pointer is an `alloca`",
+        Lesson::Polls(_) => "a loop reads memory anew in each round",
         Lesson::KeepFills => "`memset`, `memcpy` and `memmove` stay calls",
         Lesson::KeepNativeCalls => "every callee that shows no protection stays a call",
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
@@ -118,6 +122,8 @@ fn because(reason: Reason) -> String {
         Reason::Costly => "it shows no protection, and following it took many blocks",
         Reason::StuckInside => "following it got stuck",
         Reason::NoInterpreter => "there is no interpreter whose state they could be part of",
+        Reason::ResultRegister => "a floating-point register is set or read for no other purpose",
+        Reason::Endless => "otherwise its loop would never end",
         Reason::NeverRaised => "the function never raises it",
         Reason::BudgetSpent => "the budget of attempts for that ran out",
     };

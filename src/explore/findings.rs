@@ -104,10 +104,18 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: 
     assume(
         !raised.is_empty(),
         "signals",
-        format!("only `raise` sends these signals: {}", listed(raised.iter().map(u64::to_string))),
+        format!(
+            "only `raise` and faulting instructions of this code send these signals: {}",
+            listed(raised.iter().map(u64::to_string))
+        ),
     );
     assume(seen.uses_thread, "thread", "the thread's own blocks are stand-ins, with system fields at zero".to_owned());
     assume(seen.fills, "fills", "`memset`, `memcpy` and `memmove` do what the C standard says".to_owned());
+    assume(
+        seen.catches,
+        "exceptions",
+        "an exception that the function catches itself goes straight to its `catch`".to_owned(),
+    );
     assume(seen.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
     all
 }

@@ -55,6 +55,9 @@ pub struct Listed {
     pub function_starts: Vec<u64>,
     /// Functions from a PE file's unwind table.
     pub functions: Vec<Range<u64>>,
+    /// Of those, the ones that have an exception handler, and the `__try` blocks in them that have an `__except`.
+    pub catching: Vec<Range<u64>>,
+    pub try_scopes: Vec<Range<u64>>,
     /// An ELF file's unwind table. Where the file gives no end, this reaches the last address.
     pub eh_frame: Option<Range<u64>>,
     /// What position-independent 32-bit code keeps in `ebx` when it calls an import.

@@ -1,5 +1,7 @@
 //! What a function refers to outside its own code, in both its forms.
 
+use super::Intrinsic;
+
 /// How a value crosses a function boundary. Inside a function every value is an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
@@ -71,23 +73,6 @@ pub struct Object {
     pub pointers: Vec<(u64, ObjectId, u64)>,
 }
 
-/// An instruction whose results come from outside the program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Intrinsic {
-    /// `(eax, ecx) -> (eax, ebx, ecx, edx)`, 32 bits each.
-    Cpuid,
-    /// `() -> (eax, edx)`.
-    Rdtsc,
-    /// `() -> (eax, edx, ecx)`.
-    Rdtscp,
-    /// `(ecx) -> (eax, edx)`.
-    Xgetbv,
-    /// `(rax, rdi, rsi, rdx, r10, r8, r9) -> (rax, rcx, r11)`.
-    Syscall,
-    /// `(eax, ebx, ecx, edx, esi, edi, ebp) -> (eax)`.
-    Int80,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     Import,
@@ -103,8 +88,7 @@ pub enum Target {
 impl Target {
     /// Whether the call may read or write memory.
     pub fn touches_memory(self) -> bool {
-        use Intrinsic::*;
-        !matches!(self, Target::Intrinsic(Cpuid | Rdtsc | Rdtscp | Xgetbv))
+        !matches!(self, Target::Intrinsic(intrinsic) if !intrinsic.touches_memory())
     }
 }
 
@@ -129,6 +113,8 @@ pub struct Passing {
     pub popped_bytes: u64,
     /// The registers that the callee leaves alone, beyond its convention: a bit for each general one, then each vector.
     pub kept: u32,
+    /// The types of the further arguments of a variadic call, if one of them is a `double`. Emitted code needs these too.
+    pub further: Vec<Scalar>,
 }
 
 /// A function's name and type, and the objects and callees that its code refers to by id.

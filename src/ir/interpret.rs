@@ -1,6 +1,8 @@
 //! Runs a verified function on concrete values.
 
-use super::{BlockId, Callee, Exit, Function, Instruction, InstructionId, Kind, Op, Operand, Storage, mask};
+use super::{
+    BlockId, Callee, Exit, Function, Instruction, InstructionId, Intrinsic, Kind, Op, Operand, Storage, Target, mask,
+};
 use rustc_hash::FxHashMap;
 
 /// The world outside a function. Objects sit where they were in the original, and the environment holds their bytes.
@@ -33,7 +35,7 @@ pub enum Stop {
     /// A load or store missed every piece of memory.
     #[error("accessed unmapped memory at {0:#x}")]
     Memory(u64),
-    /// A division by zero, or of the lowest number by -1.
+    /// A division by zero, or one whose quotient does not fit.
     #[error("a division faults at {0:#x}")]
     Division(u64),
     /// A callee has no model.
@@ -136,6 +138,7 @@ impl Frame<'_> {
                 let get = |position: usize| operands.get(position).map_or(0, |&operand| self.get(operand));
                 let bits = [get(0), get(1), get(2)];
                 let overflows = matches!(op, Op::SDiv | Op::SRem) && bits[..2] == [1 << (width - 1), mask(width)];
+                let overflows = overflows || op.quotient_overflows(width, bits);
                 if op.may_fault() && (overflows || bits[operands.len() - 1] == 0) {
                     return Err(Stop::Division(origin));
                 }
@@ -149,6 +152,21 @@ impl Frame<'_> {
             Kind::Call { callee, ref arguments } => {
                 let callee = &self.function.declarations.callees[callee.0];
                 let arguments: Vec<u64> = arguments.iter().map(|&argument| self.get(argument)).collect();
+                match callee.target {
+                    Target::Intrinsic(Intrinsic::Atomic(update)) => {
+                        let old = environment.load(arguments[0], width / 8).ok_or(Stop::Memory(origin))?;
+                        let new = update.apply(old, arguments[1], arguments[arguments.len() - 1]) & mask(width);
+                        return environment
+                            .store(arguments[0], width / 8, new)
+                            .map(|()| old)
+                            .ok_or(Stop::Memory(origin));
+                    }
+                    Target::Intrinsic(Intrinsic::Allocate) => {
+                        return Ok(environment.stack_pointer().wrapping_add(arguments[1]) & mask(width));
+                    }
+                    Target::Intrinsic(intrinsic) if intrinsic.is_interpreted() => return Ok(0),
+                    _ => {}
+                }
                 let results = environment.call(callee, &arguments).filter(|given| given.len() >= callee.results.len());
                 let results = self.aggregates.entry(index).insert_entry(results.ok_or(Stop::Call(origin))?);
                 results.get().first().copied().unwrap_or(0)

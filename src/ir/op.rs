@@ -161,6 +161,19 @@ impl Op {
         result & mask(width)
     }
 
+    /// Whether this is a division of a double-width number, and its quotient does not fit.
+    pub fn quotient_overflows(self, width: u8, [high, low, divisor]: [u64; 3]) -> bool {
+        match self {
+            Op::UDivWide | Op::URemWide => high >= divisor,
+            Op::SDivWide | Op::SRemWide => {
+                let dividend = i128::from(signed(high, width)) << width | i128::from(low);
+                let quotient = dividend.checked_div(signed(divisor, width).into());
+                quotient.is_none_or(|quotient| quotient != i128::from(signed(quotient as u64, width)))
+            }
+            _ => false,
+        }
+    }
+
     fn fold_wide(self, width: u8, high: u64, low: u64, divisor: u64) -> u64 {
         let dividend = u128::from(high) << width | u128::from(low);
         let signed_dividend = i128::from(signed(high, width)) << width | i128::from(low);

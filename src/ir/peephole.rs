@@ -195,6 +195,11 @@ impl Terms {
         let View::Node(node) = self.view(a) else { return None };
         let earlier = node.get(1)?.as_constant()?;
         match node.op {
+            // Aligning by two shifts, where the bits that they clear are known.
+            Op::LShr if op == Op::Shl && earlier == count && count < width => {
+                let is_known = self.facts(node[0]).unknown_bits() & mask(count as u8) == 0;
+                is_known.then(|| self.and(node[0], a.like(u64::MAX << count)))
+            }
             Op::RotL | Op::RotR if rotates => {
                 let earlier = if node.op == op { earlier % width } else { width - earlier % width };
                 Some(self.binary(op, node[0], a.like((earlier + count % width) % width)))

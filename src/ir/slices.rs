@@ -68,6 +68,25 @@ impl Terms {
             .then(|| self.extract(whole, start, high.width() + low.width()))
     }
 
+    /// A value whose low part was masked, if that changed only known bits, as when a stack address is aligned.
+    fn aligned(&mut self, high: Value, low: Value) -> Option<Value> {
+        let (whole, start) = self.source(high);
+        if start != low.width() || start + high.width() != whole.width() || self.view(whole.base()) != View::Symbol {
+            return None;
+        }
+        let facts = self.facts(whole);
+        let changed = match self.as_op(low, Op::And) {
+            Some(node) if self.source(node[0]) == (whole, 0) => !node[1].as_constant()? & mask(start),
+            _ => {
+                return low
+                    .as_constant()
+                    .filter(|_| facts.unknown_bits() & mask(start) == 0)
+                    .map(|bits| whole.plus(bits.wrapping_sub(facts.ones & mask(start))));
+            }
+        };
+        (facts.unknown_bits() & changed == 0).then(|| whole.plus((facts.ones & changed).wrapping_neg()))
+    }
+
     /// Joins nest to the right, so that each piece can meet its lower neighbour.
     pub(super) fn joined(&mut self, high: Value, low: Value) -> Option<Value> {
         let width = high.width() + low.width();
@@ -75,6 +94,9 @@ impl Terms {
             return Some(self.resize(low, width));
         }
         if let Some(whole) = self.fused(high, low) {
+            return Some(whole);
+        }
+        if let Some(whole) = self.aligned(high, low) {
             return Some(whole);
         }
         // Known high bits fold to a constant too, as the top of a stack address does.

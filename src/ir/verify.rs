@@ -34,6 +34,14 @@ fn check_declarations(function: &Function) -> Checked {
     let of_callees = declared.callees.iter().flat_map(|callee| callee.parameters.iter().chain(&callee.results));
     let mut scalars = declared.parameters.iter().map(|p| &p.scalar).chain(&declared.result).chain(of_callees);
     require(scalars.all(|scalar| is_width(scalar.width(64))), "a type's width is not 1, 8, 16, 32 or 64")?;
+    for callee in &declared.callees {
+        let counts = (callee.parameters.len(), callee.results.len());
+        let is_misdeclared =
+            matches!(callee.target, Target::Intrinsic(it) if !it.fits(counts.0, counts.1) || callee.variadic);
+        let is_bit = matches!(callee.target, Target::Intrinsic(super::Intrinsic::Atomic(_)))
+            && callee.results.iter().any(|it| it.width(64) < 8);
+        require(!is_misdeclared && !is_bit, "an intrinsic has the wrong parameters or results")?;
+    }
     for object in &declared.objects {
         require(object.bytes.len() as u64 <= object.size, "an object has more bytes than its size")?;
         for &(position, target, _) in &object.pointers {

@@ -5,7 +5,7 @@ use crate::boundary::Boundary;
 use crate::explore::Explored;
 use crate::ir::{Exit, Facts, Function, Kind, Op, Operand, Parameter, Scalar, Substitution, mask};
 use crate::types::{Abi, Convention, Place, Signature};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Cuts the flow's parameters and result down to what `draft` uses. Gives the signature, and the fixed
 /// value of each of its parameters.
@@ -29,19 +29,52 @@ pub fn signature(
     };
     let mut kept: Vec<usize> =
         (0..).map_while(|index| places.iter().position(|&place| place == convention.place(index))).collect();
+    let mut vectors: Vec<usize> =
+        (0..places.len()).filter(|&index| matches!(places[index], Place::Vector(_))).collect();
+    if convention == Convention::Windows64 {
+        // There each position is a general register or a vector one.
+        kept.iter_mut()
+            .zip(vectors.drain(..))
+            .filter(|(word, vector)| is_used(*vector) && !is_used(**word))
+            .for_each(|(word, vector)| *word = vector);
+    }
     while kept.pop_if(|&mut index| !is_used(index)).is_some() {}
+    while vectors.pop_if(|&mut index| !is_used(index)).is_some() {}
+    kept.extend(vectors);
 
     let flow = &mut explored.flow;
     let mut substitution = Substitution::default();
     let candidates = std::mem::take(&mut flow.parameters);
     flow.declarations.parameters.clear();
+    let numbers = if abi.bits == 32 { stack_numbers(flow, &candidates, &places) } else { FxHashMap::default() };
+    let mut fixed = Vec::new();
     for &index in &kept {
+        let name = boundary.inputs[index].parameter.name.clone();
+        let is_free = |index: usize| kept.contains(&index) && boundary.inputs[index].fixed.is_none();
+        let is_double = |low: usize| numbers.get(&low) == Some(&64) && is_free(low) && is_free(low + 1);
+        if index > 0 && is_double(index - 1) {
+            continue;
+        }
+        fixed.push(boundary.inputs[index].fixed);
+        if let Some(&width) = numbers.get(&index).filter(|&&width| width == 32 || is_double(index)) {
+            let symbol = flow.terms.symbol(Facts::unknown(width));
+            for (word, low) in (index..).zip((0..width).step_by(32)) {
+                substitution.replace(candidates[word], flow.terms.extract(symbol, low, 32));
+            }
+            flow.parameters.push(symbol);
+            flow.declarations.parameters.push(Parameter { name, scalar: Scalar::Float { width } });
+            continue;
+        }
         let width = if widths[index] == 0 || pointers.contains(&index) { abi.bits } else { widths[index] };
         let scalar = if pointers.contains(&index) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
+        let (width, scalar) = match places[index] {
+            Place::Vector(_) => (width.max(32), Scalar::Float { width: width.max(32) }),
+            _ => (width, scalar),
+        };
         let symbol = flow.terms.symbol(Facts::unknown(width));
         substitution.replace(candidates[index], flow.terms.resize(symbol, abi.bits));
         flow.parameters.push(symbol);
-        flow.declarations.parameters.push(Parameter { name: boundary.inputs[index].parameter.name.clone(), scalar });
+        flow.declarations.parameters.push(Parameter { name, scalar });
     }
     for (_, &unused) in candidates.iter().enumerate().filter(|(index, _)| !kept.contains(index)) {
         substitution.replace(unused, unused.like(0));
@@ -50,8 +83,11 @@ pub fn signature(
 
     let width = if returns_32_bits(draft) && !returns_pointer(draft) { 32 } else { abi.bits };
     let result = if returns_pointer(draft) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
-    flow.declarations.result = explored.returns_value.then_some(result);
-    for block in &mut flow.blocks {
+    let is_float = matches!(flow.declarations.result, Some(Scalar::Float { .. }));
+    if !is_float {
+        flow.declarations.result = explored.returns_value.then_some(result);
+    }
+    for block in flow.blocks.iter_mut().filter(|_| !is_float) {
         if let Exit::Return(result) = &mut block.exit {
             *result = result.filter(|_| explored.returns_value).map(|value| flow.terms.resize(value, width));
         }
@@ -59,7 +95,28 @@ pub fn signature(
     let declarations = &flow.declarations;
     let signature =
         Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
-    (signature, kept.iter().map(|&index| boundary.inputs[index].fixed).collect())
+    (signature, fixed)
+}
+
+/// The stack slots of a 32-bit function where a `float` or a `double` begins, each with that number's width.
+fn stack_numbers(flow: &crate::ir::Flow, candidates: &[crate::ir::Value], places: &[Place]) -> FxHashMap<usize, u8> {
+    let slot =
+        |value| candidates.iter().position(|&it| it == value).filter(|&at| matches!(places[at], Place::Stack(_)));
+    let (mut numbers, mut used) = (FxHashMap::default(), Vec::new());
+    for block in &flow.blocks {
+        used.extend(block.effects.iter().flat_map(|it| it.action.operands()).chain(block.exit.value().copied()));
+        used.extend(block.exit.edges().into_iter().flat_map(|edge| &edge.inputs));
+    }
+    let nodes = flow.terms.cone(used).into_iter().filter_map(|term| flow.terms.node(term));
+    let takes_numbers = |op: Op| matches!(op, Op::Float(op) if op.source().is_some_and(|it| it.width() <= 64));
+    for &operand in nodes.filter(|node| takes_numbers(node.op)).flat_map(|node| node.iter()) {
+        let halves = flow.terms.as_op(operand, Op::Concat).and_then(|it| slot(it[1]).zip(slot(it[0])));
+        let double = halves.filter(|&(low, high)| high == low + 1).map(|(at, _)| (at, 64));
+        numbers.extend(slot(operand).map(|at| (at, 32)).or(double));
+    }
+    let second_halves: Vec<usize> = numbers.iter().filter(|(_, width)| **width == 64).map(|(at, _)| at + 1).collect();
+    numbers.retain(|at, _| !second_halves.contains(at));
+    numbers
 }
 
 /// For each parameter, how many of its low bits are read.

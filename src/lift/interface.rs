@@ -29,7 +29,11 @@ pub fn boundary(
                 .zip(unusual.iter().map(|&number| Place::Register(number)));
             let numbered =
                 (0..usual.registers().len() + STACK_CANDIDATES).map(|index| (format!("a{index}"), usual.place(index)));
-            named.chain(numbered).map(|(name, place)| (Parameter { name, scalar: word }, place)).collect()
+            let words = named.chain(numbered).map(|(name, place)| (Parameter { name, scalar: word }, place));
+            let double = |number| {
+                (Parameter { name: format!("x{number}"), scalar: Scalar::Float { width: 64 } }, Place::Vector(number))
+            };
+            words.chain((0..usual.vector_count()).map(double)).collect()
         }
     };
     let mut inputs: Vec<_> =
@@ -44,7 +48,11 @@ pub fn boundary(
             None => bad("with no signature, the parameters are a0, a1 and so on".to_owned()),
         })?;
         let Input { parameter, fixed: slot, .. } = &mut inputs[index];
-        let bits = parse_value(value, parameter.scalar.width(abi.bits)).map_err(bad)?;
+        let bits = match parameter.scalar {
+            Scalar::Float { width } => parse_float(value, width),
+            scalar => parse_value(value, scalar.width(abi.bits)),
+        };
+        let bits = bits.map_err(bad)?;
         if slot.replace(bits).is_some_and(|earlier| earlier != bits) {
             return Err(bad(format!("{} already has another value", parameter.name)));
         }
@@ -57,6 +65,15 @@ pub fn boundary(
         result,
         declared,
     })
+}
+
+/// The bits of a number such as `2.5`, `-1e9` or `inf`.
+pub fn parse_float(text: &str, width: u8) -> Result<u64, String> {
+    let text = text.trim().replace('−', "-");
+    let digits = if text.ends_with("inf") { &text } else { text.trim_end_matches(['f', 'F']) };
+    let bits =
+        if width == 32 { digits.parse().map(|it: f32| it.to_bits().into()) } else { digits.parse().map(f64::to_bits) };
+    bits.map_err(|_| "expected a number such as 2.5 or -1e9".to_owned())
 }
 
 /// Decimal, or hexadecimal as `0x10` or `10h`, with an optional sign.

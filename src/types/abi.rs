@@ -2,7 +2,7 @@
 
 use crate::image::Image;
 pub use crate::image::System;
-use crate::ir::{Intrinsic, Passing};
+use crate::ir::{Intrinsic, Passing, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Abi {
@@ -31,6 +31,11 @@ impl Abi {
         }
     }
 
+    /// Whether compilers may keep room for outgoing arguments at the bottom of a frame, rather than push them.
+    pub fn has_argument_area(self) -> bool {
+        self.bits == 32 || self.system == System::Windows
+    }
+
     pub(super) fn long_width(self) -> u8 {
         if self.system == System::Windows { 32 } else { self.bits }
     }
@@ -41,6 +46,8 @@ impl Abi {
 pub enum Place {
     /// A general register, by its number in the instruction encoding.
     Register(u8),
+    /// The first lane of an `xmm` register.
+    Vector(u8),
     /// An offset from the stack pointer, where the return address is at zero.
     /// In 32-bit code a 64-bit argument takes eight bytes from here.
     Stack(u64),
@@ -80,12 +87,40 @@ impl Convention {
         }
     }
 
-    /// [`Convention::place`] for a call that may have registers of its own.
-    pub fn place_with(self, passing: &Passing, index: usize) -> Place {
-        match &passing.registers {
-            Some(own) if index < own.len() => Place::Register(own[index]),
-            Some(own) => self.place(index - own.len() + self.registers().len()),
-            None => self.place(index),
+    /// Where each of these arguments goes, and the offset past the last one on the stack.
+    pub fn assign(self, passing: &Passing, scalars: &[Scalar]) -> (Vec<Place>, u64) {
+        let (slot, mut offset) = (self.slot(), self.first_stack_offset());
+        let (mut registers, mut vectors) =
+            (passing.registers.as_deref().unwrap_or(self.registers()).iter(), 0..self.vector_count());
+        let mut places = Vec::new();
+        for scalar in scalars {
+            let (size, is_float) =
+                (u64::from(scalar.width(slot as u8 * 8) / 8).max(slot), matches!(scalar, Scalar::Float { .. }));
+            // On Windows x64 each argument uses up a register of both kinds.
+            let is_paired = self == Convention::Windows64;
+            let vector = (is_float || is_paired).then(|| vectors.next()).flatten().map(Place::Vector);
+            let general = (size == slot && (!is_float || is_paired)).then(|| registers.next()).flatten();
+            let register = if is_float { vector } else { general.map(|&number| Place::Register(number)) };
+            places.push(register.unwrap_or(Place::Stack(offset)));
+            offset += if register.is_none() { size } else { 0 };
+        }
+        (places, offset)
+    }
+
+    /// The places of a call's arguments. Windows x64 passes a further `double` where it would a word.
+    pub fn call_places(self, passing: &Passing, parameters: &[Scalar], count: usize) -> Vec<(Place, u8)> {
+        let (bits, mut scalars) = (8 * self.slot() as u8, parameters.to_vec());
+        scalars.extend(passing.further.iter().filter(|_| self == Convention::SystemV));
+        scalars.resize(count, Scalar::Integer { width: bits, signed: false });
+        self.assign(passing, &scalars).0.into_iter().zip(scalars.iter().map(|scalar| scalar.width(bits))).collect()
+    }
+
+    /// How many vector registers carry floating-point arguments.
+    pub fn vector_count(self) -> u8 {
+        match self {
+            Convention::SystemV => 8,
+            Convention::Windows64 => 4,
+            _ => 0,
         }
     }
 

@@ -4,6 +4,7 @@
 //! `declare` turns its tree into [`Type`]s.
 
 mod abi;
+mod aggregates;
 mod builtin;
 mod constant;
 mod declare;

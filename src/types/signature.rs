@@ -1,11 +1,11 @@
 //! A function's type, and where its arguments are.
 
 use super::token::Token;
-use super::{Abi, Convention, Place, Problem, Prototype, Type, Types, declare, preprocess, shipped};
+use super::{Convention, Place, Problem, Prototype, Type, Types, declare, preprocess, shipped};
 use crate::Error;
 use crate::ir::{Parameter, Scalar};
 
-/// A function whose parameters and result are integers or pointers.
+/// A function whose parameters and result are numbers or pointers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
     pub name: String,
@@ -39,43 +39,71 @@ impl Signature {
         }
     }
 
-    fn declared(name: &str, prototype: &Prototype, abi: Abi) -> Result<Signature, String> {
-        if *prototype.result.plain() != Type::Void {
-            passable(&prototype.result, "the result")?;
+    /// A struct that is passed by value becomes the scalars that carry it.
+    fn declared(name: &str, prototype: &Prototype, types: &Types) -> Result<Signature, String> {
+        // Compilers ignore a convention of the other word size, and IDA calls every 64-bit one `__fastcall`.
+        let applies = |written: &Convention| {
+            written.slot() == types.abi.pointer_size() && !(prototype.variadic && written.callee_pops())
+        };
+        let convention = prototype.convention.filter(applies).unwrap_or(Convention::default_for(types.abi));
+        let mut signature = Signature {
+            variadic: prototype.variadic,
+            never_returns: prototype.never_returns,
+            is_declared: true,
+            result_type: prototype.result.clone(),
+            ..Signature::untyped(name, convention, Vec::new(), None)
+        };
+        let is_record = |of: &Type| matches!(of.plain(), Type::Record { .. });
+        if let Some(carrier) =
+            Some(&prototype.result).filter(|of| is_record(of)).and_then(|of| types.result_carrier(of, convention))
+        {
+            signature.result_type = carrier.clone().unwrap_or(prototype.result.clone().pointer());
+            if carrier.is_none() {
+                signature.add("returned".to_owned(), signature.result_type.clone())?;
+            }
         }
-        let mut parameters: Vec<Parameter> = Vec::new();
+        if *signature.result_type.plain() != Type::Void {
+            passable(&signature.result_type, "the result")?;
+        }
         for (index, (given, of)) in prototype.parameters.iter().enumerate() {
             let is_given = |name: &str| prototype.parameters.iter().any(|(other, _)| other.as_deref() == Some(name));
             let mut name = given.clone().unwrap_or_else(|| format!("a{index}"));
             while given.is_none() && is_given(&name) {
                 name.push('_');
             }
-            if parameters.iter().any(|earlier| earlier.name == name) {
-                return Err(format!("there are two parameters named `{name}`"));
+            match Some(of).filter(|of| is_record(of)).and_then(|of| types.carriers(of, convention)).as_deref() {
+                Some([only]) => signature.add(name, only.clone())?,
+                Some(parts) => {
+                    parts
+                        .iter()
+                        .enumerate()
+                        .try_for_each(|(part, of)| signature.add(format!("{name}_{part}"), of.clone()))?;
+                    let places = signature.places();
+                    let is_split = places[places.len() - parts.len()..].iter().any(|it| matches!(it, Place::Stack(_)));
+                    if is_split && convention == Convention::SystemV {
+                        return Err(format!("`{name}` is a struct that does not fit in the registers that are left"));
+                    }
+                }
+                None => signature.add(name, of.clone())?,
             }
-            parameters.push(Parameter { scalar: passable(of, &format!("`{name}`"))?, name });
         }
-        // Compilers ignore a convention of the other word size, and IDA calls every 64-bit one `__fastcall`.
-        let applies = |written: &Convention| {
-            written.slot() == abi.pointer_size() && !(prototype.variadic && written.callee_pops())
-        };
-        Ok(Signature {
-            name: name.to_owned(),
-            convention: prototype.convention.filter(applies).unwrap_or(Convention::default_for(abi)),
-            variadic: prototype.variadic,
-            never_returns: prototype.never_returns,
-            is_declared: true,
-            result_type: prototype.result.clone(),
-            parameter_types: prototype.parameters.iter().map(|(_, of)| of.clone()).collect(),
-            parameters,
-        })
+        Ok(signature)
+    }
+
+    fn add(&mut self, name: String, of: Type) -> Result<(), String> {
+        if self.parameters.iter().any(|earlier| earlier.name == name) {
+            return Err(format!("there are two parameters named `{name}`"));
+        }
+        self.parameters.push(Parameter { scalar: passable(&of, &format!("`{name}`"))?, name });
+        self.parameter_types.push(of);
+        Ok(())
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {
         self.parameters.clone()
     }
 
-    /// It is in `rax`, or for 64 bits in 32-bit code in `edx:eax`.
+    /// It is in `rax` or `xmm0`. In 32-bit code it is in `eax`, `edx:eax` or `st0`.
     pub fn result(&self) -> Option<Scalar> {
         self.result_type.scalar()
     }
@@ -92,32 +120,16 @@ impl Signature {
 
     /// The places, and the offset past the last stack argument.
     fn assign(&self) -> (Vec<Place>, u64) {
-        let slot = self.convention.slot();
-        let mut registers = self.convention.registers().iter();
-        let mut offset = self.convention.first_stack_offset();
-        let mut places = Vec::new();
-        for parameter in &self.parameters {
-            let size = u64::from(parameter.scalar.width(slot as u8 * 8) / 8).max(slot);
-            if size == slot
-                && let Some(&register) = registers.next()
-            {
-                places.push(Place::Register(register));
-            } else {
-                places.push(Place::Stack(offset));
-                offset += size;
-            }
-        }
-        (places, offset)
+        let scalars: Vec<Scalar> = self.parameters.iter().map(|parameter| parameter.scalar).collect();
+        self.convention.assign(&Default::default(), &scalars)
     }
 }
 
 fn passable(of: &Type, what: &str) -> Result<Scalar, String> {
-    of.scalar().filter(|scalar| !matches!(scalar, Scalar::Float { .. })).ok_or_else(|| match of.plain() {
-        Type::Opaque { name, .. } => format!("{what} is a `{name}`, but only integers and pointers are supported"),
-        Type::Record { .. } => {
-            format!("{what} is a struct or union passed by value, but only integers and pointers are supported")
-        }
-        _ => format!("{what} must be an integer or a pointer"),
+    of.scalar().ok_or_else(|| match of.plain() {
+        Type::Opaque { name, .. } => format!("{what} is a `{name}`, which is wider than any supported type"),
+        Type::Record { .. } => format!("{what} is a struct or union that cannot be passed by value here"),
+        _ => format!("{what} must be a number or a pointer"),
     })
 }
 
@@ -145,7 +157,7 @@ impl Types {
         }
         match scope.objects.first_key_value().map(|(name, of)| (name, of.plain())) {
             Some((name, Type::Function(prototype))) if scope.objects.len() == 1 => {
-                Signature::declared(name, prototype, self.abi)
+                Signature::declared(name, prototype, self)
             }
             _ => Err(EXAMPLE.to_owned()),
         }
@@ -153,7 +165,7 @@ impl Types {
 
     pub fn declared_function(&self, name: &str) -> Option<Result<Signature, String>> {
         let Type::Function(prototype) = self.scope.objects.get(name)?.plain() else { return None };
-        Some(Signature::declared(name, prototype, self.abi))
+        Some(Signature::declared(name, prototype, self))
     }
 
     /// Whether this is the name of a common library function.
@@ -161,7 +173,7 @@ impl Types {
         shipped::prototype(name, self.abi).is_some()
     }
 
-    /// The header's prototype for a function, or else a shipped one. `None` too if it passes floats or structs.
+    /// The header's prototype for a function, or else a shipped one. `None` too if it passes a `long double` or a large struct.
     pub fn prototype(&self, name: &str) -> Option<Signature> {
         match self.declared_function(name) {
             Some(declared) => declared.ok(),

@@ -181,7 +181,7 @@ fn a_signature_is_read_as_it_is_pasted() {
         assert_eq!(types.signature(text).unwrap(), clean, "{text}");
     }
     for (text, cause) in [
-        ("double f(int x)", "the result is a `double`"),
+        ("long double f(int x)", "the result is a `long double`"),
         ("int f(widget *w)", "`widget` is not a known type"),
         ("int f(int x, int x)", "two parameters named `x`"),
         ("f", "not a declared function"),

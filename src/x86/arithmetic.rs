@@ -4,8 +4,8 @@ use super::cpu::Slot;
 use super::decode::Place;
 use super::flags::{Flag, Source, is_below_with_carry, sign_fill};
 use super::operands::{Execution, NEXT, Outcome};
-use super::{Control, Machine};
-use crate::ir::{Op, Terms, Value, signed};
+use super::{Control, Exception, Machine};
+use crate::ir::{Op, Terms, Value};
 use iced_x86::Mnemonic;
 
 impl<M: Machine> Execution<'_, M> {
@@ -111,6 +111,12 @@ impl<M: Machine> Execution<'_, M> {
             let (is_narrow, is_large) = (terms.equal(high, sign), terms.ult(divisor.like(1), divisor.plus(1)));
             terms.and(is_narrow, is_large)
         })?;
+        if self.machine.may_handle(Exception::Divide) {
+            let faults = division_faults(self.terms(), high, low, divisor, is_signed);
+            if self.decide(faults)? {
+                return Ok(Control::Fault);
+            }
+        }
         let terms = self.terms();
         let [quotient, remainder] = match is_signed {
             false if high == high.like(0) => [Op::UDiv, Op::URem].map(|op| terms.apply(op, width, &[low, divisor])),
@@ -144,16 +150,42 @@ fn is_sign_of(terms: &mut Terms, high: Value, low: Value) -> bool {
         }
 }
 
+/// Whether the divisor is zero or the quotient too large.
+fn division_faults(terms: &mut Terms, high: Value, low: Value, divisor: Value, is_signed: bool) -> Value {
+    if !is_signed {
+        return terms.binary(Op::Ule, divisor, high);
+    }
+    let (is_zero, lowest) = (terms.equal(divisor, divisor.like(0)), low.like(1 << (low.width() - 1)));
+    let overflows = if is_sign_of(terms, high, low) {
+        let (is_lowest, is_minus_one) = (terms.equal(low, lowest), terms.equal(divisor, divisor.like(u64::MAX)));
+        terms.and(is_lowest, is_minus_one)
+    } else {
+        // Divide the magnitudes. A negative quotient may be one larger than a positive one.
+        let (sign, divisor_sign) = (sign_fill(terms, high), sign_fill(terms, divisor));
+        let [flipped_high, flipped_low, flipped] =
+            [(high, sign), (low, sign), (divisor, divisor_sign)].map(|(it, sign)| terms.xor(it, sign));
+        let (low_size, size) = (terms.sub(flipped_low, sign), terms.sub(flipped, divisor_sign));
+        let is_carried = terms.equal(low, low.like(0));
+        let carry = terms.select(is_carried, sign, sign.like(0));
+        let high_size = terms.sub(flipped_high, carry);
+        let is_wide = terms.binary(Op::Ule, size, high_size);
+        let (safe_high, one) = (terms.select(is_wide, size.like(0), high_size), size.like(1));
+        let safe_size = terms.select(is_zero, one, size);
+        let quotient = terms.apply(Op::UDivWide, low.width(), &[safe_high, low_size, safe_size]);
+        let differ = terms.xor(sign, divisor_sign);
+        let limit = terms.sub(lowest, differ);
+        let is_large = terms.binary(Op::Ule, limit, quotient);
+        terms.or(is_wide, is_large)
+    };
+    terms.or(is_zero, overflows)
+}
+
 fn division_is_known_to_fault(high: Value, low: Value, divisor: Value, is_signed: bool) -> bool {
     let width = low.width();
     match (high.as_constant(), low.as_constant(), divisor.as_constant()) {
         (_, _, Some(0)) => true,
         (Some(high), _, Some(divisor)) if !is_signed => high >= divisor,
-        (Some(high), Some(low), Some(divisor)) => {
-            let dividend = i128::from(signed(high, width)) << width | i128::from(low);
-            let quotient = dividend.checked_div(signed(divisor, width).into());
-            quotient.is_none_or(|quotient| quotient != i128::from(signed(quotient as u64, width)))
-        }
+        (Some(high), Some(low), Some(divisor)) => Op::SDivWide.quotient_overflows(width, [high, low, divisor]),
         _ => false,
     }
 }

@@ -31,6 +31,8 @@ impl Slot {
     pub const DF: Slot = Slot(50);
     /// The flags register less the status flags and DF, as wide as a pointer.
     pub const OTHER_FLAGS: Slot = Slot(51);
+    /// Zero between instructions.
+    pub(super) const SPARE: Slot = Slot(SLOT_ROOM as u8 - 2);
     /// Always zero: stands for the part that an address lacks.
     pub(super) const ZERO: Slot = Slot(SLOT_ROOM as u8 - 1);
 
@@ -51,6 +53,11 @@ impl Slot {
             half @ FIRST_XMM..48 => registers >> (16 + (half - FIRST_XMM) / 2) & 1 != 0,
             _ => false,
         }
+    }
+
+    /// The register's bit in a set of vector registers.
+    pub(super) const fn vector_bit(self) -> u16 {
+        1 << ((self.0 - FIRST_XMM) / 2)
     }
 
     /// Of a vector register's low half.
@@ -116,6 +123,8 @@ pub struct Cpu {
     slots: [Value; SLOT_ROOM],
     pub(super) lazy: LazyFlags,
     pub(super) rare: Option<Arc<Rare>>,
+    /// A bit for each `xmm` register that has not been read since it was written. It is only a hint.
+    pub(super) unread_vectors: u16,
     bits: u8,
 }
 
@@ -123,7 +132,7 @@ impl Cpu {
     /// Every register and flag is zero, but for the flags that user code cannot clear.
     pub fn new(bits: u8) -> Cpu {
         let slots = std::array::from_fn(|index| Value::constant(0, Slot(index as u8).width(bits)));
-        let mut cpu = Cpu { slots, lazy: LazyFlags::NONE, rare: None, bits };
+        let mut cpu = Cpu { slots, lazy: LazyFlags::NONE, rare: None, unread_vectors: 0, bits };
         cpu.set(Slot::OTHER_FLAGS, Value::constant(FLAGS_ALWAYS_SET, bits));
         cpu
     }
@@ -164,6 +173,16 @@ impl Cpu {
             self.lazy.release(flag);
         }
         self.slots[slot.index()] = value;
+    }
+
+    /// Whether this vector register was written after the last call, and not read since.
+    pub fn is_vector_unread(&self, number: u8) -> bool {
+        self.unread_vectors >> number & 1 == 1
+    }
+
+    /// A call has taken whatever was made for it.
+    pub fn forget_unread_vectors(&mut self) {
+        self.unread_vectors = 0;
     }
 
     /// Replaces every value held, the operands of unbuilt flags included.

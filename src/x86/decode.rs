@@ -3,6 +3,7 @@
 use super::cpu::Slot;
 use super::forms::Form;
 use super::mnemonics::without_vex;
+use super::usage::StackUse;
 use crate::ir::mask;
 use iced_x86::{
     ConditionCode, CpuidFeature, Decoder, DecoderOptions, EncodingKind, FlowControl, Formatter, IntelFormatter,
@@ -39,6 +40,8 @@ pub(super) enum Handler {
     String,
     Vector,
     X87,
+    /// Updates memory atomically. [`Instruction::unlocked`] does the rest.
+    Locked,
     /// Chosen by mnemonic.
     General,
     Unsupported,
@@ -108,6 +111,8 @@ pub struct Instruction {
     pub(super) memory: Address,
     pub(super) operands: [Operand; 4],
     pub(super) handler: Handler,
+    pub(super) unlocked: Handler,
+    pub(super) stack_use: StackUse,
     pub(super) form: Form,
     /// A VEX form has the name of the instruction that it extends.
     pub(super) name: Mnemonic,
@@ -134,6 +139,8 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
         memory: address_of(&decoded, bits),
         operands: [Operand::ABSENT; 4],
         handler: handler_of(&decoded),
+        unlocked: Handler::Unsupported,
+        stack_use: StackUse::None,
         form: Form::Other,
         name: decoded.mnemonic(),
         memory_bytes: decoded.memory_size().size() as u16,
@@ -187,6 +194,11 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
     } else if is_vector && instruction.handler == Handler::General {
         instruction.handler = Handler::Vector;
     }
+    let is_swap = instruction.name == Mnemonic::Xchg && instruction.operands[0].place == Place::Memory;
+    if decoded.has_lock_prefix() || is_swap {
+        instruction.unlocked = std::mem::replace(&mut instruction.handler, Handler::Locked);
+    }
+    instruction.stack_use = instruction.find_stack_use();
     instruction.ends_run |= instruction.handler == Handler::String && instruction.repeat != Repeat::Once;
     instruction.form = Form::of(instruction.handler, instruction.operands[0], instruction.operands[1]);
     instruction.has_fixed_address = instruction.operands.iter().any(|operand| operand.place == Place::Memory)
@@ -203,7 +215,7 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
     use Mnemonic::*;
     match decoded.mnemonic() {
         INVALID | Insb | Insw | Insd | Outsb | Outsw | Outsd => Handler::Unsupported,
-        Nop | Reservednop | Endbr32 | Endbr64 | Pause | Lfence | Mfence | Sfence | Wait => Handler::Nop,
+        Nop | Reservednop | Endbr32 | Endbr64 | Lfence | Sfence | Wait => Handler::Nop,
         Clflush | Clflushopt | Clwb | Cldemote | Serialize => Handler::Nop,
         Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2 | Prefetchw | Prefetch => Handler::Nop,
         // With no shadow stack, reading its pointer does nothing.

@@ -1,11 +1,11 @@
 //! What one x86 instruction means, against a small machine trait. Knows nothing of paths.
 
 mod arithmetic;
+mod atomic;
 mod bits;
 mod cpu;
 mod decimal;
 mod decode;
-#[allow(dead_code)]
 mod exception;
 mod flags;
 mod forms;
@@ -13,7 +13,6 @@ mod mnemonics;
 mod opaque;
 mod operands;
 mod plain;
-#[allow(dead_code)]
 mod rare;
 mod segments;
 mod shifts;
@@ -24,19 +23,22 @@ mod system;
 #[cfg(test)]
 mod tests;
 mod transfers;
+mod usage;
 mod vector;
-#[allow(dead_code)]
 mod x87;
 
 pub use cpu::{Cpu, Slot};
 pub use decode::{Instruction, LONGEST_INSTRUCTION, decode};
-#[allow(unused_imports)]
 pub use exception::Exception;
 pub use flags::LazyFlags;
 pub use opaque::ordinary_results;
 pub use step::{step, step_in_any_form};
+pub use usage::{StackUse, Usage};
 
 use crate::ir::{Intrinsic, Opaque, Terms, Value};
+
+/// What [`Machine::untracked`] is asked for when code reads a register that nothing was seen to fill.
+pub const EMPTY_X87_REGISTER: &str = "an empty x87 register";
 
 /// The machine could not finish an instruction, and itself remembers why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +63,19 @@ pub trait Machine {
         let results = arguments.and_then(|arguments| ordinary_results(&opaque, bits, &arguments));
         let typed = |(port, result): (crate::ir::Port, u64)| Value::constant(result, port.width(bits));
         Ok(results.map(|results| opaque.writes.iter().zip(results).map(typed).collect()))
+    }
+
+    /// Whether another thread may use the memory at `address`. A locked instruction is then an [`Intrinsic::Atomic`].
+    fn is_shared(&mut self, _address: Value) -> bool {
+        false
+    }
+
+    /// The instruction is `pause` or `mfence`.
+    fn synchronise(&mut self, _instruction: Intrinsic) {}
+
+    /// Whether the program may go on after this exception, so that it matters when an instruction raises it.
+    fn may_handle(&self, _exception: Exception) -> bool {
+        false
     }
 
     /// State that no slot keeps. `usual` is what it holds unless something has happened that was not seen.

@@ -40,7 +40,9 @@ fn describe(mut decoded: iced_x86::Instruction, bits: u8) -> Option<Opaque> {
     decoded.set_segment_prefix(Register::None);
     let (mut factory, mut reads, mut writes) = (InstructionInfoFactory::new(), Ports::default(), Ports::default());
     let info = factory.info(&decoded);
-    for used in info.used_registers().iter().filter(|used| !used.register().is_segment_register()) {
+    for used in
+        info.used_registers().iter().filter(|used| !used.register().is_segment_register() && !used.register().is_cr())
+    {
         let (register, access) = (used.register(), used.access());
         let bit = 1u16.checked_shl(register.full_register().number() as u32)?;
         let (read, written) = match register {

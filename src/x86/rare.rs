@@ -120,6 +120,11 @@ impl Cpu {
         cpu
     }
 
+    /// The CPU as a new thread of this system has it.
+    pub fn for_system(abi: crate::types::Abi) -> Cpu {
+        if abi.system == crate::types::System::Windows { Cpu::for_windows(abi.bits) } else { Cpu::new(abi.bits) }
+    }
+
     pub(super) fn rare(&self, slot: Slot) -> Value {
         self.rare.as_ref().map_or_else(|| slot.initial(self.bits()), |rare| rare[usize::from(slot.0 - FIRST)])
     }

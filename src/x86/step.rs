@@ -74,6 +74,10 @@ impl<M: Machine> Execution<'_, M> {
             Handler::ConditionalSet => self.conditional_set(),
             Handler::String => self.string(),
             Handler::Vector => self.vector(),
+            Handler::Locked => {
+                let handler = self.instruction.unlocked;
+                self.locked(handler)
+            }
             Handler::X87 => self.x87(),
             Handler::General => Self::general(self.instruction, self.cpu, self.machine),
             Handler::Unsupported => Ok(Control::Unsupported),
@@ -228,6 +232,8 @@ impl<M: Machine> Execution<'_, M> {
             Lgs => self.load_far_pointer(Slot::GS),
             Lss => self.load_far_pointer(Slot::SS),
 
+            Pause => self.synchronise(crate::ir::Intrinsic::Pause),
+            Mfence => self.synchronise(crate::ir::Intrinsic::Fence),
             Emms | Femms => self.leave_mmx(),
             Vzeroupper => self.clear_vectors(false),
             Vzeroall => self.clear_vectors(true),

@@ -62,10 +62,10 @@ uint32_t junk_branch(uint32_t x) {
 }
 
 NAKED
-//= partial unsupported instruction `fsin`
+//= partial unsupported instruction `wrmsr`
 //= has return
 uint32_t one_path_is_unsupported(uint32_t x) {
-    asm("test edi, edi; jz 1f; fsin; 1: mov eax, 1; ret");
+    asm("test edi, edi; jz 1f; wrmsr; 1: mov eax, 1; ret");
 }
 
 NAKED

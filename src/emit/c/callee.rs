@@ -52,6 +52,12 @@ pub fn match_definitions(module: &Module, code: &Code, definitions: &[Prototype]
 /// A call through a pointer is lifted with every register that may be an argument. The pointer's type knows better.
 pub fn drop_surplus_arguments(code: &mut Code, typing: &Typing) {
     for id in code.ids() {
+        // Where the original's block lay means nothing here.
+        if let Definition::Call(callee, arguments) = &mut code.values[id].definition
+            && code.declarations.callees[*callee].target == Target::Intrinsic(Intrinsic::Allocate)
+        {
+            arguments.truncate(1);
+        }
         if let Some(declared) = typing.declared_call(code, id)
             && let Definition::Call(_, arguments) = &mut code.values[id].definition
         {
@@ -73,6 +79,7 @@ fn results(callee: &Callee, catalog: &mut Catalog) -> Type {
     let registers: &[&str] = match callee.target {
         Target::Intrinsic(Intrinsic::Cpuid) => &["eax", "ebx", "ecx", "edx"],
         Target::Intrinsic(Intrinsic::Syscall) => &["rax", "rcx", "r11"],
+        Target::Intrinsic(Intrinsic::Opaque(_)) => &[],
         Target::Intrinsic(_) => &["eax", "edx", "ecx"],
         _ => &[],
     };

@@ -55,7 +55,11 @@ fn assembly(intrinsic: Intrinsic) -> (&'static str, &'static str) {
         Intrinsic::Rdtscp => ("rdtscp", "={ax},={dx},={cx}"),
         Intrinsic::Xgetbv => ("xgetbv", "={ax},={dx},{cx}"),
         Intrinsic::Syscall => ("syscall", "={ax},={cx},={r11},{ax},{di},{si},{dx},{r10},{r8},{r9},~{memory}"),
-        Intrinsic::Int80 => ("int $$0x80", "={ax},{ax},{bx},{cx},{dx},{si},{di},{bp},~{memory}"),
+        Intrinsic::Barrier => ("", "~{memory}"),
+        Intrinsic::Pause => ("pause", "~{memory}"),
+        Intrinsic::Fence => ("mfence", "~{memory}"),
+        Intrinsic::Threw => ("xor $0, $0", "=q"),
+        _ => ("int $$0x80", "={ax},{ax},{bx},{cx},{dx},{si},{di},{bp},~{memory}"),
     }
 }
 
@@ -326,17 +330,48 @@ impl Writer<'_> {
                 None => self.typed(argument, is_pointer),
             }
         }));
+        match callee.target {
+            Target::Intrinsic(Intrinsic::Allocate) => {
+                return format!("alloca i8, {}, align 16", self.typed(arguments[0], false));
+            }
+            Target::Intrinsic(Intrinsic::Atomic(crate::ir::Update::CompareExchange)) => {
+                let [address, value, expected] = [0, 1, 2].map(|at| self.typed(arguments[at], at == 0));
+                let both = self.temporary(format!("cmpxchg {address}, {expected}, {value} seq_cst seq_cst"));
+                return format!("extractvalue {{ {}, i1 }} {both}, 0", self.kind(arguments[1], false));
+            }
+            Target::Intrinsic(Intrinsic::Atomic(update)) => {
+                let name = format!("{update:?}").to_lowercase().replace("exchange", "xchg");
+                return format!(
+                    "atomicrmw {name} {}, {} seq_cst",
+                    self.typed(arguments[0], true),
+                    self.typed(arguments[1], false)
+                );
+            }
+            _ => {}
+        }
         let parameters = callee.parameters.iter().skip(skipped).map(|&scalar| type_of(scalar));
         let parameters = list(parameters.chain(callee.variadic.then(|| "...".into())));
         let (result, name) = (result_type(&callee.results), &self.names.callees[id.0]);
         let target = match callee.target {
             Target::Indirect => self.value(arguments[0], true),
+            Target::Intrinsic(opaque @ Intrinsic::Opaque(_)) => {
+                let name = format!("@unvirt.{opaque}");
+                self.externals.entry(name.clone()).or_insert_with(|| format!("declare {result} {name}({parameters})"));
+                name
+            }
             Target::Intrinsic(intrinsic) => {
                 let (template, constraints) = assembly(intrinsic);
+                let constraints = format!(
+                    "{}{constraints}",
+                    if intrinsic == Intrinsic::Barrier && !arguments.is_empty() { "r," } else { "" }
+                );
                 format!("asm sideeffect \"{template}\", \"{constraints},~{{dirflag}},~{{fpsr}},~{{flags}}\"")
             }
             Target::Import | Target::Internal { .. } => {
-                self.externals.entry(name.clone()).or_insert_with(|| format!("declare {result} {name}({parameters})"));
+                let twice = if callee.name.contains("setjmp") { " returns_twice" } else { "" };
+                self.externals
+                    .entry(name.clone())
+                    .or_insert_with(|| format!("declare {result} {name}({parameters}){twice}"));
                 name.clone()
             }
         };

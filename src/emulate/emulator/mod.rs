@@ -173,7 +173,7 @@ impl Emulator {
                     break (target.offset(), None);
                 }
                 Ok(Control::Fault) => Halt::Fault { is_division: instruction.mnemonic().ends_with("div") },
-                Ok(Control::Unsupported) => Halt::Unsupported(instruction.mnemonic()),
+                Ok(Control::Unsupported) => Halt::Unsupported(format!("`{}`", instruction.text())),
                 Err(Interrupted) => self.bus.halt.clone(),
             };
             break (instruction.address(), Some(halt));

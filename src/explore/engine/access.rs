@@ -48,7 +48,7 @@ impl Machine for Engine<'_> {
 
     #[inline]
     fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted> {
-        if address.base() == self.inputs.sp && self.plan.frame.is_empty() {
+        if address.base() == self.inputs.sp && self.plan.frame.is_empty() && self.allocations.is_empty() {
             self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value);
             return Ok(());
         }
@@ -68,11 +68,41 @@ impl Machine for Engine<'_> {
         };
         results.map_err(|stop| self.interrupt(stop))
     }
+
+    fn opaque(
+        &mut self,
+        opaque: crate::ir::Opaque,
+        _: u8,
+        arguments: &[Value],
+    ) -> Result<Option<Vec<Value>>, Interrupted> {
+        Ok(Some(self.emit_opaque(opaque, arguments)))
+    }
+
+    fn is_shared(&mut self, address: Value) -> bool {
+        self.may_be_shared(address)
+    }
+
+    fn synchronise(&mut self, instruction: Intrinsic) {
+        if !self.survey.is_interpreted() {
+            self.emit_barrier(instruction);
+        }
+    }
+
+    fn may_handle(&self, exception: crate::x86::Exception) -> bool {
+        self.has_handler(exception)
+    }
+
+    fn untracked(&mut self, name: &'static str, usual: Value) -> Value {
+        if name == crate::x86::EMPTY_X87_REGISTER {
+            self.note_empty_x87();
+        }
+        self.undefined(name.to_owned(), usual.width())
+    }
 }
 
 impl Engine<'_> {
     #[cold]
-    fn interrupt(&mut self, stop: Stop) -> Interrupted {
+    pub(super) fn interrupt(&mut self, stop: Stop) -> Interrupted {
         self.cursor.stop = Some(stop);
         Interrupted
     }
@@ -96,6 +126,7 @@ impl Engine<'_> {
     }
 
     pub(super) fn load_anywhere(&mut self, address: Value, width: u8) -> Result<Value, Stop> {
+        let address = self.real_address(address)?;
         if !self.is_settled(address) {
             return self.load_computed(address, width);
         }
@@ -298,6 +329,8 @@ impl Engine<'_> {
     }
 
     pub(super) fn store_anywhere(&mut self, address: Value, value: Value) -> Result<(), Stop> {
+        let address = self.real_address(address)?;
+        self.note_handler_link(address);
         if !self.is_settled(address) {
             return self.store_computed(address, value);
         }
@@ -328,7 +361,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn note_store(&mut self, address: u64, value: Value) {
+    pub(super) fn note_store(&mut self, address: u64, value: Value) {
         let bytes = span(address, value.width());
         if self.image.segment_at(address).is_some_and(|segment| segment.executable) {
             self.cursor.written_code.insert(bytes.clone());

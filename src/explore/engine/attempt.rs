@@ -55,6 +55,11 @@ pub struct Engine<'a> {
     pub(super) second_results: FxHashSet<Value>,
     /// Of the call being made: the argument that its result may point into.
     pub(super) returns_into: Option<usize>,
+    /// The results of callees that are declared to return a floating-point number.
+    pub(super) float_results: FxHashSet<Value>,
+    /// For each call with no prototype: where it returns to, and what it leaves in `rax` and `xmm0`.
+    pub(super) guessed_results: Vec<(u64, [Value; 2])>,
+    pub(super) allocations: super::stack::Allocations,
     /// The return address that signal handlers are given.
     pub(super) handler_return: Value,
     /// Symbols of writable data that are not presumed yet, which the next opcode may show to be operands.
@@ -149,6 +154,9 @@ impl<'a> Engine<'a> {
             callees: Vec::new(),
             second_results: FxHashSet::default(),
             returns_into: None,
+            float_results: FxHashSet::default(),
+            guessed_results: Vec::new(),
+            allocations: Default::default(),
             handler_return: Value::ABSENT,
             recent_reads: Vec::new(),
             addressed_by: Vec::new(),

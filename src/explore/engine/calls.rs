@@ -1,6 +1,7 @@
 //! Calls that stay in the result, and their arguments where a prototype gives them.
 
 use super::attempt::Engine;
+use super::floats::DOUBLE;
 use super::formats::Further;
 use super::stop::Stop;
 use crate::explore::cause::Cause;
@@ -12,6 +13,7 @@ use crate::x86::{Cpu, Slot};
 impl Engine<'_> {
     /// Makes a call, and gives the address that it returns to.
     pub(super) fn call_named(&mut self, cpu: &mut Cpu, name: &str, target: Target) -> Result<Value, Stop> {
+        self.require_usual_rounding(cpu)?;
         let boundary = self.request.boundary;
         let is_own = target == Target::Internal { address: boundary.address };
         if is_own && boundary.inputs.iter().any(|input| input.fixed.is_some()) {
@@ -27,6 +29,7 @@ impl Engine<'_> {
     pub(super) fn read_place(&mut self, cpu: &Cpu, place: Place, width: u8) -> Result<Value, Stop> {
         match place {
             Place::Register(number) => Ok(self.terms.extract(cpu.stored(Slot::gpr(number)), 0, width)),
+            Place::Vector(number) => Ok(self.terms.extract(cpu.stored(Slot::xmm(number, 0)), 0, width)),
             Place::Stack(offset) => self.load_anywhere(cpu.stored(Slot::SP).plus(offset), width),
         }
     }
@@ -43,17 +46,19 @@ impl Engine<'_> {
         for (place, scalar) in signature.places().into_iter().zip(&parameters) {
             arguments.push(self.read_place(cpu, place, scalar.width(self.bits))?);
         }
+        let mut further = Vec::new();
         if signature.variadic {
-            let slots = parameters.iter().map(|scalar| usize::from(scalar.width(self.bits).div_ceil(self.bits))).sum();
-            let by_format = arguments.last().and_then(|&format| self.formatted_arguments(signature, format));
-            let more = by_format.and_then(|all| all.into_iter().map(|one| self.slots_of(one)).sum::<Option<usize>>());
-            if more.is_none() {
-                self.seen.guessed_calls.insert(name.to_owned());
+            further = self.further_arguments(cpu, name, signature, arguments.last().copied())?;
+            let passing = Passing { further: further.clone(), ..Passing::default() };
+            for &(place, width) in
+                &signature.convention.call_places(&passing, &parameters, parameters.len() + further.len())
+                    [parameters.len()..]
+            {
+                arguments.push(self.read_place(cpu, place, width)?);
             }
-            let count = more.map_or_else(|| self.guess_argument_count(cpu, signature.convention), |more| slots + more);
-            for index in slots..count {
-                arguments.push(self.read_place(cpu, signature.convention.place(index), self.bits)?);
-            }
+        }
+        if !further.contains(&DOUBLE) {
+            further.clear();
         }
         let summary = if let Target::Internal { address } = target { Some(self.summary(address)) } else { None };
         let (popped_bytes, kept) = (signature.popped_bytes(), summary.map_or(0, |summary| self.kept_by(&summary)));
@@ -63,15 +68,17 @@ impl Engine<'_> {
             parameters,
             variadic: signature.variadic,
             results: signature.result().into_iter().collect(),
-            passing: Passing { registers: None, popped_bytes, kept },
+            passing: Passing { registers: None, popped_bytes, kept, further },
         };
         let returns_to = self.return_address(cpu)?;
         let results = self.emit_call(callee, arguments, true)?;
+        self.note_possible_throw(cpu, name, returns_to);
         if signature.never_returns || self.ends_function(returns_to) {
             return Err(Stop::Trap);
         }
         self.finish_call_keeping(cpu, signature.convention, popped_bytes, name, kept);
         match (&results[..], signature.result()) {
+            (&[number], Some(Scalar::Float { .. })) => self.receive_float(cpu, number),
             (&[pair], _) if pair.width() > self.bits => {
                 cpu.set(Slot::AX, self.terms.extract(pair, 0, self.bits));
                 cpu.set(Slot::DX, self.terms.extract(pair, self.bits, self.bits));
@@ -84,13 +91,42 @@ impl Engine<'_> {
         Ok(returns_to)
     }
 
-    /// How many general registers or stack slots a further argument takes. `None` if it goes elsewhere.
-    fn slots_of(&self, argument: Further) -> Option<usize> {
-        match (argument, self.bits) {
-            (Further::Word, _) | (Further::Wide, 64) => Some(1),
-            (Further::Wide, _) => Some(2),
-            _ => None,
+    /// What a variadic call passes after the named arguments, of which `last` may be a format.
+    fn further_arguments(
+        &mut self,
+        cpu: &Cpu,
+        name: &str,
+        signature: &Signature,
+        last: Option<Value>,
+    ) -> Result<Vec<Scalar>, Stop> {
+        let (word, mut further) = (Scalar::Integer { width: self.bits, signed: false }, Vec::new());
+        let Some(formatted) = last.and_then(|format| self.formatted_arguments(signature, format)) else {
+            self.seen.guessed_calls.insert(name.to_owned());
+            let places = signature.places();
+            let vectors = places.iter().filter(|place| matches!(place, Place::Vector(_))).count();
+            let slots: usize = signature
+                .parameters()
+                .iter()
+                .map(|it| usize::from(it.scalar.width(self.bits).div_ceil(self.bits)))
+                .sum();
+            // A System V caller says in `al` how many vector registers it passes.
+            let (is_told, told) =
+                (signature.convention == Convention::SystemV, self.terms.extract(cpu.stored(Slot::AX), 0, 8));
+            let count = told.as_constant().filter(|&count| is_told && count <= 8).unwrap_or(0) as usize;
+            further.resize(self.guess_argument_count(cpu, signature.convention).saturating_sub(slots - vectors), word);
+            further.extend(vec![DOUBLE; count.saturating_sub(vectors)]);
+            return Ok(further);
+        };
+        for argument in formatted {
+            match (argument, self.bits) {
+                (Further::Word, _) | (Further::Wide, 64) => further.push(word),
+                (Further::Double, 64) => further.push(DOUBLE),
+                (Further::Wide | Further::Double, _) => further.extend([word; 2]),
+                (Further::LongDouble, 32) => further.extend([word; 3]),
+                (Further::LongDouble, _) => return Err(Stop::Stuck(Cause::LongDouble)),
+            }
         }
+        Ok(further)
     }
 
     pub(super) fn emit_call(
@@ -136,6 +172,7 @@ impl Engine<'_> {
         kept: Registers,
     ) {
         cpu.set(Slot::SP, cpu.stored(Slot::SP).plus(self.word() + popped));
+        cpu.forget_unread_vectors();
         let is_vector_kept = |slot| {
             convention == Convention::Windows64 && (6..16).any(|n| [Slot::xmm(n, 0), Slot::xmm(n, 1)].contains(&slot))
         };

@@ -43,6 +43,7 @@ impl Engine<'_> {
         let symbol = self.inputs.parameters[index];
         let place = match *place {
             Place::Register(number) => Slot::gpr(number).name(self.bits),
+            Place::Vector(_) => return fixed.map_or(symbol, |bits| symbol.like(bits)),
             Place::Stack(offset) => format!("[{}]", describe_position(frame_position(offset, self.bits))),
         };
         self.widened(fixed.map_or(symbol, |bits| symbol.like(bits)), parameter.scalar, &place)
@@ -52,15 +53,20 @@ impl Engine<'_> {
         if let Some(program) = self.request.program {
             return State { cpu: program.cpu.clone(), path: Path { heap: program.blocks.clone(), ..Path::default() } };
         }
-        let mut cpu = Cpu::new(self.bits);
+        let mut cpu = Cpu::for_system(self.abi);
         for slot in Slot::all(self.bits).filter(|slot| ![Slot::DF, Slot::OTHER_FLAGS].contains(slot)) {
             cpu.set(slot, self.undefined(slot.name(self.bits), slot.width(self.bits)));
         }
         cpu.set(Slot::SP, self.inputs.sp);
         self.set_segments(&mut cpu);
         for (index, Input { place, .. }) in self.request.boundary.inputs.iter().enumerate() {
-            if let Place::Register(number) = *place {
-                cpu.set(Slot::gpr(number), self.argument(index));
+            match *place {
+                Place::Register(number) => cpu.set(Slot::gpr(number), self.argument(index)),
+                Place::Vector(number) => {
+                    let value = self.argument(index);
+                    self.set_vector(&mut cpu, number, value);
+                }
+                Place::Stack(_) => {}
             }
         }
         let mut path = Path::default();

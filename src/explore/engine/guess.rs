@@ -1,6 +1,7 @@
 //! Calls with no prototype. The callee's own code says how it is called, if it is in the file, and else the caller's.
 
 use super::attempt::Engine;
+use super::floats::DOUBLE;
 use super::stop::Stop;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::state::frame_position;
@@ -37,22 +38,33 @@ impl Engine<'_> {
         let (convention, returns_to) = (Convention::default_for(self.abi), self.return_address(cpu)?);
         self.seen.guessed_calls.insert(name.to_owned());
         let summary = if let Target::Internal { address } = target { Some(self.summary(address)) } else { None };
-        let Guess { passing, count, returns } = match summary.filter(|summary| summary.is_regular) {
-            Some(summary) => self.guess_from_callee(cpu, &summary, returns_to),
+        let summary = summary.filter(|summary| summary.is_regular);
+        let Guess { passing, count, returns } = match &summary {
+            Some(summary) => self.guess_from_callee(cpu, summary, returns_to),
             None => self.guess_from_caller(cpu, name, arguments.first().copied(), returns_to),
         };
         let word = Scalar::Integer { width: self.bits, signed: false };
         let mut parameters = vec![Scalar::Pointer; arguments.len()];
-        for index in 0..count {
-            arguments.push(self.read_place(cpu, convention.place_with(&passing, index), self.bits)?);
-            parameters.push(if self.is_in_frame(arguments[arguments.len() - 1]) { Scalar::Pointer } else { word });
+        let scalars = self.guess_types(cpu, summary.as_deref(), count);
+        for (&scalar, (place, width)) in scalars.iter().zip(convention.call_places(&passing, &scalars, scalars.len())) {
+            arguments.push(self.read_place(cpu, place, width)?);
+            parameters.push(if scalar == word && self.is_in_frame(arguments[arguments.len() - 1]) {
+                Scalar::Pointer
+            } else {
+                scalar
+            });
         }
+        let site = returns_to.as_constant().unwrap_or(0);
+        let returns_float = self.plan.float_calls.contains(&site);
+        let results = if returns_float { vec![DOUBLE] } else { vec![word; 2] };
         let (popped, kept) = (passing.popped_bytes, passing.kept);
-        let mut callee =
-            Callee { name: name.to_owned(), target, parameters, variadic: false, results: vec![word; 2], passing };
+        let mut callee = Callee { name: name.to_owned(), target, parameters, variadic: false, results, passing };
         // One name has one type, so calls that disagree with the first pass the rest as further arguments.
         let is_same = |earlier: &&mut Callee| {
+            let floats =
+                |it: &Callee| Vec::from_iter((0..it.parameters.len()).filter(|&at| it.parameters[at] == DOUBLE));
             (earlier.target, &earlier.name, &earlier.passing) == (target, &callee.name, &callee.passing)
+                && (floats(earlier), &earlier.results) == (floats(&callee), &callee.results)
         };
         if let Some(earlier) = self.callees.iter_mut().find(is_same).filter(|_| target != Target::Indirect) {
             earlier.variadic |= earlier.parameters.len() != arguments.len();
@@ -60,16 +72,43 @@ impl Engine<'_> {
             callee = earlier.clone();
         }
         let results = self.emit_call(callee, arguments, true)?;
+        self.note_possible_throw(cpu, name, returns_to);
         if !returns || self.ends_function(returns_to) {
             return Err(Stop::Trap);
         }
         self.finish_call_keeping(cpu, convention, popped, name, kept);
+        if returns_float {
+            self.receive_float(cpu, results[0]);
+            return Ok(returns_to);
+        }
+        let vector = cpu.stored(Slot::xmm(0, 0));
+        self.guessed_results
+            .push((site, [results[0], if self.symbols.is_undefined(vector) { vector } else { results[0] }]));
         for (slot, result) in [Slot::AX, Slot::DX].into_iter().zip(results) {
             if !slot.is_among(kept) {
                 cpu.set(slot, result);
             }
         }
         Ok(returns_to)
+    }
+
+    /// The types of `words` integer arguments, and of those that are in vector registers.
+    fn guess_types(&self, cpu: &Cpu, summary: Option<&Summary>, words: usize) -> Vec<Scalar> {
+        let (convention, word) =
+            (Convention::default_for(self.abi), Scalar::Integer { width: self.bits, signed: false });
+        let is_read =
+            |number: u8| summary.is_some_and(|it| it.reads >> (crate::summary::FIRST_VECTOR + number) & 1 == 1);
+        let is_set = |number: u8| !self.symbols.is_undefined(cpu.stored(Slot::xmm(number, 0)));
+        let is_passed = |number: u8| (is_read(number) && is_set(number)) || cpu.is_vector_unread(number);
+        let count =
+            (0..convention.vector_count()).rfind(|&number| is_passed(number)).map_or(0, |last| usize::from(last) + 1);
+        if convention == Convention::Windows64 {
+            return (0..words.max(count))
+                .map(|at| if at < count && is_passed(at as u8) { DOUBLE } else { word })
+                .collect();
+        }
+        let guessed = if summary.is_some() { 0 } else { self.guess_vector_count(cpu, convention) };
+        [vec![DOUBLE; count.max(guessed)], vec![word; words]].concat()
     }
 
     fn guess_from_callee(&mut self, cpu: &Cpu, summary: &Summary, returns_to: Value) -> Guess {
@@ -84,7 +123,7 @@ impl Engine<'_> {
         if summary.is_stack_open && popped_bytes == 0 {
             slots = slots.max(guessed.saturating_sub(usual.len()));
         }
-        let passing = Passing { registers: None, popped_bytes, kept: self.kept_by(summary) };
+        let passing = Passing { registers: None, popped_bytes, kept: self.kept_by(summary), further: Vec::new() };
         if !is_usual {
             let count = registers.len() + slots;
             return Guess {
@@ -115,7 +154,8 @@ impl Engine<'_> {
         };
         let takes_this = self.bits == 32 && self.abi.system == System::Windows && self.takes_this(cpu, name, pointer);
         count += usize::from(takes_this);
-        let passing = Passing { registers: takes_this.then(|| vec![CX]), popped_bytes: site.popped, kept: 0 };
+        let passing =
+            Passing { registers: takes_this.then(|| vec![CX]), popped_bytes: site.popped, ..Passing::default() };
         Guess { passing, count, returns: true }
     }
 
@@ -174,8 +214,13 @@ impl Engine<'_> {
             let place = convention.place(index);
             let value = match place {
                 Place::Stack(_) if count < index => break,
-                Place::Stack(offset) => self.stack_cell(cpu, offset),
+                // A `double` is one cell over two slots.
+                Place::Stack(offset) => {
+                    let position = frame_position(cpu.stored(Slot::SP).plus(offset).offset(), self.bits);
+                    self.path.memory.frame.covering(position).map_or(Value::ABSENT, |(_, cell)| cell)
+                }
                 Place::Register(number) => cpu.stored(Slot::gpr(number)),
+                Place::Vector(number) => cpu.stored(Slot::xmm(number, 0)),
             };
             let is_junk = self.is_junk(value, place, DEEPEST_PHI);
             let mut own = boundary.inputs.iter().zip(&self.inputs.parameters);

@@ -16,6 +16,8 @@ impl Engine<'_> {
             Intrinsic::Xgetbv => ("xgetbv", 2, 32),
             Intrinsic::Syscall => ("syscall", 3, 64),
             Intrinsic::Int80 => ("int80", 1, 32),
+            Intrinsic::Atomic(update) => return Ok(self.update_atomically(update, arguments)),
+            other => unreachable!("no instruction asks for {other}"),
         };
         if intrinsic == Intrinsic::Cpuid && self.request.started.is_some() {
             self.presume_for_address(arguments[0])?;

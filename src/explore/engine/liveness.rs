@@ -19,11 +19,15 @@ impl Engine<'_> {
             _ => None,
         });
         live.returned_frame_addresses = returned.collect();
+        let mut opaque: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
         for (_, block) in self.graph.blocks() {
             pending.extend(block.body.exit.as_ref().and_then(Exit::value));
             for effect in &block.body.effects {
                 match effect.action {
                     Action::Load { result, address } => _ = loads.insert(result, address),
+                    ref action if self.is_opaque(action) => {
+                        opaque.extend(action.results().iter().map(|&it| (it, action.operands())))
+                    }
                     ref action => pending.extend(action.operands()),
                 }
             }
@@ -38,6 +42,8 @@ impl Engine<'_> {
                 if !self.symbols.is_undefined(symbol) {
                     continue;
                 }
+            } else if let Some(arguments) = opaque.get(&symbol) {
+                pending.extend(arguments);
             } else if let Some(&address) = loads.get(&symbol) {
                 pending.push(address);
             } else if matches!(self.symbols.source(symbol), Some(Source::Phi(_))) {

@@ -153,7 +153,7 @@ impl Engine<'_> {
     fn merge(&mut self, block: BlockId, edge: EdgeId) -> bool {
         let (mut entry, arriving) = (self.graph[block].entry.clone(), self.graph[edge].state.clone());
         let mut changed = false;
-        for slot in Slot::all(self.bits) {
+        for slot in Slot::all(self.bits).chain(entry.cpu.rare_slots_unlike(&arriving.cpu)) {
             let (held, new) = (entry.cpu.get(&mut self.terms, slot), arriving.cpu.get(&mut self.terms, slot));
             if let Some(general) = self.generalise(block, Location::Register(slot), held, new) {
                 entry.cpu.set(slot, general);

@@ -23,7 +23,7 @@ impl Engine<'_> {
             address: boundary.address,
             pointer_width: self.bits,
             parameters: boundary.inputs.iter().map(|input| input.parameter.clone()).collect(),
-            result: boundary.result,
+            result: self.result_type(),
             objects: Vec::new(),
             callees: std::mem::take(&mut self.callees),
         };
@@ -43,6 +43,8 @@ impl Engine<'_> {
             anchors.into_iter().map(|(address, at)| (substitution.apply(&mut flow.terms, address), at)).collect();
         flow.replace_uses(|terms, value| substitution.apply(terms, value));
         self.place_locals(&mut flow, &anchors);
+        self.narrow_float_result(&mut flow);
+        super::exceptions::branch_on_exceptions(&mut flow);
         flow
     }
 
@@ -65,6 +67,8 @@ impl Engine<'_> {
             let body = std::mem::take(&mut self.graph[id].body);
             let mut effects = body.effects;
             effects.retain(|effect| !matches!(effect.action, Action::Load { result, .. } if !live.has(result)));
+            effects
+                .retain(|it| !self.is_opaque(&it.action) || it.action.results().iter().any(|&result| live.has(result)));
             let exit = body.exit.expect("every block has run").map(|value| value, convert);
             FlowBlock { phis: phis.clone(), effects, exit, origin: body.origin }
         });

@@ -62,6 +62,9 @@ impl Engine<'_> {
 
     /// `resumed` is the mark that made this a merge point, and so must not stop the block again.
     fn run_from(&mut self, cpu: &mut Cpu, mut position: Position, mut resumed: Option<MarkId>) -> (Position, Stop) {
+        if matches!(position, Position::Instruction { address } if self.plan.polling.contains(&address)) {
+            self.emit_barrier(crate::ir::Intrinsic::Barrier);
+        }
         loop {
             if let Err(stop) = self.advance(cpu, &mut position, resumed.take(), usize::MAX) {
                 return (position, stop);
@@ -216,7 +219,16 @@ impl Engine<'_> {
             let (address, next) = (instruction.address(), instruction.next());
             self.terms.origin = address;
             self.cursor.has_fixed_address = instruction.has_fixed_address();
-            let stop = match step(instruction, cpu, self) {
+            let stack =
+                (instruction.stack_use() >= self.allocations.watched).then(|| self.show_stack(cpu, instruction));
+            let mut outcome = step(instruction, cpu, self);
+            if let Some(stack) = stack {
+                self.settle_stack(cpu, instruction, stack);
+            }
+            if outcome == Ok(Control::Fault) {
+                outcome = self.fault(cpu, instruction.exception()).map_err(|stop| self.interrupt(stop));
+            }
+            let stop = match outcome {
                 Ok(Control::Next) => {
                     (done, self.cursor.is_quiet) = (done + 1, false);
                     if done < instructions.len() && !self.cursor.wrote_code {
@@ -225,8 +237,7 @@ impl Engine<'_> {
                     *position = Position::Instruction { address: next };
                     break Ok(());
                 }
-                Ok(Control::Fault) => Stop::Trap,
-                Ok(Control::Unsupported) => Stop::Stuck(Cause::Unsupported(instruction.mnemonic())),
+                Ok(Control::Unsupported) => Stop::Stuck(Cause::Unsupported(instruction.text())),
                 Ok(control) => {
                     (done, self.cursor.is_quiet) = (done + 1, false);
                     *position = Position::Transfer { control, address, next };

@@ -2,6 +2,7 @@
 
 use super::attempt::Engine;
 use super::stop::Stop;
+use crate::explore::cause::Cause;
 use crate::explore::paths::symbols::Source;
 use crate::ir::{Facts, Value};
 use crate::types::{Convention, Place};
@@ -13,6 +14,10 @@ const HANDLERS: u64 = u64::MAX << 16;
 const MOST_SIGNALS: u64 = 65;
 /// The stack that a handler's call takes, which keeps the alignment.
 const HANDLER_FRAME: u64 = 16;
+/// The system leaves the red zone alone when it enters a handler.
+const FAULT_FRAME: u64 = 256;
+/// The return address of a fault's handler. No code is there.
+pub const FAULT_RETURN: u64 = 0xffff_fff1;
 
 impl Engine<'_> {
     /// Carries out `signal` or `raise`, if that is what `name` is and the arguments are known.
@@ -52,6 +57,25 @@ impl Engine<'_> {
         }
         cpu.set(Slot::SP, sp);
         Ok(Some(Control::Jump(current)))
+    }
+
+    /// Enters the handler that `signal` installed for a fault. It may leave by `longjmp` or `exit`, but not return.
+    pub(super) fn deliver_fault(&mut self, cpu: &mut Cpu, number: u64) -> Result<Option<Control>, Stop> {
+        let handler = self.path.memory.fixed.known(&mut self.terms, HANDLERS + number * 8, self.bits);
+        let Some(handler) = handler.filter(|it| it.as_constant().is_none_or(|at| at > 1)) else { return Ok(None) };
+        self.seen.raised_signals.insert(number);
+        if !handler.as_constant().is_some_and(|at| self.is_code(at)) {
+            return Err(Stop::Stuck(Cause::UnfollowedHandler));
+        }
+        let below = cpu.stored(Slot::SP).plus(FAULT_FRAME.wrapping_neg());
+        let sp = self.terms.and(below, below.like(!15)).plus(self.word().wrapping_neg());
+        self.store_anywhere(sp, self.pointer(FAULT_RETURN))?;
+        match Convention::default_for(self.abi).place(0) {
+            Place::Register(register) => cpu.set(Slot::gpr(register), self.pointer(number)),
+            _ => self.store_anywhere(sp.plus(self.word()), Value::constant(number, 32))?,
+        }
+        cpu.set(Slot::SP, sp);
+        Ok(Some(Control::Jump(handler)))
     }
 
     /// Ends the `raise` whose handler has returned, and gives the address that it returns to.

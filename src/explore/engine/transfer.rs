@@ -33,6 +33,7 @@ impl Engine<'_> {
         }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };
         let destination = match target.as_constant() {
+            Some(super::signals::FAULT_RETURN) => return Err(Stop::Stuck(Cause::UnfollowedHandler)),
             Some(destination) => destination,
             None if target == self.inputs.return_address => return Err(self.leave(cpu)),
             None if target == self.handler_return => return self.return_from_handler(cpu).map(resume),
@@ -48,6 +49,7 @@ impl Engine<'_> {
             && let Some(import) = self.image.import_at(destination)
         {
             let carried_out = self.call_signal_function(cpu, &import.name)?;
+            let carried_out = carried_out.or(self.call_exception_function(cpu, &import.name)?);
             let carried_out = if carried_out.is_some() { carried_out } else { self.carry_out(cpu, &import.name)? };
             return match carried_out {
                 Some(control) => Ok(Position::Transfer { control, address, next }),
@@ -101,6 +103,11 @@ impl Engine<'_> {
     fn leave(&mut self, cpu: &Cpu) -> Stop {
         self.seen.popped_bytes = cpu.stored(Slot::SP).offset().saturating_sub(self.word());
         self.seen.returns_value |= !self.symbols.is_undefined(cpu.stored(Slot::AX));
+        match self.float_result(cpu) {
+            Ok(None) => {}
+            Ok(number) => return Stop::Return(number),
+            Err(stop) => return stop,
+        }
         let Some(width) = self.request.boundary.result.map(|scalar| scalar.width(self.bits)) else {
             return Stop::Return(None);
         };

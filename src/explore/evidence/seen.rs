@@ -42,6 +42,13 @@ pub struct Seen {
     pub reads_unmapped: bool,
     pub stores_outside: bool,
     pub calls_out: bool,
+    /// A return was reached with no signature to give its type, and one left a number in `xmm0` and nothing in `rax`.
+    pub is_result_open: bool,
+    pub leaves_only_float: bool,
+    /// A handler of faults was installed that is not followed.
+    pub installs_handler: bool,
+    /// A C++ exception was followed to its `catch`.
+    pub catches: bool,
     pub fixes_cpu: bool,
     pub fills: bool,
     pub uses_thread: bool,

@@ -14,6 +14,7 @@ pub struct Survey {
     pub code: Code,
     pub marks: Marks,
     pub keys: Keys,
+    pub handlers: Option<crate::handlers::Handlers>,
     /// The points between a range check and its jump table, where paths do not meet.
     pub range_checked: FxHashSet<Point>,
     pub summaries: crate::summary::Summaries,

@@ -14,6 +14,8 @@ pub mod joins;
 pub mod loops;
 mod others;
 pub mod pointees;
+pub mod polling;
+pub mod results;
 pub mod scratch;
 #[cfg(test)]
 mod tests;

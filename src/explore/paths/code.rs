@@ -94,6 +94,15 @@ impl Code {
         self.runs.values().map(|run| run.bytes.clone())
     }
 
+    /// In no order, and some of them twice.
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.runs.values().flat_map(|run| &run.instructions)
+    }
+
+    pub fn jumps(&self) -> &FxHashSet<(u64, u64)> {
+        &self.jumps
+    }
+
     pub fn trail(&self, entry: u64) -> Trail {
         let instructions = self.runs.values().flat_map(|run| &run.instructions).copied().collect();
         Trail { entry, instructions, jumps: self.jumps.iter().copied().collect() }

@@ -43,6 +43,14 @@ pub enum Lesson {
     Trust,
     /// This signal's handler is installed for the outside world, not for `raise`.
     RealSignal(u64),
+    /// The function's result is in `xmm0` or `st0`.
+    ReturnsFloat,
+    /// So is that of the call with no prototype that returns to this address.
+    CallReturnsFloat(u64),
+    /// The instruction at this address allocates on the stack, though by a constant.
+    Allocates(u64),
+    /// The loop at this address waits for memory to change.
+    Polls(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +86,8 @@ pub enum Reason {
     Costly,
     NoInterpreter,
     NeverRaised,
+    ResultRegister,
+    Endless,
     BudgetSpent,
 }
 

@@ -33,6 +33,10 @@ pub struct Plan {
     pub merges_early: bool,
     pub isolated: BTreeSet<usize>,
     pub real_signals: BTreeSet<u64>,
+    pub returns_float: bool,
+    pub float_calls: BTreeSet<u64>,
+    pub allocations: BTreeSet<u64>,
+    pub polling: BTreeSet<u64>,
     /// Those that changed the plan, in order.
     choices: Vec<Choice>,
 }
@@ -59,6 +63,10 @@ impl Plan {
             Lesson::Follow(address) => self.followed.insert(*address),
             Lesson::KeepNativeCalls => raise(&mut self.keeps_native_calls),
             Lesson::KeepFills => raise(&mut self.keeps_fills),
+            Lesson::ReturnsFloat => raise(&mut self.returns_float),
+            Lesson::CallReturnsFloat(address) => self.float_calls.insert(*address),
+            Lesson::Allocates(address) => self.allocations.insert(*address),
+            Lesson::Polls(address) => self.polling.insert(*address),
             Lesson::RealSignal(number) => self.real_signals.insert(*number),
         };
         if is_news {

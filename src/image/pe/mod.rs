@@ -145,6 +145,22 @@ fn read_start_up(headers: &Headers, loader: &mut Loader) {
     }
 }
 
+/// With UNW_FLAG_EHANDLER, a handler and its data follow the unwind codes. C's data is a table of scopes, each with
+/// its start, its end, its filter and where it continues. Other data does not look like scopes inside the function.
+fn read_handler(info: u64, function: std::ops::Range<u64>, loader: &mut Loader) -> Option<()> {
+    const MOST_SCOPES: u64 = 256;
+    let (base, header) = (loader.layout.base, loader.read(info, 4).filter(|header| header & 8 != 0)?);
+    loader.listed.catching.push(base.wrapping_add(function.start)..base.wrapping_add(function.end));
+    let data = info.wrapping_add(8 + 2 * (header >> 16 & 0xff).next_multiple_of(2));
+    for scope in 0..loader.read(data, 4).filter(|&count| count <= MOST_SCOPES)? {
+        let [start, end, _, target] = [4, 8, 12, 16].map(|field| loader.read(data.wrapping_add(16 * scope + field), 4));
+        if [start?, end?.wrapping_sub(1), target?].iter().all(|it| function.contains(it)) {
+            loader.listed.try_scopes.push(base.wrapping_add(start?)..base.wrapping_add(end?));
+        }
+    }
+    Some(())
+}
+
 fn read_unwind_table(headers: &Headers, loader: &mut Loader) {
     if loader.layout.bits != 64 {
         return;
@@ -156,6 +172,7 @@ fn read_unwind_table(headers: &Headers, loader: &mut Loader) {
         if loader.read(info, 1).is_some_and(|flags| flags & 0x20 == 0) {
             let [start, end] = [function.begin_address, function.end_address].map(|rva| rva.get(LE).into());
             loader.listed.functions.push(base.wrapping_add(start)..base.wrapping_add(end));
+            read_handler(info, start..end, loader);
         }
     }
 }

@@ -11,7 +11,7 @@ pub use parse::parse;
 pub use parse::parse_module;
 pub use print::{Printer, scalar_name};
 
-use super::{Declarations, Exit, Function, Instruction, Intrinsic, Kind, Op, Operand, Storage, Target};
+use super::{Declarations, Exit, Function, Instruction, Kind, Op, Operand, Storage, Target};
 
 const OPERATIONS: [(Op, &str); 38] = [
     (Op::Add, "add"),
@@ -52,15 +52,6 @@ const OPERATIONS: [(Op, &str); 38] = [
     (Op::LeadingZeros, "clz"),
     (Op::TrailingZeros, "ctz"),
     (Op::ByteSwap, "bswap"),
-];
-
-const INTRINSICS: [(Intrinsic, &str); 6] = [
-    (Intrinsic::Cpuid, "cpuid"),
-    (Intrinsic::Rdtsc, "rdtsc"),
-    (Intrinsic::Rdtscp, "rdtscp"),
-    (Intrinsic::Xgetbv, "xgetbv"),
-    (Intrinsic::Syscall, "syscall"),
-    (Intrinsic::Int80, "int80"),
 ];
 
 fn name_in<T: PartialEq>(table: &[(T, &'static str)], wanted: T) -> &'static str {

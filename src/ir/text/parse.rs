@@ -1,13 +1,13 @@
 //! Reads the text form in two sweeps: first every definition, so that uses may come before them.
 
+use super::OPERATIONS;
 use super::tokens::{Line, Name};
-use super::{INTRINSICS, OPERATIONS};
 use crate::Error;
 use crate::ir::{
     Block, BlockId, Callee, CalleeId, Declarations, Exit, Function, Instruction, InstructionId, Kind, Module, Object,
     ObjectId, Operand, Parameter, Scalar, Storage, Target, mask, verify,
 };
-use crate::ir::{CryptoOp, FloatOp, Op};
+use crate::ir::{CryptoOp, FloatOp, Intrinsic, Op};
 use rustc_hash::FxHashMap;
 
 const EXITS: [&str; 6] = ["jump", "branch", "switch", "return", "trap", "unresolved"];
@@ -191,7 +191,7 @@ impl<'a> Parser<'a> {
     }
 
     fn callee(&mut self, kind: &str, line: &mut Line) -> Result<(), Error> {
-        let intrinsic = (kind == "intrinsic").then(|| line.word("an intrinsic", |word| named_in(&INTRINSICS, word)));
+        let intrinsic = (kind == "intrinsic").then(|| line.word("an intrinsic", Intrinsic::named));
         let (intrinsic, name) = (intrinsic.transpose()?, line.name("@")?);
         let callees = &mut self.function.declarations.callees;
         declare(&mut self.globals, name.clone(), Global::Callee(CalleeId(callees.len())), line)?;

@@ -1,6 +1,5 @@
 //! Writes the text form, whole or a line at a time.
 
-use super::{INTRINSICS, name_in};
 use crate::ir::{
     Block, BlockId, Callee, CalleeId, Exit, Function, InstructionId, Kind, Object, Op, Operand, Scalar, Storage,
     Target, signed,
@@ -167,7 +166,7 @@ fn callee_text(name: &str, callee: &Callee) -> String {
     let (kind, place) = match callee.target {
         Target::Import | Target::Indirect => (keyword.into(), String::new()),
         Target::Internal { address } => (keyword.into(), format!(" at {address:#x}")),
-        Target::Intrinsic(intrinsic) => (format!("{keyword} {}", name_in(&INTRINSICS, intrinsic)), String::new()),
+        Target::Intrinsic(intrinsic) => (format!("{keyword} {intrinsic}"), String::new()),
     };
     let parameters =
         list(callee.parameters.iter().map(|&s| scalar_name(s)).chain(callee.variadic.then(|| "...".into())));

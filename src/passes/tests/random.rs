@@ -117,6 +117,9 @@ impl Generator {
                     Slt,
                 ];
                 let op = random.choice(ops).filter(|&op| op != ByteSwap || width % 8 == 0).unwrap_or(Xor);
+                // A quotient that does not fit faults, so a wide dividend is small beside its divisor.
+                let op = if op.arity() == 3 && width < 4 { Xor } else { op };
+                let (b, c) = if op.arity() == 3 { (terms.or(b, b.like(8)), terms.and(c, c.like(1))) } else { (b, c) };
                 let b = match op {
                     Shl | LShr | AShr => terms.and(b, b.like(63)),
                     _ if op.may_fault() => {

@@ -88,6 +88,7 @@ impl<M: Machine> Execution<'_, M> {
             Place::Absent => {}
             Place::Mmx => words[0] = self.cpu.rare(operand.slot),
             Place::Vector | Place::WideVector => {
+                self.cpu.unread_vectors &= !operand.slot.vector_bit();
                 [words[0], words[1]] = [operand.slot, operand.slot.upper_half()].map(|slot| self.cpu.stored(slot));
                 if operand.place == Place::WideVector {
                     [words[2], words[3]] = operand.slot.above_xmm().map(|slot| self.cpu.rare(slot));
@@ -138,7 +139,10 @@ impl<M: Machine> Execution<'_, M> {
                 self.cpu.set_rare(operand.slot, words[0]);
                 self.cpu.set_rare(Slot::x87(operand.slot.x87_index())[1], Value::constant(u64::MAX, 16));
             }
-            Place::Vector => self.cpu.set_vector(operand.slot, [words[0], words[1]], self.instruction.is_vex),
+            Place::Vector => {
+                self.cpu.set_vector(operand.slot, [words[0], words[1]], self.instruction.is_vex);
+                self.cpu.unread_vectors |= operand.slot.vector_bit();
+            }
             Place::WideVector => self.cpu.set_wide_vector(operand.slot, words),
             Place::Memory => self.store_wide(words)?,
             Place::Register => {

@@ -49,6 +49,13 @@ impl Cpu {
         numbers::narrowed(terms, number, width, Rounding::Nearest)
     }
 
+    /// Pops what a 32-bit function has returned, if anything.
+    pub fn drop_x87_result(&mut self) {
+        if self.has_x87_result() {
+            self.drop_x87(&mut Terms::default());
+        }
+    }
+
     /// Whether `st0` surely holds a number and `st7` none. After MMX code all eight are in use.
     pub fn has_x87_result(&self) -> bool {
         self.rare(Slot::X87_FILLED).as_constant().is_some_and(|filled| filled & 0x81 == 1)
@@ -62,7 +69,7 @@ impl<M: Machine> Execution<'_, M> {
         if is_filled == Value::TRUE {
             return held;
         }
-        let empty = INDEFINITE.map(|part| self.machine.untracked("an empty x87 register", part));
+        let empty = INDEFINITE.map(|part| self.machine.untracked(crate::x86::EMPTY_X87_REGISTER, part));
         choose(self.terms(), is_filled, held, empty)
     }
 

@@ -131,14 +131,18 @@ fn under_mode(op: FloatOp, name: &str) -> String {
     let [words, enter, leave, qualifier] =
         [&*words, &enter, &leave, "volatile "].map(|text| if is_default { "" } else { text });
     let source = op.source().map_or("int64_t", name_of);
-    let parameters: Vec<_> =
-        ["a", "b", "c"][..op.kind.inputs()].iter().map(|x| format!("{qualifier}{source} {x}")).collect();
+    let parameters: Vec<_> = ["a", "b", "c"][..op.kind.inputs()]
+        .iter()
+        .map(|x| format!("{source} {}{x}", if is_default { "" } else { "given_" }))
+        .collect();
+    let copies = ["a = given_a", "b = given_b", "c = given_c"][..op.kind.inputs()].join(", ");
+    let copies = if is_default { String::new() } else { format!("volatile {source} {copies};") };
     let (result, returned) = match op.result() {
         Some(format) => (name_of(format), "return r;"),
         // C0, C3 and C1 of the status word.
         None => ("uint16_t", "return (r >> 6 & 4) | (r >> 13 & 2) | (r >> 9 & 1);"),
     };
-    let lines = [words, &format!("{qualifier}{result} r;"), enter, &computation(op), leave, returned];
+    let lines = [words, &copies, &format!("{qualifier}{result} r;"), enter, &computation(op), leave, returned];
     function(&format!("{result} {name}({})", parameters.join(", ")), &lines)
 }
 

@@ -26,8 +26,17 @@ pub fn name_of(format: Format) -> &'static str {
 
 pub fn type_of(format: Format) -> Type {
     match format {
-        Format::Extended => Type::Opaque { name: name_of(format), size: 16, align: 16 },
+        Format::Extended => Type::Opaque { name: name_of(format), size: 10, align: 2 },
         _ => Type::of_scalar(Scalar::Float { width: format.width() }),
+    }
+}
+
+/// A `float` or a `double` that may sit at any address and overlap any other type.
+pub fn unaligned(width: u8) -> Type {
+    Type::Opaque {
+        name: if width == 32 { "unaligned_f32" } else { "unaligned_f64" },
+        size: (width / 8).into(),
+        align: 1,
     }
 }
 

@@ -31,7 +31,10 @@ impl Lowering<'_> {
         {
             return (self.follow(base, &path.steps, block), path.of.clone());
         }
-        let of = unaligned(width, self.votes.get(moved.0).is_some_and(|&vote| vote > 0));
+        let of = match self.typing.types[moved].as_ref().and_then(Type::scalar) {
+            Some(crate::ir::Scalar::Float { width }) => crate::emit::c::floats::unaligned(width),
+            _ => unaligned(width, self.votes.get(moved.0).is_some_and(|&vote| vote > 0)),
+        };
         let bytes = self.bytes(address, path, block);
         let is_usable =
             bytes.of.pointee().is_some_and(|own| own.is_compatible(&of) && (stored.is_none() || !own.is_const()));

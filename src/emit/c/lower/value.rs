@@ -240,7 +240,14 @@ impl Lowering<'_> {
                 (Expression::atom(&self.names.callees[callee]), arguments)
             }
         };
-        self.apply(function, prototype, arguments, block)
+        let mut typed = self.apply(function, prototype, arguments, block);
+        let (declared, skipped) = (self.code.callee(callee), typed.expression.operands.len() - arguments.len());
+        for (index, &id) in arguments.iter().enumerate().skip(declared.parameters.len()) {
+            if matches!(declared.argument_type(index), Some(crate::ir::Scalar::Float { .. })) {
+                typed.expression.operands[skipped + index] = self.float(id, crate::ir::Format::Double, block);
+            }
+        }
+        typed
     }
 
     fn apply(&mut self, function: Expression, prototype: &Prototype, arguments: &[Id], block: usize) -> Typed {

@@ -101,9 +101,7 @@ impl<'b, 'a> Builder<'b, 'a> {
         };
         let target = match target {
             Type::Integer { width, signed, .. } if self.may_overlap => unaligned(width, signed),
-            Type::Opaque { size, .. } if self.may_overlap => {
-                Type::Opaque { name: if size == 4 { "unaligned_f32" } else { "unaligned_f64" }, size, align: 1 }
-            }
+            Type::Opaque { size, .. } if self.may_overlap => crate::emit::c::floats::unaligned(8 * size as u8),
             Type::Pointer(_) | Type::Array(..) if self.may_overlap => {
                 let size = self.catalog.size_of(&target).unwrap_or(0);
                 self.add(vec![field("field", 0, target)], size)

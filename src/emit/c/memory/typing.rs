@@ -411,7 +411,9 @@ impl<'a> Typing<'a> {
                 !(inputs.iter().all(is_number) || (counts && inputs.iter().any(is_number)))
             }
             Definition::Pure(op, _) => !carriers(*op).is_empty(),
-            Definition::Call(callee, _) => !matches!(code.callee(*callee).target, Target::Intrinsic(_)),
+            Definition::Call(callee, _) => {
+                !matches!(code.callee(*callee).target, Target::Intrinsic(it) if !it.is_interpreted())
+            }
             _ => true,
         }
     }

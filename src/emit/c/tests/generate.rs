@@ -213,6 +213,8 @@ impl Generator {
         // A quotient that does not fit faults on a CPU.
         if op.arity() == 3 {
             operands[0] = self.with(And, operands[0], 1);
+            let positive = self.with(And, operands[2], u64::MAX >> (65 - width.max(2)));
+            operands[2] = self.with(Or, positive, 4);
         }
         self.pure(op, width, &operands)
     }

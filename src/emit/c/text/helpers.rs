@@ -13,7 +13,7 @@ pub struct Helper {
 
 impl Helper {
     /// The stem of its name, its parameters and its value. `$W` is the width, `$M` one less, `$U` the unsigned type
-    /// that it is computed in, `$D` the type twice as wide, and `$N` the double-width dividend.
+    /// that it is computed in, and `$D` the type twice as wide.
     fn template(self) -> (&'static str, &'static [&'static str], &'static str) {
         const SHIFT: &[&str] = &["x", "n"];
         const DIVISION: &[&str] = &["high", "low", "divisor"];
@@ -25,10 +25,10 @@ impl Helper {
             Op::AShr => ("sar", SHIFT, "x >> (($U)n < $W ? n : $M)"),
             Op::UMulHigh => ("mulhu", &["a", "b"], "($D)a * b >> $W"),
             Op::SMulHigh => ("mulhs", &["a", "b"], "($D)a * b >> $W"),
-            Op::UDivWide => ("divu_wide", DIVISION, "$N / divisor"),
-            Op::SDivWide => ("divs_wide", DIVISION, "$N / divisor"),
-            Op::URemWide => ("remu_wide", DIVISION, "$N % divisor"),
-            Op::SRemWide => ("rems_wide", DIVISION, "$N % divisor"),
+            Op::UDivWide => ("divu_wide", DIVISION, ""),
+            Op::SDivWide => ("divs_wide", DIVISION, ""),
+            Op::URemWide => ("remu_wide", DIVISION, ""),
+            Op::SRemWide => ("rems_wide", DIVISION, ""),
             Op::LeadingZeros if self.width == 64 => ("clz", &["x"], "x ? __builtin_clzll(x) : 64"),
             Op::LeadingZeros if self.width == 32 => ("clz", &["x"], "x ? __builtin_clz(x) : 32"),
             Op::LeadingZeros => ("clz", &["x"], "x ? __builtin_clz(x) - (32 - $W) : $W"),
@@ -58,17 +58,32 @@ impl Helper {
             _ => format!("{}int{width}_t", if signed { "" } else { "u" }),
         };
         let ((_, parameters, value), double) = (self.template(), (2 * self.width).max(32));
-        // Narrow types are promoted to `int`, so the dividend is built by arithmetic that cannot overflow.
-        let dividend = match self.is_signed() {
-            true => "(high * (($D)1 << $W) + ($U)low)",
-            false => "((($D)high << $W) | low)",
-        };
-        let value = value.replace("$N", dividend).replace("$D", &integer(double, self.is_signed()));
+        let value = value.replace("$D", &integer(double, self.is_signed()));
         let value = value.replace("$U", &integer(self.width, false)).replace("$W", &self.width.to_string());
         let value = value.replace("$M", &(self.width - 1).to_string());
         let of = integer(self.width, self.is_signed());
         let parameters: Vec<String> = parameters.iter().map(|parameter| format!("{of} {parameter}")).collect();
+        if self.op.may_fault() {
+            return self.wide_division(&format!("static inline {of} {name}({})", parameters.join(", ")), &of);
+        }
         format!("static inline {of} {name}({}) {{\n    return {value};\n}}\n", parameters.join(", "))
+    }
+
+    /// The instruction itself, since C's division would not fault on a quotient that is too large.
+    fn wide_division(self, head: &str, of: &str) -> String {
+        let (name, is_remainder) =
+            (if self.is_signed() { "idiv" } else { "div" }, matches!(self.op, Op::URemWide | Op::SRemWide));
+        let body = match self.width {
+            8 => format!(
+                "uint16_t both = (uint8_t)high << 8 | (uint8_t)low;\n    __asm__ volatile(\"{name} %1\" : \"+a\"(both) : \"q\"(divisor));\n    return ({of})(both >> {});",
+                8 * u8::from(is_remainder)
+            ),
+            _ => format!(
+                "__asm__ volatile(\"{name} %2\" : \"+a\"(low), \"+d\"(high) : \"r\"(divisor));\n    return {};",
+                if is_remainder { "high" } else { "low" }
+            ),
+        };
+        format!("{head} {{\n    {body}\n}}\n")
     }
 }
 
@@ -80,6 +95,20 @@ pub fn intrinsic(
     pointer_width: u8,
     declarer: &mut Declarer,
 ) -> String {
+    if intrinsic == Intrinsic::Allocate {
+        return format!("#define {name} __builtin_alloca\n");
+    }
+    let result =
+        if prototype.result == Type::Void { String::new() } else { declarer.declaration(&prototype.result, "r") };
+    if let Some(statements) =
+        super::intrinsics::statements(intrinsic, prototype.parameters.len(), &result, pointer_width)
+    {
+        let parameters =
+            prototype.parameters.iter().enumerate().map(|(index, (_, of))| (Some(format!("a{index}")), of.clone()));
+        let named = Prototype { parameters: parameters.collect(), ..prototype.clone() };
+        let head = declarer.declaration(&Type::Function(named.into()), name);
+        return format!("static inline {head} {{\n    {}\n}}\n", statements.join("\n    "));
+    }
     let int80 = match pointer_width {
         32 => r#""push %7; xchg %%ebp, (%%esp); int $0x80; pop %%ebp""#,
         _ => r#""xchg %q7, %%rbp; int $0x80; xchg %q7, %%rbp""#,
@@ -108,7 +137,7 @@ pub fn intrinsic(
             r#""=a"(r)
         : "a"(eax), "b"(ebx), "c"(ecx), "d"(edx), "S"(esi), "D"(edi), "g"(ebp) : "memory""#,
         ),
-        Intrinsic::Int80 => (
+        _ => (
             &["eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"],
             "",
             int80,

@@ -3,6 +3,7 @@
 mod body;
 mod data;
 mod helpers;
+mod intrinsics;
 mod names;
 mod strings;
 mod types;
@@ -95,7 +96,11 @@ impl<'a> File<'a> {
             self.helpers.push(helpers::intrinsic(intrinsic, name, prototype, width, &mut self.declarer));
             return;
         }
-        let promise = if prototype.never_returns { "_Noreturn " } else { "" };
+        let promise = match prototype.never_returns {
+            true => "_Noreturn ",
+            false if callee.name.contains("setjmp") => "__attribute__((returns_twice)) ",
+            false => "",
+        };
         let head = self.declarer.declaration(&Type::Function(prototype.clone().into()), name);
         let is_here = defined(self.module, code.declarations, callee).is_some();
         let link = if is_here { String::new() } else { names::link(name, &callee.name) };

@@ -38,7 +38,9 @@ impl<'a> Names<'a> {
                 names.push(match defined(module, declared, callee) {
                     _ if callee.target == Target::Indirect => String::new(),
                     Some(index) => functions[index].clone(),
-                    None if let Some((_, name)) = outside.iter().find(|(other, _)| *other == callee) => name.clone(),
+                    None if let Some((_, name)) = outside.iter().find(|(other, _)| is_same_function(other, callee)) => {
+                        name.clone()
+                    }
                     None => outside.push_mut((callee, file.claim(&callee.name))).1.clone(),
                 });
             }
@@ -89,6 +91,12 @@ impl<'a> Names<'a> {
         self.taken.insert(name.clone(), 1);
         name
     }
+}
+
+/// How the original passes the arguments does not show in C.
+fn is_same_function(a: &Callee, b: &Callee) -> bool {
+    (&a.name, a.target, &a.parameters, a.variadic, &a.results)
+        == (&b.name, b.target, &b.parameters, b.variadic, &b.results)
 }
 
 pub fn is_reserved(name: &str) -> bool {

@@ -100,6 +100,7 @@ impl Engine<'_> {
         self.store_anywhere(top, self.pointer(program.areas.spare + EXIT_STEPS + step))?;
         let argument = self.pointer(argument.unwrap_or(0));
         match Convention::default_for(self.abi).place(0) {
+            Place::Vector(_) => unreachable!("a word is never passed in a vector register"),
             Place::Register(number) => cpu.set(Slot::gpr(number), argument),
             Place::Stack(offset) => self.store_anywhere(top.plus(offset), argument)?,
         }
