@@ -28,7 +28,7 @@ uint32_t jump_that_takes_the_egraph(uint64_t x, uint64_t y) {
 NAKED
 //= at-most 1
 uint32_t product_of_neighbours_is_even(uint64_t x) {
-    asm("lea rax, [rdi + 1]; imul rax, rdi; test al, 1; jnz 1f; mov eax, 7; ret; 1: fsin");
+    asm("lea rax, [rdi + 1]; imul rax, rdi; test al, 1; jnz 1f; mov eax, 7; ret; 1: wrmsr");
 }
 
 NAKED

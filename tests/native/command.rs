@@ -43,8 +43,8 @@ fn json_is_versioned_and_knows_where_code_came_from() {
 
 #[test]
 fn a_partial_result_is_status_3_with_its_cause() {
-    // fsin
-    let ran = unvirt_reading(&LIFT_ADD, &[0xd9, 0xfe]).expect(3, "fsin");
+    // wrmsr
+    let ran = unvirt_reading(&LIFT_ADD, &[0x0f, 0x30]).expect(3, "wrmsr");
     assert!(ran.stdout.contains("unresolved 0x1000"), "{ran:?}");
 }
 
@@ -60,8 +60,8 @@ fn with_no_address_the_top_of_the_scan_is_lifted_the_same_each_time() {
 #[test]
 fn all_writes_a_line_for_each_function_even_after_a_failure() {
     let mut file = virtualized();
-    // In the padding after the code: a call to what looks like a VM entry, but ends in `fsin`.
-    let broken = [0xe8, 1, 0, 0, 0, 0xc3, 0x50, 0x51, 0x52, 0x53, 0x55, 0x56, 0x9c, 0xd9, 0xfe];
+    // In the padding after the code: a call to what looks like a VM entry, but ends in `wrmsr`.
+    let broken = [0xe8, 1, 0, 0, 0, 0xc3, 0x50, 0x51, 0x52, 0x53, 0x55, 0x56, 0x9c, 0x0f, 0x30];
     file[0x1f00..][..broken.len()].copy_from_slice(&broken);
     for size in [64 + 32, 64 + 40] {
         file[size..size + 2].copy_from_slice(&0x1000u16.to_le_bytes());

@@ -13,7 +13,7 @@ uint32_t choose(uint32_t x, volatile uint32_t *out) {
 }
 
 uint32_t stuck(uint32_t x) {
-    if (x == 7) __asm__ volatile("fsin");
+    if (x == 7) __asm__ volatile("wrmsr");
     return x + 1;
 }
 

@@ -12,7 +12,7 @@ test("a result says whether it is complete, checked and built on assumptions", a
   await page
     .getByRole("region", { name: "Tools" })
     .getByRole("listitem")
-    .filter({ hasText: "fsin" })
+    .filter({ hasText: "wrmsr" })
     .getByRole("button")
     .click();
   await expect(app.selection).toContainText(".exit");
