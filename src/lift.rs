@@ -1,5 +1,6 @@
 //! One lift from start to end: options in, a function and its report out.
 
+mod callees;
 mod choose;
 mod infer;
 mod interface;

@@ -33,14 +33,13 @@ pub struct Options {
     pub variable: Vec<String>,
     /// Internal functions that stay calls, each an address or a symbol.
     pub keep_calls: Vec<String>,
-    /// Run the program's start-up code first, even if the function does not seem to need it.
     /// Internal functions that are followed whatever that costs, each an address or a symbol.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow: Vec<String>,
     /// Every internal function that shows no protection stays a call.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_native_calls: bool,
-    /// Run the program's start-up code first.
+    /// Run the program's start-up code first, even if the function does not seem to need it.
     pub startup: bool,
     /// Never run it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

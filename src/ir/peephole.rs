@@ -274,6 +274,14 @@ impl Terms {
             Some(0) => Some(if_clear),
             Some(_) => Some(if_set),
             None if if_set == if_clear => Some(if_set),
+            // A choice of two places in the frame must still show its base. Only that base has its low bits known.
+            None if if_set.base() == if_clear.base()
+                && self.view(if_set.base()) == super::View::Symbol
+                && self.facts(if_set.base()).unknown_bits().trailing_zeros() >= 12 =>
+            {
+                let offset = self.select(condition, if_set.like(if_set.offset()), if_set.like(if_clear.offset()));
+                Some(self.add(if_set.base(), offset))
+            }
             None => self.inner(condition, Op::Not).map(|opposite| self.select(opposite, if_clear, if_set)),
         }
     }

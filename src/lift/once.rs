@@ -1,6 +1,7 @@
 //! One lift under one plan: explore, simplify and check.
 
-use super::{Lifted, Phase, Progress, infer, interpreter};
+use super::callees::Part;
+use super::{Lifted, Phase, Progress, callees, infer, interpreter};
 use crate::boundary::Boundary;
 use crate::explore::{Class, Explored, Plan, Request, explore};
 use crate::ir::{Exit, Function};
@@ -74,17 +75,22 @@ impl Job<'_> {
                 infer::signature(&mut explored, &self.boundary, &draft, self.types.abi())
             }
         };
+        let (types, boundary, started) = (&self.types, &self.boundary, ground.started.clone());
+        let request = Request { image, types, boundary, program: self.program, started, limits: &options.limits };
+        let (explored, others, signatures) = callees::split(callees::add(&request, Part { explored, signature }));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
-        let (function, assumptions) = passes::finish(flow, image, &|| explored.native.mentions(image));
+        let flows = [flow].into_iter().chain(others).collect();
+        let (module, assumptions) = passes::finish_module(flows, image, &|| explored.native.mentions(image));
+        let function = &module.functions[0];
         image.check_omitted()?;
-        let interpreter = interpreter::find(&function);
+        let interpreter = interpreter::find(function);
         // With no signature, the parameters have been renumbered by now.
         let named = |index: usize| &function.declarations.parameters[index].name;
         let input_of = |index| self.boundary.inputs.iter().position(|input| input.parameter.name == *named(index));
         let state = interpreter.and_then(|found| input_of(found.state?));
         let report = Report {
             interpreter: interpreter.map(|found| found.dispatch),
-            unresolved: unresolved(&function, &explored.stuck),
+            unresolved: unresolved(function, &explored.stuck),
             assumptions: [ground.assumptions.clone(), explored.assumptions, assumptions].concat(),
             choices: explored.choices,
             advice: explored.advice,
@@ -97,8 +103,8 @@ impl Job<'_> {
         let mut private = plan.ever(Class::Private, |_| true);
         private.include(&plan.memory.ranges(Class::Scratch).collect());
         let mut lifted = Lifted {
-            module: function.into(),
-            signatures: vec![signature],
+            module,
+            signatures,
             types: self.types.clone(),
             report,
             image: image.clone(),

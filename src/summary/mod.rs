@@ -15,8 +15,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-/// How deep callees are looked into, and the instructions decoded for one question. Past either, a callee counts as
-/// unknown, which only makes a summary less exact.
+/// How deep callees are looked into, and the instructions after which one question looks into no more. Past either, a
+/// callee counts as unknown, which only makes a summary less exact.
 const DEEPEST: usize = 8;
 const MOST_INSTRUCTIONS: usize = 20_000;
 
@@ -121,8 +121,7 @@ impl Summary {
         const AX: u8 = 0;
         let general = self.reads & ((1 << FIRST_VECTOR) - 1);
         let order: &[u8] = match usual.registers() {
-            // GCC passes the arguments of a 32-bit function that only its own file calls in these.
-            [] if general & 1 << AX != 0 => &[0, 2, 1],
+            [] if general & 1 << AX != 0 => Convention::Regparm.registers(),
             [] => Convention::Fastcall.registers(),
             registers => registers,
         };

@@ -11,6 +11,8 @@ use rustc_hash::FxHashMap;
 const DX: Registers = 1 << 2;
 const SP: Registers = 1 << 4;
 const BP: Registers = 1 << 5;
+/// In instructions. No compiler is given a longer one.
+const LARGEST_FUNCTION: usize = 100_000;
 /// A jump table's entries lie this near to its jump, and are at most this many.
 const CASE_REACH: u64 = 1 << 16;
 const MOST_CASES: u64 = 1024;
@@ -140,7 +142,10 @@ impl Walk<'_> {
 
     /// `None` if the code is not regular.
     fn visit(&mut self, address: u64) -> Option<()> {
-        self.summaries.allowance = self.summaries.allowance.checked_sub(1)?;
+        if self.states.len() > LARGEST_FUNCTION {
+            return None;
+        }
+        self.summaries.allowance = self.summaries.allowance.saturating_sub(1);
         let (instruction, mut state) = (self.decode(address)?, self.states[&address]);
         if address.abs_diff(self.entry) < CASE_REACH && address >= self.entry {
             self.summary.extent.end = self.summary.extent.end.max(instruction.next_ip());

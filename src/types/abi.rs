@@ -61,6 +61,8 @@ pub enum Convention {
     Stdcall,
     Fastcall,
     Thiscall,
+    /// What GCC gives a 32-bit function that only its own file calls.
+    Regparm,
 }
 
 const CX: u8 = 1;
@@ -141,6 +143,7 @@ impl Convention {
             Convention::Cdecl | Convention::Stdcall => &[],
             Convention::Fastcall => &[CX, DX],
             Convention::Thiscall => &[CX],
+            Convention::Regparm => &[0, DX, CX],
         }
     }
 

@@ -60,6 +60,22 @@ uint32_t fibonacci(uint8_t n) {
     return n < 2 ? n : fibonacci(n - 1) * 3 ^ fibonacci(n - 2);
 }
 
+static uint32_t steps(uint32_t n, uint32_t r) {
+    return n < 2 ? r : steps(n - 1, r ^ n) * 3 ^ steps(n - 2, r + 1);
+}
+
+//= once function @steps(
+uint32_t recursive_callee_is_a_second_function(uint32_t n) {
+    return steps(n & 7, n) + 1;
+}
+
+//= with --keep-native-calls
+//= once call @helper(
+//= lacks function @helper(
+int keeps_native_calls(int a) {
+    return helper(a) + 1;
+}
+
 // Functions merged into one call it with a constant that picks the part.
 //= with --arg part=0
 //= lacks call
@@ -110,13 +126,13 @@ int import_by_return(int a) {
 
 #define FOUR(x) x x x x
 
-// Like a statically linked library: thousands of blocks, and paths that cannot be lifted.
+// Like a statically linked library: thousands of blocks.
 void library(char *p) {
     FOUR(FOUR(FOUR(FOUR(FOUR(FOUR(if (*p++ == 7) asm volatile("fldz; fstp %st(0)");))))))
 }
 
 //= once call @library(
-int large_stuck_callee(int a, char *p) {
+int costly_callee(int a, char *p) {
     library(p);
     return a + 1;
 }

@@ -117,6 +117,12 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// Adds the code of a callee that was lifted by itself.
+    pub fn include(&mut self, other: Trail) {
+        self.instructions.extend(other.instructions);
+        self.jumps.extend(other.jumps);
+    }
+
     /// Its basic blocks, the entry's first.
     pub fn blocks(&self) -> Vec<NativeBlock> {
         let instructions: BTreeMap<u64, &Instruction> =

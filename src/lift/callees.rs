@@ -1,0 +1,173 @@
+//! Lifting the callees that could not be followed as further functions of the result, so that it stands alone.
+//!
+//! One that does not come out complete, or that its callers cannot be matched to, stays a declaration.
+
+use super::{infer, interface};
+use crate::explore::{Explored, Lesson, Plan, Reason, Request, explore};
+use crate::ir::{Action, Callee, Facts, Flow, Parameter, Scalar, Substitution, Target, Value};
+use crate::passes;
+use crate::summary::Summaries;
+use crate::types::{Abi, Convention, Signature};
+
+/// Past these, a callee is a library rather than a part of the function: functions in the result, and instructions in
+/// one callee with all that it calls.
+const MOST_FUNCTIONS: usize = 64;
+const MOST_INSTRUCTIONS: usize = 2000;
+
+/// One function of the result, before it is simplified.
+pub struct Part {
+    pub explored: Explored,
+    pub signature: Signature,
+}
+
+/// Adds to the function that was asked for those that it needs.
+pub fn add(request: &Request, first: Part) -> Vec<Part> {
+    let (mut parts, mut tried, mut summaries) = (vec![first], vec![request.boundary.address], Summaries::default());
+    let mut next = 0;
+    // A whole program's memory is known at each call, which a function that is lifted by itself cannot rely on.
+    while next < parts.len() && request.program.is_none() {
+        for callee in parts[next].explored.flow.declarations.callees.clone() {
+            let Target::Internal { address } = callee.target else { continue };
+            let choices = parts.iter().flat_map(|part| part.explored.plan.choices());
+            let reason = choices.clone().find(|(lesson, _)| *lesson == Lesson::KeepCall(address)).map(|&(_, why)| why);
+            if tried.contains(&address) || parts.len() == MOST_FUNCTIONS {
+                continue;
+            }
+            tried.push(address);
+            let mut is_small = || summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS).is_some();
+            let is_wanted = match reason {
+                Some(Reason::Costly) => is_small(),
+                Some(Reason::Recursive) => is_small() || !summaries.of(request.image, request.types, address).is_regular,
+                _ => false,
+            };
+            if is_wanted {
+                let mut plan = Plan::default();
+                for (lesson, reason) in choices.filter(|(lesson, reason)| is_shared(lesson, *reason)) {
+                    plan.learn(lesson.clone(), *reason);
+                }
+                parts.extend(lift(request, &callee, address, plan));
+            }
+        }
+        next += 1;
+    }
+    link(&mut parts, request.types.abi());
+    parts
+}
+
+/// Whether a choice holds for every function, and not only for the one that it was made for.
+fn is_shared(lesson: &Lesson, reason: Reason) -> bool {
+    match lesson {
+        Lesson::KeepCall(_) | Lesson::Follow(_) | Lesson::KeepNativeCalls => true,
+        Lesson::Memory(..) => matches!(reason, Reason::Asked | Reason::WrittenByStartup),
+        _ => false,
+    }
+}
+
+fn lift(request: &Request, callee: &Callee, address: u64, plan: Plan) -> Option<Part> {
+    let (image, abi) = (request.image, request.types.abi());
+    let declared = match callee.passing.registers.as_deref() {
+        // Inference knows only the conventions that a function can be called with from outside its file.
+        Some(registers) if Convention::Regparm.registers().starts_with(registers) && abi.bits == 32 => {
+            let word = Scalar::Integer { width: 32, signed: false };
+            let count = callee.parameters.len() + if callee.parameters.len() > registers.len() { 3 - registers.len() } else { 0 };
+            let parameters = (0..count).map(|index| Parameter { name: format!("a{index}"), scalar: word });
+            Some(Signature::untyped(&callee.name, Convention::Regparm, parameters.collect(), callee.results.first().copied()))
+        }
+        _ => request.types.prototype(&callee.name),
+    };
+    let boundary = interface::boundary(callee.name.clone(), address, declared, abi, &[]).ok()?;
+    let request = Request { boundary: &boundary, started: request.started.clone(), ..*request };
+    let mut explored = explore(&request, plan, &mut |_, _| {});
+    if !explored.stuck.is_empty() || boundary.declared.as_ref().is_some_and(|own| own.variadic) {
+        return None;
+    }
+    let signature = boundary.declared.clone().unwrap_or_else(|| {
+        let (draft, _) = passes::finish(explored.flow.clone(), image, &|| explored.native.mentions(image));
+        infer::signature(&mut explored, &boundary, &draft, abi).0
+    });
+    Some(Part { explored, signature })
+}
+
+/// Makes each call of a function of the result as that function is defined.
+fn link(parts: &mut Vec<Part>, abi: Abi) {
+    let address = |part: &Part| part.explored.flow.declarations.address;
+    let can_call = |callee: &Callee, part: &Part| {
+        callee.target != Target::Internal { address: address(part) } || sources(callee, &part.signature, abi).is_some()
+    };
+    let callees: Vec<Callee> = parts.iter().flat_map(|part| part.explored.flow.declarations.callees.clone()).collect();
+    let first = address(&parts[0]);
+    parts.retain(|part| address(part) == first || callees.iter().all(|callee| can_call(callee, part)));
+    let defined: Vec<(u64, Signature)> = parts.iter().map(|part| (address(part), part.signature.clone())).collect();
+    for flow in parts.iter_mut().map(|part| &mut part.explored.flow) {
+        for index in 0..flow.declarations.callees.len() {
+            let callee = &flow.declarations.callees[index];
+            let own = defined.iter().find(|&&(address, _)| callee.target == Target::Internal { address });
+            if let Some((signature, sources)) = own.and_then(|(_, own)| Some((own, sources(callee, own, abi)?))) {
+                adapt(flow, index, signature, &sources);
+            }
+        }
+    }
+}
+
+fn scalars(signature: &Signature) -> Vec<Scalar> {
+    signature.parameters().iter().map(|parameter| parameter.scalar).collect()
+}
+
+/// For each parameter of `signature`, the position of its argument in a call of `callee`, if such calls can give them.
+fn sources(callee: &Callee, signature: &Signature, abi: Abi) -> Option<Vec<Option<usize>>> {
+    let (wanted, usual, bits) = (scalars(signature), Convention::default_for(abi), abi.bits);
+    if signature.is_declared && callee.parameters == wanted && callee.results == signature.result().as_slice() {
+        return (!signature.variadic).then(|| (0..wanted.len()).map(Some).collect());
+    }
+    let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(bits) <= bits;
+    let result_fits = match (&callee.results[..], signature.result()) {
+        ([used], Some(given)) => *used == given || (is_word(used) && is_word(&given)),
+        ([] | [_], _) => true,
+        _ => false,
+    };
+    let fits = result_fits && !signature.variadic && wanted.iter().chain(&callee.parameters).all(is_word);
+    let places = usual.call_places(&callee.passing, &callee.parameters, callee.parameters.len() + wanted.len());
+    let source = |place| places.iter().position(|&(own, _)| own == place);
+    fits.then(|| signature.places().into_iter().map(source).collect())
+}
+
+/// An argument that a call lacks was undefined there, and so is the part of a register that a result does not fill.
+fn adapt(flow: &mut Flow, index: usize, signature: &Signature, sources: &[Option<usize>]) {
+    let (wanted, bits) = (scalars(signature), flow.declarations.pointer_width);
+    let mut substitution = Substitution::default();
+    for effect in flow.blocks.iter_mut().flat_map(|block| &mut block.effects) {
+        let Action::Call { callee, arguments, results } = &mut effect.action else { continue };
+        if callee.0 != index {
+            continue;
+        }
+        let given = sources.iter().zip(&wanted).map(|(source, scalar)| match source.and_then(|at| arguments.get(at)) {
+            Some(&argument) => flow.terms.resize(argument, scalar.width(bits)),
+            None => Value::constant(0, scalar.width(bits)),
+        });
+        *arguments = given.collect();
+        let result = signature.result().map(|scalar| flow.terms.symbol(Facts::unknown(scalar.width(bits))));
+        for old in std::mem::replace(results, Vec::from_iter(result)) {
+            substitution.replace(old, result.map_or(old.like(0), |new| flow.terms.resize(new, old.width())));
+        }
+    }
+    flow.replace_uses(|terms, value| substitution.apply(terms, value));
+    let callee = &mut flow.declarations.callees[index];
+    callee.name.clone_from(&signature.name);
+    (callee.parameters, callee.results, callee.variadic) = (wanted, Vec::from_iter(signature.result()), false);
+}
+
+/// The first function with what was found in all of them, the flows of the others, and every signature.
+pub fn split(parts: Vec<Part>) -> (Explored, Vec<Flow>, Vec<Signature>) {
+    let (mut all, signatures): (Vec<Explored>, _) = parts.into_iter().map(|part| (part.explored, part.signature)).unzip();
+    let (mut first, mut flows) = (all.remove(0), Vec::new());
+    for other in all {
+        let new: Vec<_> = other.assumptions.into_iter().filter(|it| !first.assumptions.contains(it)).collect();
+        first.assumptions.extend(new);
+        first.pinned.include(&other.pinned);
+        first.carried_out.extend(other.carried_out);
+        first.native.include(other.native);
+        first.steps += other.steps;
+        flows.push(other.flow);
+    }
+    (first, flows, signatures)
+}
