@@ -34,10 +34,13 @@ pub fn add(request: &Request, first: Part) -> Vec<Part> {
                 continue;
             }
             tried.push(address);
-            let mut is_small = || summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS).is_some();
+            let mut is_small =
+                || summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS).is_some();
             let is_wanted = match reason {
                 Some(Reason::Costly) => is_small(),
-                Some(Reason::Recursive) => is_small() || !summaries.of(request.image, request.types, address).is_regular,
+                Some(Reason::Recursive) => {
+                    is_small() || !summaries.of(request.image, request.types, address).is_regular
+                }
                 _ => false,
             };
             if is_wanted {
@@ -69,9 +72,15 @@ fn lift(request: &Request, callee: &Callee, address: u64, plan: Plan) -> Option<
         // Inference knows only the conventions that a function can be called with from outside its file.
         Some(registers) if Convention::Regparm.registers().starts_with(registers) && abi.bits == 32 => {
             let word = Scalar::Integer { width: 32, signed: false };
-            let count = callee.parameters.len() + if callee.parameters.len() > registers.len() { 3 - registers.len() } else { 0 };
+            let count = callee.parameters.len()
+                + if callee.parameters.len() > registers.len() { 3 - registers.len() } else { 0 };
             let parameters = (0..count).map(|index| Parameter { name: format!("a{index}"), scalar: word });
-            Some(Signature::untyped(&callee.name, Convention::Regparm, parameters.collect(), callee.results.first().copied()))
+            Some(Signature::untyped(
+                &callee.name,
+                Convention::Regparm,
+                parameters.collect(),
+                callee.results.first().copied(),
+            ))
         }
         _ => request.types.prototype(&callee.name),
     };
@@ -158,7 +167,8 @@ fn adapt(flow: &mut Flow, index: usize, signature: &Signature, sources: &[Option
 
 /// The first function with what was found in all of them, the flows of the others, and every signature.
 pub fn split(parts: Vec<Part>) -> (Explored, Vec<Flow>, Vec<Signature>) {
-    let (mut all, signatures): (Vec<Explored>, _) = parts.into_iter().map(|part| (part.explored, part.signature)).unzip();
+    let (mut all, signatures): (Vec<Explored>, _) =
+        parts.into_iter().map(|part| (part.explored, part.signature)).unzip();
     let (mut first, mut flows) = (all.remove(0), Vec::new());
     for other in all {
         let new: Vec<_> = other.assumptions.into_iter().filter(|it| !first.assumptions.contains(it)).collect();

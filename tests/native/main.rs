@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod command;
+mod differential;
 mod fields;
 mod formats;
 mod install;
