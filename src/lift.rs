@@ -20,7 +20,7 @@ use once::{Job, Leads};
 use serde::Serialize;
 
 #[cfg(any(target_arch = "wasm32", test))]
-pub(crate) use interface::parse_value;
+pub(crate) use interface::{parse_float, parse_value};
 
 pub use choose::lift_likeliest;
 

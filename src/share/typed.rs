@@ -2,7 +2,7 @@
 
 use super::paste::unescape;
 use crate::ir::Scalar;
-use crate::lift::parse_value;
+use crate::lift::{parse_float, parse_value};
 use crate::{Argument, Error, Lifted, parse_pasted};
 
 /// What a pointer points to when nothing is typed for it.
@@ -36,6 +36,7 @@ fn argument(text: &str, scalar: Scalar, pointer_width: u8) -> Result<Argument, S
             [unescape(&[inside])?, vec![0]].concat()
         }
         Some('[') => parse_pasted(text).map_err(|error| error.to_string())?.bytes,
+        Some(_) if matches!(scalar, Scalar::Float { .. }) => return parse_float(text, width).map(Argument::Integer),
         Some(_) => return parse_value(text, width).map(Argument::Integer),
     };
     // Without a signature, a pointer may have been taken for an integer of its width.

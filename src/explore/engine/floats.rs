@@ -35,6 +35,10 @@ impl Engine<'_> {
 
     /// Emitted code runs under the default rounding, and so would whatever it hands control to.
     pub(super) fn require_usual_rounding(&self, cpu: &Cpu) -> Result<(), Stop> {
+        // Every return and call comes here, so nothing made from such a number leaves the function that way.
+        if self.seen.receives_long_double {
+            return Err(Stop::Stuck(Cause::LongDouble));
+        }
         let usual = self.request.program.map_or_else(|| Cpu::for_system(self.abi), |program| program.cpu.clone());
         // A C runtime may reset the x87's precision as it starts, and each operation names its own.
         let setting =
@@ -91,8 +95,9 @@ impl Engine<'_> {
         usize::from(unread) + (unread..registers).take_while(|&number| self.holds_argument(cpu, number)).count()
     }
 
-    /// A 32-bit callee that was guessed to return an integer has evidently pushed a number on the x87.
+    /// A callee that was guessed to return an integer has evidently pushed a number on the x87.
     pub(super) fn note_empty_x87(&mut self) {
+        self.seen.receives_long_double |= self.bits == 64 && !self.guessed_results.is_empty();
         if let Some(site) = self.guessed_results.last().map(|it| it.0).filter(|_| self.bits == 32) {
             self.restart
                 .get_or_insert((Learner::Calls, vec![(Lesson::CallReturnsFloat(site), Reason::ResultRegister)]));

@@ -45,6 +45,8 @@ pub struct Seen {
     /// A return was reached with no signature to give its type, and one left a number in `xmm0` and nothing in `rax`.
     pub is_result_open: bool,
     pub leaves_only_float: bool,
+    /// 64-bit code took a number off the x87 that only a callee can have left there.
+    pub receives_long_double: bool,
     /// A handler of faults was installed that is not followed.
     pub installs_handler: bool,
     /// A C++ exception was followed to its `catch`.
