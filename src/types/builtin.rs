@@ -6,6 +6,14 @@ pub fn lookup(name: &str, abi: Abi) -> Option<Type> {
     standard(name, abi).or_else(|| Some(windows(name, abi)?.named(name)))
 }
 
+/// The width and sign of a built-in integer type, on 64-bit Linux.
+pub fn integer_named(name: &str) -> Option<(u8, bool)> {
+    match *lookup(name, Abi { bits: 64, system: System::Linux })?.plain() {
+        Type::Integer { width, signed, .. } => Some((width, signed)),
+        _ => None,
+    }
+}
+
 fn standard(name: &str, abi: Abi) -> Option<Type> {
     let unsigned = |width| Type::integer(width, false);
     let signed = |width| Type::integer(width, true);

@@ -18,6 +18,7 @@ mod signature;
 mod token;
 
 pub use abi::{Abi, Convention, Place, System};
+pub use builtin::integer_named;
 pub use model::{Alias, Enumeration, Field, Prototype, Record, Type};
 pub use shipped::is_in_c_library;
 pub use signature::Signature;

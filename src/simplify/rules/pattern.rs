@@ -56,6 +56,7 @@ impl Pattern {
         for (item, _) in syntax::parse(text).unwrap_or_else(|fault| panic!("{text}: {}", fault.cause)) {
             let pattern = match item {
                 Item::Number(bits) => Pattern::Literal(Literal::Number(bits)),
+                Item::Cast { .. } | Item::Define(_) => panic!("{text}: a rule has no types"),
                 Item::Name("W") => Pattern::Literal(Literal::Width),
                 Item::Name("TOP") => Pattern::Literal(Literal::Top),
                 Item::Name("MIN") => Pattern::Literal(Literal::Min),

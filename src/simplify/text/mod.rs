@@ -1,25 +1,35 @@
-//! Simplifying C-style expressions, from text to text.
+//! Simplifying expressions, from text to text. They may be plain C, or as a decompiler or a solver prints them.
 
+mod build;
+mod functions;
+mod kinds;
 mod print;
+mod smt;
+mod statement;
 pub mod syntax;
+#[cfg(test)]
+mod tests;
+mod words;
 
 use super::cost::Goal;
-use super::graph::{Graph, Id};
+use super::graph::Graph;
 use super::{Effort, improve};
 use crate::error::Error;
-use crate::ir::{Facts, Op};
+use crate::ir::{Facts, mask};
+use build::{Builder, Built, Typed, typed};
+use kinds::Kind;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use syntax::{Fault, Item, fault};
 
 /// The most bytes in one expression.
 const LONGEST: usize = 1 << 20;
-/// A power is written out as a product.
-const HIGHEST_POWER: u64 = 64;
 /// The most that powers may add to an expression, in the units of its cost.
 const LARGEST_EXPANSION: f64 = (1 << 26) as f64;
 
 /// Simplifies one C-style expression over unsigned numbers of `width` bits, from 1 to 64.
 ///
+/// Casts and the functions of decompilers give parts of it other widths.
 /// The answer is always equal to the input. Blank text, or a comment alone, gives an empty answer.
 ///
 /// ```
@@ -39,97 +49,95 @@ fn simplify_line(text: &str, line: usize, width: u8) -> Result<String, Error> {
         return Err(Error::BadOption { option: "--width", value: width.to_string(), cause: "use 1 to 64".into() });
     }
     let text = text.trim_start_matches('\u{feff}');
-    // After an operand `//` may be Python's division, so it starts a comment only at the start or after a `;`.
-    let code = text.split('#').next().unwrap_or(text);
-    let is_comment = |rest: &str| {
-        rest.trim_start_matches(syntax::is_blank)
-            .get(..2)
-            .map_or(rest.chars().all(syntax::is_blank), |start| start == "//")
-    };
-    if is_comment(code) {
-        return Ok(String::new());
+    let refusal = |Fault { at, cause }| Error::Expression { line, column: text[..at].chars().count() + 1, cause };
+    if text.len() > LONGEST {
+        return Err(refusal(Fault { at: 0, cause: format!("the expression is over the limit of {LONGEST} bytes") }));
     }
-    let code = code.split_once(';').filter(|(_, rest)| is_comment(rest)).map_or(code, |(code, _)| code);
-    let (graph, names) = read(code, width).map_err(|Fault { at, cause }| Error::Expression {
-        line,
-        column: text[..at].chars().count() + 1,
-        cause,
-    })?;
-    Ok(print::expression(&improve(graph, Effort::Full), &names))
+    let Some(statement::Statement { before, expression, after }) = statement::read(text) else {
+        return Ok(String::new());
+    };
+    let in_line = |fault: Fault| refusal(Fault { at: expression.start + fault.at, ..fault });
+    let (graph, names) = read(&text[expression.clone()], width).map_err(in_line)?;
+    Ok([before, &print::expression(&improve(graph, Effort::Full), &names), after].concat())
 }
 
 /// The graph of `text`, and the name of each symbol.
 pub fn read(text: &str, width: u8) -> Result<(Graph, Vec<&str>), Fault> {
-    if text.len() > LONGEST {
-        return fault(0, format!("the expression is over the limit of {LONGEST} bytes"));
-    }
-    let items = syntax::parse(text)?;
-    let mut names: Vec<&str> =
-        items.iter().filter_map(|item| if let Item::Name(name) = item.0 { Some(name) } else { None }).collect();
-    names.sort_unstable();
-    names.dedup();
-    let (mut graph, mut stack) = (Graph::new(Goal::Text), Vec::new());
-    let symbols: FxHashMap<&str, Id> =
-        names.iter().zip(0..).map(|(&name, number)| (name, graph.symbol(number, Facts::unknown(width)))).collect();
-    let mut last_number = None;
+    let is_term = smt::is_term(text);
+    let items = if is_term { smt::parse(text)? } else { syntax::parse(text)? };
+    let word = smt::own_width(&items).filter(|_| is_term).unwrap_or(width);
+    let is_z3 =
+        !is_term && items.iter().any(|(item, _)| matches!(item, Item::Apply(name, _) if functions::is_of_z3(name)));
+    let mut builder = Builder { graph: Graph::new(Goal::Text), word, is_z3 };
+    let (mut values, names) = variables(&items, &mut builder)?;
+    let mut stack: Vec<Typed> = Vec::new();
     for (item, at) in items {
         let value = match item {
-            Item::Number(bits) => graph.constant(bits, width),
-            Item::Name(name) => symbols[name],
-            Item::Apply(name, count) => {
-                let first = stack.len() - count;
-                let value = match (name, last_number) {
-                    ("**", exponent) => power(&mut graph, stack[first], exponent),
-                    // A count must not wrap to a small one at a narrow width.
-                    ("<<" | ">>", Some(count)) if count >= width.into() => Ok(graph.constant(0, width)),
-                    _ => apply(&mut graph, name, &stack[first..]),
-                };
-                stack.truncate(first);
-                value.or_else(|cause| fault(at, cause))?
+            Item::Number(bits) => Ok(Typed {
+                id: builder.graph.constant(bits, word),
+                kind: Kind::of_number(&text[at..], bits),
+                number: Some(bits),
+            }),
+            Item::Name(name) => values.get(name).copied().ok_or_else(|| format!("{name} is used outside its let")),
+            Item::Define(name) => {
+                if stack.pop().and_then(|value| values.insert(name, value)).is_some() {
+                    return fault(at, format!("{name} is bound twice: rename one"));
+                }
+                continue;
             }
+            Item::Cast { low, kind } => {
+                stack.pop().map_or(Err("this has no operand".into()), |value| builder.cast(value, low, kind))
+            }
+            Item::Apply(name, count) => apply(&mut builder, name, &stack.split_off(stack.len() - count)),
         };
-        if graph.sizes[value] > LARGEST_EXPANSION {
+        let value = value.or_else(|cause| fault(at, cause))?;
+        if builder.graph.sizes[value.id] > LARGEST_EXPANSION {
             return fault(at, "the powers are too large to write out");
         }
-        last_number = if let Item::Number(bits) = item { Some(bits) } else { None };
         stack.push(value);
     }
-    graph.roots = stack;
-    Ok((graph, names))
+    builder.graph.roots = stack.into_iter().map(|value| builder.whole(value)).collect();
+    Ok((builder.graph, names))
 }
 
-fn power(graph: &mut Graph, base: Id, exponent: Option<u64>) -> Result<Id, String> {
-    let exponent = exponent.filter(|&exponent| exponent <= HIGHEST_POWER);
-    let exponent = exponent.ok_or_else(|| format!("an exponent must be a number from 0 to {HIGHEST_POWER}"))?;
-    let one = graph.constant(1, graph.width(base));
-    Ok((0..exponent).fold(one, |product, _| graph.binary(Op::Mul, product, base)))
+type Variables<'a> = (FxHashMap<&'a str, Typed>, Vec<&'a str>);
+
+/// The value of each spelling, and the first spelling of each symbol. Spaces tell no two variables apart.
+fn variables<'a>(items: &[(Item<'a>, usize)], builder: &mut Builder) -> Result<Variables<'a>, Fault> {
+    let mut spellings: BTreeMap<String, Vec<(&str, usize)>> = BTreeMap::new();
+    for &(item, at) in items {
+        if let Item::Name(name) = item {
+            spellings.entry(name.replace(syntax::is_blank, "")).or_default().push((name, at));
+        }
+    }
+    for (item, _) in items {
+        if let Item::Define(name) = item {
+            spellings.remove(*name);
+        }
+    }
+    let (mut values, mut names) = (FxHashMap::default(), Vec::new());
+    for (number, spellings) in (0..).zip(spellings.values()) {
+        let (name, at) = spellings[0];
+        let kind = Kind::of_variable(name);
+        let width = builder.check_width(builder.width(kind).into()).or_else(|cause| fault(at, cause))?;
+        let facts =
+            if width == builder.word { Facts::unknown(width) } else { Facts::range(0, mask(width), builder.word) };
+        let value = typed(builder.graph.symbol(number, facts), kind);
+        values.extend(spellings.iter().map(|&(name, _)| (name, value)));
+        names.push(name);
+    }
+    Ok((values, names))
 }
 
-fn apply(graph: &mut Graph, name: &str, operands: &[Id]) -> Result<Id, String> {
-    let width = graph.width(operands[0]);
-    let value = match (name, operands) {
-        ("+", &[a]) => a,
-        ("!", &[a]) => graph.with_constant(Op::Eq, a, 0),
-        (">", &[a, b]) => graph.binary(Op::Ult, b, a),
-        (">=", &[a, b]) => graph.binary(Op::Ule, b, a),
-        ("&&" | "||", &[a, b]) => {
-            let [a, b] = [a, b].map(|operand| graph.with_constant(Op::Ne, operand, 0));
-            graph.binary(if name == "&&" { Op::And } else { Op::Or }, a, b)
-        }
-        ("?", &[condition, a, b]) => {
-            let condition = graph.with_constant(Op::Ne, condition, 0);
-            graph.apply(Op::Select, width, &[condition, a, b])
-        }
-        _ => match syntax::operation(name, operands.len()) {
-            Some(Op::ByteSwap) if !width.is_multiple_of(8) => return Err("bswap needs a width of whole bytes".into()),
-            Some(op) => graph.apply(op, if op.is_comparison() { 1 } else { width }, operands),
-            None => {
-                return Err(match syntax::SPELLINGS.iter().find(|(spelling, _)| *spelling == name) {
-                    Some((_, op)) => format!("{name} takes {}", ["one operand", "two operands"][op.arity() - 1]),
-                    None => format!("unknown function {name:?}"),
-                });
+fn apply(builder: &mut Builder, name: &str, operands: &[Typed]) -> Built {
+    builder.operator(name, operands).or_else(|| builder.function(name, operands)).unwrap_or_else(|| {
+        Err(match syntax::SPELLINGS.iter().find(|(spelling, _)| *spelling == name) {
+            Some((_, op)) => {
+                format!("{name} takes {}", ["one operand", "two operands", "three operands"][op.arity() - 1])
             }
-        },
-    };
-    Ok(graph.resize(value, width))
+            None if name == "{" => "expected parts that follow each other, as in {a 0 8, b 8 32}".into(),
+            None if functions::is_of_z3(name) => format!("{name} has the wrong operands"),
+            None => format!("unknown function {name:?}"),
+        })
+    })
 }

@@ -65,6 +65,17 @@ fn negative(graph: &Graph, id: Id) -> Option<u64> {
     looks_negative(bits, width).then_some(bits.wrapping_neg() & mask(width))
 }
 
+/// The function that two shifts stand for, and its operand.
+fn sign_extension(graph: &Graph, id: Id) -> Option<(&'static str, Id)> {
+    let (raised, count) = graph.by_constant(id, Op::AShr)?;
+    let names = [(8, "sext8"), (16, "sext16"), (32, "sext32")];
+    let (_, name) =
+        names.into_iter().find(|(width, _)| u64::from(graph.width(id)).checked_sub(count) == Some(*width))?;
+    let shifted = graph.by_constant(raised, Op::Shl).filter(|&(_, by)| by == count);
+    let (narrow, _) = shifted.or(graph.by_constant(raised, Op::Mul).filter(|&(_, by)| by == 1 << count))?;
+    Some((name, narrow))
+}
+
 fn spell(graph: &Graph, id: Id) -> (Shape, Vec<Part>) {
     use Op::*;
     use Part::{Operand, Text, Whole};
@@ -98,6 +109,7 @@ fn spell(graph: &Graph, id: Id) -> (Shape, Vec<Part>) {
             (Some(Slt), &[x, y]) => call("sle", &[y, x]),
             _ => (Shape::Prefixed, vec![Text("!"), Operand(a, &[])]),
         },
+        AShr if let Some((name, narrow)) = sign_extension(graph, id) => call(name, &[narrow]),
         Not => (Shape::Prefixed, vec![Text("~"), Operand(a, &[])]),
         Neg | SExt => (Shape::Prefixed, vec![Text("-"), Operand(a, &[])]),
         Add | Sub => {

@@ -1,5 +1,7 @@
 //! Reads a C-style expression into postfix order, with no recursion.
 
+use super::kinds::{Kind, suffix_width};
+use super::words;
 use crate::ir::Op;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,6 +10,13 @@ pub enum Item<'a> {
     Name(&'a str),
     /// An operator or function, and how many operands it takes. The conditional operator is `?`.
     Apply(&'a str, usize),
+    /// The bits of the operand from `low` up, as another type.
+    Cast {
+        low: u8,
+        kind: Kind,
+    },
+    /// Gives the operand a name, and leaves no value.
+    Define(&'a str),
 }
 
 /// What is wrong, at which byte.
@@ -43,12 +52,30 @@ const BINARY: [(&str, u8); 19] = [
     ("**", 13), ("<<", 9), (">>", 9), ("<=", 8), (">=", 8), ("==", 7), ("!=", 7), ("&&", 3), ("||", 2),
     ("*", 11), ("/", 11), ("%", 11), ("+", 10), ("-", 10), ("<", 8), (">", 8), ("&", 6), ("^", 5), ("|", 4),
 ];
+/// Other spellings, with the operator that each is and the one of C that it binds like. They go before [`BINARY`].
+#[rustfmt::skip]
+const DIALECTS: [(&str, &str, &str); 31] = [
+    ("<<<", "rotl", "<<"), ("a>>", "sar", ">>"), ("s>>", "sar", ">>"), ("u>>", "u>>", ">>"), ("s<=", "sle", "<"),
+    ("s>=", "s>=", "<"), ("u<=", "u<=", "<"), ("u>=", "u>=", "<"), ("s<", "slt", "<"), ("s>", "s>", "<"),
+    ("u<", "u<", "<"), ("u>", "u>", "<"), ("s/", "sdiv", "/"), ("u/", "u/", "/"), ("s%", "srem", "/"), ("u%", "u%", "/"),
+    ("−", "-", "-"), ("–", "-", "-"), ("×", "*", "*"), ("·", "*", "*"), ("⋅", "*", "*"), ("∗", "*", "*"),
+    ("∧", "&", "&"), ("∨", "|", "|"), ("⊕", "^", "^"), ("≪", "<<", "<<"), ("≫", ">>", ">>"), ("≤", "<=", "<"),
+    ("≥", ">=", "<"), ("≠", "!=", "!="), ("÷", "/", "/"),
+];
+/// Miasm's comparisons. They are C's before a variable named `u` or `s`, unless an operand follows.
+const MIASM: [(&str, &str); 4] = [("<=u ", "u<="), ("<=s ", "sle"), ("<u ", "u<"), ("<s ", "slt")];
+#[rustfmt::skip]
+const PREFIXES: [(char, &str); 8] =
+    [('+', "+"), ('-', "-"), ('~', "~"), ('!', "!"), ('−', "-"), ('–', "-"), ('¬', "~"), ('∼', "~")];
+/// What only Binary Ninja prints. In its lines, `x.d` is part of `x` and not a member.
+const BINARY_NINJA: [&str; 8] = [".b(", ".w(", ".d(", ".q(", " u>> ", " u< ", " s>> ", " s< "];
 const UNARY: u8 = 12;
 const CONDITIONAL: u8 = 1;
 
 /// Something begun, whose operands are still being read.
 enum Open<'a> {
     Operator { name: &'a str, operands: usize, binding: u8 },
+    Cast(Kind),
     Parenthesis,
     Call { name: &'a str, operands: usize },
     Question,
@@ -57,13 +84,15 @@ enum Open<'a> {
 struct Parser<'a> {
     text: &'a str,
     at: usize,
+    has_suffixes: bool,
     open: Vec<(Open<'a>, usize)>,
     items: Vec<(Item<'a>, usize)>,
 }
 
 /// The items of `text`, each after its operands and with the byte where it stands.
 pub fn parse(text: &str) -> Result<Vec<(Item<'_>, usize)>, Fault> {
-    let mut parser = Parser { text, at: 0, open: Vec::new(), items: Vec::new() };
+    let has_suffixes = BINARY_NINJA.iter().any(|sign| text.contains(sign));
+    let mut parser = Parser { text, at: 0, has_suffixes, open: Vec::new(), items: Vec::new() };
     loop {
         parser.operand()?;
         if !parser.operator()? {
@@ -93,47 +122,96 @@ impl<'a> Parser<'a> {
     fn operand(&mut self) -> Result<(), Fault> {
         loop {
             let (rest, start) = (self.rest(), self.at);
-            let word = &rest[..rest.find(|character| !is_in_word(character)).unwrap_or(rest.len())];
-            self.at += word.len();
-            let open = match rest.chars().next() {
-                Some('(') => Open::Parenthesis,
-                Some('+' | '-' | '~' | '!') => Open::Operator { name: &rest[..1], operands: 1, binding: UNARY },
-                _ if word.is_empty() => return self.expected("a number, a variable or '('"),
-                Some(first) if first.is_numeric() => {
-                    self.items.push((Item::Number(number(word, start)?), start));
-                    return Ok(());
+            let (first, word) = (rest.chars().next().unwrap_or(' '), words::word(rest));
+            let (open, length) = match first {
+                '(' => self.cast(rest)?.unwrap_or((Open::Parenthesis, 1)),
+                '{' => (Open::Call { name: "{", operands: 1 }, 1),
+                _ if let Some(&(_, name)) = PREFIXES.iter().find(|(prefix, _)| *prefix == first) => {
+                    (Open::Operator { name, operands: 1, binding: UNARY }, first.len_utf8())
                 }
-                _ if self.rest().starts_with('(') => Open::Call { name: word, operands: 1 },
-                _ => {
-                    // A decompiler's `a[3]` or `s.field` is one variable.
-                    self.at = start + word.len() + selectors(&rest[word.len()..]);
-                    self.items.push((Item::Name(&self.text[start..self.at]), start));
-                    return Ok(());
+                _ if first.is_numeric() => return self.leaf(Item::Number(words::number(word, start)?), word.len()),
+                _ if let Some((value, length)) = words::character(rest) => {
+                    return self.leaf(Item::Number(value), length);
                 }
+                _ if let Some((name, length)) = call(rest) => (Open::Call { name, operands: 1 }, length),
+                _ if let Some(length) = words::variable(rest, self.has_suffixes) => {
+                    return self.leaf(Item::Name(&rest[..length]), length);
+                }
+                _ => return self.expected("a number, a variable or '('"),
             };
             self.open.push((open, start));
-            self.at += 1;
+            self.at += length;
         }
+    }
+
+    fn leaf(&mut self, item: Item<'a>, length: usize) -> Result<(), Fault> {
+        self.items.push((item, self.at));
+        self.at += length;
+        Ok(())
+    }
+
+    /// The cast that `rest` starts with, and its length.
+    fn cast(&self, rest: &str) -> Result<Option<(Open<'a>, usize)>, Fault> {
+        let Some((name, length)) = words::cast(rest) else { return Ok(None) };
+        if name.ends_with('*') {
+            return fault(self.at, "a cast to a pointer changes what + means: simplify the offset alone");
+        }
+        // A variable may be called `word` or `byte` too.
+        let mut after = rest[length..].trim_start_matches(is_blank).chars();
+        let is_operand = match after.next() {
+            Some('-' | '+' | '*' | '&') => after.next().is_some_and(|next| !is_blank(next)),
+            next => next.is_some_and(|next| words::is_in_word(next) || "(~!'@".contains(next)),
+        };
+        Ok(is_operand.then(|| Kind::named(name)).flatten().map(|kind| (Open::Cast(kind), length)))
     }
 
     /// Finishes the operators that bind at least this tightly.
     fn close(&mut self, tightness: u8) {
-        while let Some(&(Open::Operator { name, operands, binding }, at)) = self.open.last()
-            && binding >= tightness
-        {
-            self.items.push((Item::Apply(name, operands), at));
+        loop {
+            self.items.push(match self.open.last() {
+                Some(&(Open::Operator { name, operands, binding }, at)) if binding >= tightness => {
+                    (Item::Apply(name, operands), at)
+                }
+                Some(&(Open::Cast(kind), at)) => (Item::Cast { low: 0, kind }, at),
+                _ => return,
+            });
             self.open.pop();
         }
+    }
+
+    /// The binary operator that `rest` starts with: its length, its name, and the one of C that it binds like.
+    fn binary(&self, rest: &str) -> Result<Option<(usize, &'static str, &'static str)>, Fault> {
+        let after = |sign: &str| Some(rest.strip_prefix(sign)?.trim_start_matches(is_blank));
+        let is_operand = |text: &str| text.starts_with(|it| words::is_in_word(it) || it == '(' || it == '@');
+        Ok(match (after("//"), after(">>>")) {
+            (Some(divisor), _) if divisor.starts_with(|it: char| it.is_ascii_digit() || it == '(') => {
+                Some((2, "/", "/"))
+            }
+            (Some(_), _) => return fault(self.at, "// could be a comment or a division: put ; before it, or write /"),
+            // Miasm prints every number in hexadecimal.
+            (_, Some(count)) if count.starts_with("0x") => Some((3, "rotr", ">>")),
+            (_, Some(_)) => return fault(self.at, ">>> could be a rotate or a shift: write rotr(x, n) or >>"),
+            _ => {
+                let miasm = MIASM.iter().find(|(sign, _)| after(sign).is_some_and(is_operand));
+                let plain = BINARY.iter().map(|&(sign, _)| (sign, sign, sign));
+                let mut all = miasm.map(|&(sign, name)| (sign, name, "<")).into_iter().chain(DIALECTS).chain(plain);
+                all.find(|(sign, ..)| rest.starts_with(sign)).map(|(sign, name, like)| (sign.len(), name, like))
+            }
+        })
     }
 
     /// Reads up to the next operand. False at the end of the text.
     fn operator(&mut self) -> Result<bool, Fault> {
         loop {
+            while let Some(words::Part { low, kind, length }) = words::part(&self.text[self.at..], self.has_suffixes) {
+                self.leaf(Item::Cast { low, kind }, length)?;
+            }
             let (rest, start) = (self.rest(), self.at);
-            if let Some(&(name, binding)) = BINARY.iter().find(|(name, _)| rest.starts_with(name)) {
+            if let Some((length, name, like)) = self.binary(rest)? {
+                let binding = BINARY.iter().find(|(sign, _)| *sign == like).map_or(0, |&(_, binding)| binding);
                 self.close(binding + u8::from(name == "**"));
                 self.open.push((Open::Operator { name, operands: 2, binding }, start));
-                self.at += name.len();
+                self.at += length;
                 return Ok(true);
             }
             let next = rest.chars().next();
@@ -144,10 +222,23 @@ impl<'a> Parser<'a> {
                 (Some(':'), Some((Open::Question, at))) => {
                     self.open.push((Open::Operator { name: "?", operands: 3, binding: CONDITIONAL }, at));
                 }
+                // Miasm's `c?(a,b)`.
+                (Some(','), Some((Open::Parenthesis, _)))
+                    if let Some((open @ Open::Question, _)) = self.open.last_mut() =>
+                {
+                    *open = Open::Call { name: "?", operands: 3 };
+                }
                 (Some(','), Some((Open::Call { name, operands }, at))) => {
                     self.open.push((Open::Call { name, operands: operands + 1 }, at));
                 }
-                (Some(')'), Some((Open::Call { name, operands }, at))) => {
+                // The bounds of a part in Miasm's braces have no comma before them.
+                (Some('0'..='9'), Some((Open::Call { name: "{", operands }, at))) => {
+                    self.open.push((Open::Call { name: "{", operands: operands + 1 }, at));
+                    return Ok(true);
+                }
+                (Some(end @ (')' | '}')), Some((Open::Call { name, operands }, at)))
+                    if (end == '}') == (name == "{") =>
+                {
                     self.items.push((Item::Apply(name, operands), at))
                 }
                 (Some(')'), Some((Open::Parenthesis, _))) => {}
@@ -158,40 +249,18 @@ impl<'a> Parser<'a> {
                 _ => return self.expected("an operator"),
             }
             self.at += 1;
-            if next != Some(')') {
+            if !matches!(next, Some(')' | '}')) {
                 return Ok(true);
             }
         }
     }
 }
 
-/// The length of the subscripts and member names that `text` starts with.
-fn selectors(text: &str) -> usize {
-    let mut rest = text;
-    while let Some(inside) = ["[", ".", "->"].into_iter().find_map(|opening| rest.strip_prefix(opening)) {
-        let after = inside.trim_start_matches(is_in_word);
-        match if rest.starts_with('[') { after.strip_prefix(']') } else { Some(after) } {
-            Some(next) if after.len() < inside.len() => rest = next,
-            _ => break,
-        }
-    }
-    text.len() - rest.len()
-}
-
-fn is_in_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
-fn number(word: &str, at: usize) -> Result<u64, Fault> {
-    let digits = word.trim_end_matches(['u', 'U', 'l', 'L']);
-    let (digits, radix) = match digits.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (&digits[2..], 16),
-        [b'0', b'b' | b'B', ..] => (&digits[2..], 2),
-        [b'0', b'0'..=b'9', ..] => return fault(at, "a leading 0 could mean octal or decimal: remove it, or use 0x"),
-        _ => (digits, 10),
-    };
-    u64::from_str_radix(digits, radix).or_else(|error| match error.kind() {
-        std::num::IntErrorKind::PosOverflow => fault(at, "this number does not fit in 64 bits"),
-        _ => fault(at, "not a decimal, 0x or 0b number"),
-    })
+/// The name of the function that `text` starts by calling, and the length up to its first operand.
+fn call(text: &str) -> Option<(&str, usize)> {
+    let word = words::word(text);
+    let suffix = text[word.len()..].strip_prefix('.').map(words::word).filter(|it| suffix_width(it).is_some());
+    let name = &text[..word.len() + suffix.map_or(0, |suffix| suffix.len() + 1)];
+    let operands = text[name.len()..].trim_start_matches(is_blank).strip_prefix('(')?;
+    (!word.is_empty() && Kind::of_top_part(name).is_none()).then_some((name, text.len() - operands.len()))
 }
