@@ -2,10 +2,36 @@
 
 use super::Failure;
 use super::arguments::Input;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
-use unvirt::{FileLimits, Image, Notes, Options, Project};
+use std::path::{Path, PathBuf};
+use unvirt::{FileLimits, Image, Notes, Options, Project, System};
+
+// What the file itself does not say.
+#[derive(clap::Args)]
+pub struct Memory {
+    /// The system that raw code is for [default: windows if it reads the TEB, else linux]
+    #[arg(long, requires = "base", ignore_case = true, help_heading = "Raw code")]
+    #[arg(value_parser = PossibleValuesParser::new(["windows", "linux", "macos"]).map(system))]
+    system: Option<System>,
+    /// Add memory: a file's bytes, or a program or library whose header goes at that address
+    #[arg(long, value_name = "ADDRESS=FILE", value_parser = mapping, help_heading = "Dumps")]
+    map: Vec<(u64, PathBuf)>,
+}
+
+fn system(name: String) -> System {
+    match &*name.to_lowercase() {
+        "windows" => System::Windows,
+        "macos" => System::Darwin,
+        _ => System::Linux,
+    }
+}
+
+fn mapping(text: &str) -> Result<(u64, PathBuf), &'static str> {
+    let (address, path) = text.split_once('=').ok_or("expected ADDRESS=FILE, such as 0x10000=heap.bin")?;
+    Ok((super::numbers::address(address)?, path.into()))
+}
 
 /// The program, and the options that a project file holds.
 pub fn open(input: &Input) -> Result<(Image, Options), Failure> {
@@ -25,7 +51,13 @@ pub fn open_with_notes(input: &Input, notes: &mut Notes) -> Result<(Image, Optio
             None => Image::parse_within(&bytes, input.limits()).map(|image| (image, Options::default())),
         },
     };
-    opened.map_err(|cause| Failure::BadFile { path: input.file.clone(), cause })
+    let (mut image, options) = opened.map_err(|cause| Failure::BadFile { path: input.file.clone(), cause })?;
+    image = input.memory.system.into_iter().fold(image, Image::with_system);
+    for (address, path) in &input.memory.map {
+        let added = image.with_memory(*address, read(path, input.limits())?, input.limits());
+        image = added.map_err(|cause| Failure::BadFile { path: path.clone(), cause })?;
+    }
+    Ok((image, options))
 }
 
 pub fn read(path: &Path, limits: FileLimits) -> Result<Vec<u8>, Failure> {

@@ -51,19 +51,26 @@ fn standard(name: &str, abi: Abi) -> Option<Type> {
     })
 }
 
+/// Whether a name is spelt as Windows spells its handles and pointers, such as `HBITMAP` and `LPOVERLAPPED`.
+pub fn is_windows_pointer(name: &str) -> bool {
+    let is_capitals = name.len() > 3 && !name.contains(|it: char| it.is_ascii_lowercase());
+    let is_value = name.starts_with("POINT") || name.ends_with("CLASS") || name.ends_with("TYPE");
+    is_capitals && (name.starts_with("LP") || (name.starts_with(['P', 'H']) && !is_value))
+}
+
 fn windows(name: &str, abi: Abi) -> Option<Type> {
     let unsigned = |width| Type::integer(width, false);
     let signed = |width| Type::integer(width, true);
     Some(match name {
         "VOID" => Type::Void,
-        "CHAR" => Type::CHAR,
+        "CHAR" | "TCHAR" | "_TCHAR" | "CCHAR" => Type::CHAR,
         "BYTE" | "UCHAR" | "BOOLEAN" | "UINT8" => unsigned(8),
-        "WORD" | "USHORT" | "WCHAR" | "UINT16" | "ATOM" => unsigned(16),
-        "DWORD" | "UINT" | "ULONG" | "UINT32" | "ULONG32" | "DWORD32" | "ACCESS_MASK" => unsigned(32),
+        "WORD" | "USHORT" | "WCHAR" | "UINT16" | "ATOM" | "LANGID" | "OLECHAR" => unsigned(16),
+        "DWORD" | "UINT" | "ULONG" | "UINT32" | "ULONG32" | "DWORD32" | "ACCESS_MASK" | "REGSAM" | "LCID" | "COLORREF" | "ALG_ID" => unsigned(32),
         "QWORD" | "DWORD64" | "DWORDLONG" | "ULONGLONG" | "ULONG64" | "UINT64" => unsigned(64),
         "INT8" => signed(8),
         "SHORT" | "INT16" => signed(16),
-        "BOOL" | "INT" | "LONG" | "INT32" | "LONG32" | "HRESULT" | "NTSTATUS" | "LSTATUS" => signed(32),
+        "BOOL" | "INT" | "LONG" | "INT32" | "LONG32" | "HRESULT" | "NTSTATUS" | "LSTATUS" | "HFILE" | "errno_t" => signed(32),
         "LONGLONG" | "LONG64" | "INT64" | "LARGE_INTEGER" => signed(64),
         "SIZE_T" | "UINT_PTR" | "ULONG_PTR" | "DWORD_PTR" | "WPARAM" | "SOCKET" => unsigned(abi.bits),
         "SSIZE_T" | "INT_PTR" | "LONG_PTR" | "LPARAM" | "LRESULT" => signed(abi.bits),
@@ -74,10 +81,10 @@ fn windows(name: &str, abi: Abi) -> Option<Type> {
         "FARPROC" => Type::Void.pointer(),
         // `LPDWORD`, `PBYTE`, `LPCWSTR` and so on. There is no second `P`, which bounds the recursion.
         _ => match name.strip_prefix("LP").or_else(|| name.strip_prefix('P'))? {
-            "STR" => Type::CHAR,
-            "CSTR" => Type::CHAR.constant(),
-            "WSTR" => unsigned(16),
-            "CWSTR" => unsigned(16).constant(),
+            "STR" | "TSTR" | "CH" | "SZ" => Type::CHAR,
+            "CSTR" | "CTSTR" | "CCH" => Type::CHAR.constant(),
+            "WSTR" | "WCH" | "OLESTR" => unsigned(16),
+            "CWSTR" | "CWCH" | "COLESTR" => unsigned(16).constant(),
             "VOID" => Type::Void,
             "CVOID" => Type::Void.constant(),
             target if target.starts_with('P') || target.starts_with("LP") => return None,

@@ -38,7 +38,7 @@ impl Number {
 /// The condition of an `#if`.
 pub fn of_tokens(tokens: &[Token], abi: Abi, line: usize) -> Result<i128, Problem> {
     let types = Types::empty(abi);
-    let mut reader = Reader::new(&types);
+    let mut reader = Reader::new(&types, &[]);
     reader.narrowest_literal = 64;
     reader.constant_of_tokens(tokens, line)
 }

@@ -2,16 +2,12 @@
 //!
 //! Attributes may stand almost anywhere, so they leave the text and become [`Mark`]s at its offsets.
 
+use super::pasted::{self, UNDERLYING};
 use super::preprocess::PACK;
+use super::source::check_limits;
 use super::token::{self, Token};
 use super::{Convention, Problem};
-use lang_c::ast::TranslationUnit;
-use lang_c::driver::{Config, Flavor, parse_preprocessed};
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-
-/// `lang_c` recurses on brackets, and also along a chain of operators. This many tokens count as one level.
-const PHRASE_TOKENS_A_LEVEL: usize = 16;
 
 #[derive(Clone, Debug)]
 pub enum Mark {
@@ -20,110 +16,35 @@ pub enum Mark {
     Packed,
     /// A constant expression, or a type.
     Aligned(Vec<Token>),
+    PointerWidth(u8),
+    /// The type of an enumeration's values.
+    Underlying(Vec<Token>),
 }
 
+/// One declaration of standard C. Marks and packing are kept by the index of the next token.
 #[derive(Default)]
-pub struct Source {
-    text: String,
-    /// Each token with its offset in `text`.
-    tokens: Vec<(usize, Token)>,
-    /// By the offset of the next token.
-    pub marks: BTreeMap<usize, Vec<Mark>>,
-    /// The limit from `#pragma pack`, from each offset on.
-    packing: BTreeMap<usize, Option<u64>>,
+pub struct Declaration {
+    pub number: usize,
+    pub tokens: Vec<Token>,
+    pub marks: Vec<(usize, Mark)>,
+    /// The limit from `#pragma pack` at its start, and each change of that.
+    pub first_packing: Option<u64>,
+    pub packing: Vec<(usize, Option<u64>)>,
+    /// It uses something that would give a wrong layout or wrong arguments if it were skipped.
+    pub refusal: Option<Problem>,
 }
 
-impl Source {
-    /// `is_type` tells the names of types that `tokens` does not declare.
-    pub fn new(tokens: &[Token], nesting: usize, is_type: impl Fn(&str) -> bool) -> Result<Source, Problem> {
-        // Decompilers write `node` for `struct node`, as C++ does.
-        let is_tag = |pair: &&[Token]| matches!(&*pair[0].text, "struct" | "union" | "enum") && pair[1].is_word();
-        let mut reducer = Reducer::default();
-        reducer.run(tokens)?;
-        let Reducer { output, marks, packing, .. } = reducer;
-        check_limits(&output, nesting)?;
-        let words: BTreeSet<&str> = output.iter().filter(|token| token.is_word()).map(|token| &*token.text).collect();
-        let mut names: BTreeSet<&str> = words.into_iter().filter(|word| is_type(word)).collect();
-        let tags = output.windows(2).filter(is_tag).map(|pair| &*pair[1].text);
-        names.extend(tags.filter(|tag| !is_keyword(tag)));
-
-        let mut source = Source::default();
-        source.text.extend(names.into_iter().flat_map(|name| ["typedef int ", name, "; "]));
-        for token in output {
-            let offset = source.text.len();
-            source.text.extend([&token.text, " "]);
-            source.tokens.push((offset, token));
-        }
-        let offset_of = |index: usize| source.tokens.get(index).map_or(source.text.len(), |&(offset, _)| offset);
-        for (index, mark) in marks {
-            source.marks.entry(offset_of(index)).or_default().push(mark);
-        }
-        source.packing = packing.into_iter().map(|(index, limit)| (offset_of(index), limit)).collect();
-        Ok(source)
+/// Fails only if the declarations cannot be told apart.
+pub fn declarations(tokens: &[Token]) -> Result<Vec<Declaration>, Problem> {
+    let mut reducer = Reducer::default();
+    reducer.run(&pasted::rewrite(tokens))?;
+    if reducer.depth != 0 {
+        check_limits(&reducer.current.tokens, usize::MAX)?;
     }
-
-    pub fn parse(&self) -> Result<TranslationUnit, Problem> {
-        let config = Config { cpp_command: String::new(), cpp_options: Vec::new(), flavor: Flavor::GnuC11 };
-        let mut unit = parse_preprocessed(&config, self.text.clone())
-            .map_err(|error| self.explain(error.offset, &error.expected))?
-            .unit;
-        let start = self.tokens.first().map_or(usize::MAX, |&(offset, _)| offset);
-        unit.0.retain(|declaration| declaration.span.start >= start);
-        Ok(unit)
+    if !reducer.current.tokens.is_empty() {
+        reducer.end_declaration();
     }
-
-    fn explain(&self, offset: usize, expected: &std::collections::HashSet<&str>) -> Problem {
-        // A name is rejected only once it has been read, so the offset may be at its end.
-        let index = self.index_at(offset);
-        let word = |index: usize| self.tokens.get(index).map(|(_, token)| token);
-        let is_name = |token: &&Token| token.is_word() && !is_keyword(&token.text);
-        let before = |steps: usize| index.checked_sub(steps).and_then(word);
-        let opens = |token: Option<&Token>| {
-            token.is_none_or(|token| {
-                matches!(
-                    &*token.text,
-                    ";" | "{" | "}" | "(" | "," | "const" | "volatile" | "typedef" | "extern" | "static"
-                )
-            })
-        };
-        let declares = |token: Option<&Token>| token.is_some_and(|token| token.is_word() || token.is("*"));
-        let unknown = (0..2).find_map(|back| {
-            before(back).filter(is_name).filter(|name| {
-                opens(before(back + 1)) && declares(word(index + 1 - back)) && !self.declares_type(&name.text)
-            })
-        });
-        let line = unknown.or(word(index)).map_or(1, |token| token.line);
-        let cause = match (unknown, word(index)) {
-            (Some(name), _) => format!("`{}` is not a known type", name.text),
-            (_, Some(token)) if offset < self.text.len() && expected.contains(";") && token.is_word() => {
-                format!("unexpected `{}`: is a `;` missing before it?", token.text.escape_debug())
-            }
-            (_, Some(token)) if offset < self.text.len() => format!("unexpected `{}`", token.text.escape_debug()),
-            _ => "the last declaration is unfinished: is a `;` missing?".to_owned(),
-        };
-        Problem { line, cause }
-    }
-
-    fn declares_type(&self, name: &str) -> bool {
-        self.text.contains(&format!("typedef int {name}; "))
-    }
-
-    fn index_at(&self, offset: usize) -> usize {
-        self.tokens.partition_point(|&(start, _)| start <= offset).saturating_sub(1)
-    }
-
-    pub fn line_at(&self, offset: usize) -> usize {
-        self.tokens.get(self.index_at(offset)).map_or(1, |(_, token)| token.line)
-    }
-
-    pub fn packing_at(&self, offset: usize) -> Option<u64> {
-        self.packing.range(..=offset).next_back().and_then(|(_, &limit)| limit)
-    }
-
-    /// Removes the marks from `start` up to and including the ones just after `end`.
-    pub fn take_marks(&mut self, start: usize, end: usize) -> Vec<Mark> {
-        self.marks.extract_if(start..=start.max(end + 1), |_, _| true).flat_map(|(_, marks)| marks).collect()
-    }
+    Ok(reducer.finished)
 }
 
 pub fn is_keyword(word: &str) -> bool {
@@ -133,53 +54,12 @@ pub fn is_keyword(word: &str) -> bool {
     KEYWORDS.split(' ').any(|keyword| keyword == word)
 }
 
-fn check_limits(tokens: &[Token], nesting: usize) -> Result<(), Problem> {
-    let longest = nesting.saturating_mul(PHRASE_TOKENS_A_LEVEL);
-    let mut open: Vec<(&Token, usize)> = Vec::new();
-    let mut phrase = 0;
-    for token in tokens {
-        phrase += 1;
-        match token.nesting() {
-            1 => open.push((token, phrase)),
-            -1 => match open.pop() {
-                Some((opener, before)) if ["()", "[]", "{}"].contains(&&*format!("{}{}", opener.text, token.text)) => {
-                    phrase = before
-                }
-                Some((opener, _)) => {
-                    return Problem::at(
-                        token.line,
-                        format!("`{}` does not close the `{}` of line {}", token.text, opener.text, opener.line),
-                    );
-                }
-                None => return Problem::at(token.line, format!("this `{}` closes nothing", token.text)),
-            },
-            _ if token.is(",") || token.is(";") => phrase = open.last().map_or(0, |&(_, before)| before),
-            _ => {}
-        }
-        // A comma may stand between `?` and `:`, where it ends nothing.
-        if let Some((_, before)) = open.last_mut().filter(|_| token.is("?")) {
-            *before += 1;
-        }
-        if open.len() > nesting {
-            return Problem::past_nesting(token.line, format!("brackets nest more than {nesting} deep"));
-        }
-        if phrase > longest {
-            return Problem::past_nesting(
-                token.line,
-                format!("a declarator or expression has more than {longest} tokens"),
-            );
-        }
-    }
-    open.last()
-        .map_or(Ok(()), |(opener, _)| Problem::at(opener.line, format!("this `{}` is never closed", opener.text)))
-}
-
-/// Marks and packing are kept by the index in `output` of the next token.
 #[derive(Default)]
 struct Reducer {
-    output: Vec<Token>,
-    marks: Vec<(usize, Mark)>,
-    packing: Vec<(usize, Option<u64>)>,
+    finished: Vec<Declaration>,
+    current: Declaration,
+    /// The limit from `#pragma pack`.
+    packing: Option<u64>,
     saved_packing: Vec<(Option<Arc<str>>, Option<u64>)>,
     depth: isize,
     open_linkage_blocks: usize,
@@ -189,13 +69,13 @@ impl Reducer {
     fn run(&mut self, mut rest: &[Token]) -> Result<(), Problem> {
         while let Some((token, after)) = rest.split_first() {
             let whole = std::mem::replace(&mut rest, after);
-            let previous = self.output.last().map_or(";", |token| &token.text);
+            let previous = self.current.tokens.last().map_or(";", |token| &token.text);
             let unclosed = || Problem { line: token.line, cause: format!("`{}` lacks a closing bracket", token.text) };
             match &*token.text {
                 // The body of an inline function, and an initial value, declare nothing.
                 "{" if self.depth == 0 && previous == ")" => {
                     rest = token::group(whole).ok_or_else(unclosed)?.1;
-                    self.output.push(Token::new(";", token.line));
+                    self.word(&Token::new(";", token.line));
                 }
                 "=" if self.depth == 0 => {
                     while rest.first().is_some_and(|next| !next.is(",") && !next.is(";")) {
@@ -213,13 +93,7 @@ impl Reducer {
                     rest = &rest[1 + usize::from(opens)..];
                 }
                 "}" if self.depth == 0 && self.open_linkage_blocks > 0 => self.open_linkage_blocks -= 1,
-                "::" if !self.output.is_empty() && rest.first().is_some_and(Token::is_word) => {
-                    let name = format!("{previous}_{}", rest[0].text);
-                    self.output.pop();
-                    self.output.push(Token::new(&name, token.line));
-                    rest = &rest[1..];
-                }
-                PACK | "__pragma" | "__attribute__" | "__attribute" | "__declspec" | "_Alignas" | "alignas"
+                PACK | UNDERLYING | "__convention" | "__shifted" | "__pragma" | "__attribute__" | "__attribute" | "__declspec" | "_Alignas" | "alignas"
                 | "__asm__" | "__asm" | "asm" | "_Static_assert" | "static_assert" | "C_ASSERT" => {
                     let inside;
                     (inside, rest) = token::arguments(rest).ok_or_else(unclosed)?;
@@ -228,16 +102,25 @@ impl Reducer {
                 "[" if rest.first().is_some_and(|next| next.is("[")) => {
                     let inside;
                     (inside, rest) = token::group(whole).ok_or_else(unclosed)?;
-                    self.attributes(inside)?;
+                    self.attributes(inside);
                 }
-                word if is_source_annotation(word) => rest = token::arguments(rest).map_or(rest, |(_, after)| after),
-                _ => self.word(token)?,
+                word if is_source_annotation(word) && rest.first().is_some_and(|next| next.is_word() || next.is("(")) => rest = token::arguments(rest).map_or(rest, |(_, after)| after),
+                _ => self.word(token),
             }
         }
         Ok(())
     }
 
-    fn word(&mut self, token: &Token) -> Result<(), Problem> {
+    fn end_declaration(&mut self) {
+        let next = Declaration { number: self.finished.len() + 1, first_packing: self.packing, ..Declaration::default() };
+        self.finished.push(std::mem::replace(&mut self.current, next));
+    }
+
+    fn refuse(&mut self, line: usize, cause: String) {
+        self.current.refusal.get_or_insert(Problem { line, cause });
+    }
+
+    fn word(&mut self, token: &Token) {
         let replacement = match &*token.text {
             "__int8" => "char",
             "__int16" => "short",
@@ -246,23 +129,21 @@ impl Reducer {
             "CONST" | "__const" => "const",
             "__signed__" => "signed",
             "__int128" => {
-                self.output.pop_if(|sign| sign.is("signed") || sign.is("unsigned"));
+                self.current.tokens.pop_if(|sign| sign.is("signed") || sign.is("unsigned"));
                 "__int128_t"
             }
             "__extension__" | "__inline" | "__inline__" | "__forceinline" | "FORCEINLINE" | "__restrict"
-            | "__restrict__" | "__unaligned" | "UNALIGNED" | "__ptr64" | "__hidden" | "__cppobj" | "__struct_ptr"
+            | "__restrict__" | "__unaligned" | "UNALIGNED" | "__hidden" | "__cppobj" | "__struct_ptr"
             | "__return_ptr" | "__pure" | "__far" | "__near" | "FAR" | "NEAR" | "WINBASEAPI" | "WINUSERAPI"
-            | "NTSYSAPI" | "_Nullable" | "_Nonnull" | "noexcept" | "__thread" | "__BEGIN_DECLS" | "__END_DECLS" => {
-                return Ok(());
-            }
+            | "NTSYSAPI" | "_Nullable" | "_Nonnull" | "noexcept" | "__thread" | "__BEGIN_DECLS" | "__END_DECLS" | "__sptr" | "__uptr" | "__w64" | "__fixed" | "__bitmask" | "__hex" | "__dec" | "__unused" | "processEntry" | "WINADVAPI" | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "EXTERN_C" | "_CRTIMP" | "_ACRTIMP" => return,
+            "__volatile__" => "volatile",
+            word if word.starts_with("__spoils") => return,
             "__usercall" | "__userpurge" | "__vectorcall" | "__pascal" => {
-                return Problem::at(token.line, format!("the `{}` convention is not supported", token.text));
+                return self.refuse(token.line, format!("the `{}` convention is not supported", token.text));
             }
+            "@" => return self.refuse(token.line, "arguments in registers of their own are not supported".into()),
             word => match keyword_mark(word) {
-                Some(mark) => {
-                    self.mark(mark);
-                    return Ok(());
-                }
+                Some(mark) => return self.mark(mark),
                 None if word.starts_with(|first: char| first.is_ascii_digit()) => {
                     &word.replace("ui64", "ull").replace("i64", "ll")
                 }
@@ -270,26 +151,35 @@ impl Reducer {
             },
         };
         self.depth += token.nesting();
-        self.output.push(Token::new(replacement, token.line));
-        Ok(())
+        self.current.tokens.push(Token::new(replacement, token.line));
+        if self.depth == 0 && token.is(";") {
+            self.end_declaration();
+        }
     }
 
     fn mark(&mut self, mark: Mark) {
-        self.marks.push((self.output.len(), mark));
+        self.current.marks.push((self.current.tokens.len(), mark));
     }
 
     fn annotation(&mut self, name: &Token, inside: &[Token]) -> Result<(), Problem> {
         match (&*name.text, inside) {
             (PACK, _) => self.pack(inside, name.line)?,
             ("__pragma", [pack, _, inside @ .., _]) if pack.is("pack") => self.pack(inside, name.line)?,
-            ("__attribute__" | "__attribute" | "__declspec", _) => self.attributes(inside)?,
+            ("__attribute__" | "__attribute" | "__declspec", _) => self.attributes(inside),
+            (UNDERLYING, _) => self.mark(Mark::Underlying(inside.to_vec())),
+            ("__convention", [quoted]) => match (quoted.text.trim_matches('"'), name.line) {
+                ("sysv", _) => self.mark(Mark::Convention(Convention::SystemV)),
+                ("win64", _) => self.mark(Mark::Convention(Convention::Windows64)),
+                (other, _) if let Some(mark) = keyword_mark(&format!("__{other}")) => self.mark(mark),
+                (other, line) => self.refuse(line, format!("the `{other}` convention is not supported")),
+            },
             ("_Alignas" | "alignas", _) => self.mark(Mark::Aligned(inside.to_vec())),
             _ => {}
         }
         Ok(())
     }
 
-    fn attributes(&mut self, mut rest: &[Token]) -> Result<(), Problem> {
+    fn attributes(&mut self, mut rest: &[Token]) {
         while let Some((name, after)) = rest.split_first() {
             let arguments = token::arguments(after).filter(|_| name.is_word());
             rest = arguments.map_or(after, |(_, after)| after);
@@ -303,16 +193,15 @@ impl Reducer {
                 "sysv_abi" => self.mark(Mark::Convention(Convention::SystemV)),
                 // Skipping one of these would give a wrong layout or wrong arguments.
                 "regparm" | "vector_size" | "mode" | "ms_struct" | "gcc_struct" => {
-                    return Problem::at(name.line, format!("the `{}` attribute is not supported", name.text));
+                    self.refuse(name.line, format!("the `{}` attribute is not supported", name.text));
                 }
                 other => keyword_mark(&format!("__{other}")).into_iter().for_each(|mark| self.mark(mark)),
             }
         }
-        Ok(())
     }
 
     fn pack(&mut self, inside: &[Token], line: usize) -> Result<(), Problem> {
-        let mut limit = self.packing.last().and_then(|&(_, limit)| limit).filter(|_| !inside.is_empty());
+        let mut limit = self.packing.filter(|_| !inside.is_empty());
         let label = inside.iter().skip(1).find(|token| token.is_word()).map(|token| token.text.clone());
         match inside.first().map(|first| &*first.text) {
             Some("push") => self.saved_packing.push((label, limit)),
@@ -331,7 +220,8 @@ impl Reducer {
                 return Problem::at(line, "#pragma pack takes 1, 2, 4, 8 or 16");
             }
         }
-        self.packing.push((self.output.len(), limit));
+        self.packing = limit;
+        self.current.packing.push((self.current.tokens.len(), limit));
         Ok(())
     }
 }
@@ -339,17 +229,20 @@ impl Reducer {
 fn keyword_mark(word: &str) -> Option<Mark> {
     Some(Mark::Convention(match word {
         "__cdecl" | "_cdecl" | "WINAPIV" => Convention::Cdecl,
-        "__stdcall" | "_stdcall" | "WINAPI" | "APIENTRY" | "CALLBACK" | "NTAPI" => Convention::Stdcall,
+        "__stdcall" | "_stdcall" | "WINAPI" | "APIENTRY" | "CALLBACK" | "NTAPI" | "WSAAPI" | "STDMETHODCALLTYPE" | "PASCAL" => Convention::Stdcall,
         "__fastcall" | "_fastcall" => Convention::Fastcall,
         "__thiscall" => Convention::Thiscall,
         "__noreturn" | "_Noreturn" | "noreturn" | "DECLSPEC_NORETURN" => return Some(Mark::NeverReturns),
+        "__ptr32" => return Some(Mark::PointerWidth(32)),
+        "__ptr64" => return Some(Mark::PointerWidth(64)),
         "__packed" => return Some(Mark::Packed),
         _ => return None,
     }))
 }
 
-/// Microsoft's `_In_opt_`, `_Out_writes_(n)` and the like.
+/// Microsoft's `_In_opt_`, `_Out_writes_(n)` and the like, and their older forms such as `__in_opt`.
 fn is_source_annotation(word: &str) -> bool {
-    let families = ["_In_", "_Out_", "_Inout_", "_Outptr_", "_Ret_", "_Check_", "_Success_", "_Reserved_", "_Field_"];
-    word.ends_with('_') && families.iter().any(|family| word.starts_with(family))
+    let is_new = matches!(word.as_bytes(), [b'_', b'A'..=b'Z', b'a'..=b'z', .., b'_']) || word.starts_with("_COM_Out");
+    let families = ["in", "out", "inout", "deref", "reserved", "drv", "success", "checkReturn"];
+    is_new || word.strip_prefix("__").and_then(|rest| rest.split('_').next()).is_some_and(|it| families.contains(&it))
 }

@@ -1,7 +1,7 @@
 //! C declarations, their layout, and calling conventions. Knows nothing of x86 instructions or of lifting.
 //!
-//! Text goes through `token`, `preprocess` and `dialect`, which leave standard C for `lang_c` to parse.
-//! `declare` turns its tree into [`Type`]s.
+//! Text goes through `token`, `preprocess`, `pasted` and `dialect`, which leave standard C for `lang_c` to parse, one
+//! declaration at a time. `declare` turns its tree into [`Type`]s, and `header` sets aside what cannot be read.
 
 mod abi;
 mod aggregates;
@@ -10,11 +10,14 @@ mod constant;
 mod declare;
 mod dialect;
 pub mod effects;
+mod header;
 mod layout;
 mod model;
+mod pasted;
 mod preprocess;
 mod shipped;
 mod signature;
+mod source;
 mod token;
 
 pub use abi::{Abi, Convention, Place, System};
@@ -28,7 +31,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// What is wrong with some C text.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Problem {
     line: usize,
     cause: String,
@@ -53,6 +56,11 @@ struct Scope {
     enumerators: BTreeMap<String, i128>,
     /// Functions and variables.
     objects: BTreeMap<String, Type>,
+    /// For Microsoft's layout: the alignment that a record demands, which no packing lowers.
+    demands: BTreeMap<Arc<str>, u64>,
+    /// What is wrong with each declaration that was set aside, and the names that those would have declared.
+    skipped: Vec<Problem>,
+    unreadable: BTreeMap<String, usize>,
 }
 
 /// The user's header, laid out for one ABI.
@@ -76,7 +84,7 @@ impl Types {
         if let Some(header) = header {
             let to_error = |Problem { line, cause }| Error::Header { line, cause };
             let tokens = preprocess::run(header, abi, &mut types.macros).map_err(to_error)?;
-            types.scope = declare::read(&types, tokens).map_err(to_error)?;
+            types.scope = header::read(&types, &tokens).map_err(to_error)?;
         }
         Ok(types)
     }

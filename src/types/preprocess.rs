@@ -10,6 +10,9 @@ const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_EXPANDED_TOKENS: usize = 1 << 20;
 const MAX_MACRO_DEPTH: usize = 64;
 
+const WIDE_TEXT: [(&str, &str); 5] =
+    [("TCHAR", "WCHAR"), ("LPTSTR", "LPWSTR"), ("LPCTSTR", "LPCWSTR"), ("PTSTR", "PWSTR"), ("PCTSTR", "PCWSTR")];
+
 /// Stands for `#pragma pack` in the output; no token of the input has a space and no quote.
 pub const PACK: &str = "#pragma pack";
 
@@ -141,6 +144,10 @@ impl Preprocessor<'_> {
             body = &body[close + 1..];
         }
         self.macros.insert(name.text.clone(), Macro { parameters, body: body.to_vec() });
+        // What Windows' own headers would do, which are not read.
+        for (generic, wide) in WIDE_TEXT.into_iter().filter(|_| name.is("UNICODE") || name.is("_UNICODE")) {
+            self.macros.insert(generic.into(), Macro { parameters: None, body: vec![Token::new(wide, line)] });
+        }
         Ok(())
     }
 

@@ -102,6 +102,55 @@ fn decompilers_headers_are_read() {
 }
 
 #[test]
+fn the_c_plus_plus_of_decompilers_keeps_its_layout() {
+    for (header, expected) in [
+        ("enum class K : unsigned __int8 { A = 1 << 2, B = A & 4 }; struct s { K a; K b; short c; };", "0 1 2 / 4"),
+        ("enum K : __int64; struct s { char a; K b; };", "0 8 / 16"),
+        ("struct s { char *__ptr32 a; int b; char *__ptr64 c; };", "0 4 8 / 16"),
+        ("struct n::b { int a; }; class s : public n::b { public: char c; std::map<int, std::vector<int>> *d; };", "0 4 8 / 16"),
+        ("namespace n { union $1A { int a; }; struct s { $1A u; Unknown &r; TCHAR t[3]; int b : 2; }; }", "0 8 16 20 / 24"),
+        ("#define UNICODE\nstruct s { TCHAR t[3]; char c; LPOVERLAPPED o; };", "0 6 8 / 16"),
+        (
+            "struct __declspec(align(16)) a { int x; }; struct b { a x; };\n#pragma pack(1)\nstruct s { char c; b in[1]; };",
+            "0 16 / 32",
+        ),
+    ] {
+        assert_eq!(layout(header, WINDOWS64), expected, "{header}");
+    }
+}
+
+#[test]
+fn documented_and_decompiled_prototypes_are_read() {
+    for (text, name, popped) in [
+        ("HANDLE WINAPI f(\n  [in] LPCTSTR a,\n  [in, optional] LPSECURITY_ATTRIBUTES b,\n  [out] PHKEY c\n);", "f", 12),
+        ("NTSYSAPI NTSTATUS NTAPI f(IN PUNICODE_STRING a OPTIONAL, IN OUT ULONG *b, __in_opt HCRYPTKEY c)", "f", 12),
+        ("_Must_inspect_result_ HBITMAP __stdcall f(_Frees_ptr_opt_ void *a, int b = (1, 2))", "f", 8),
+        ("bool __thiscall CLicense::Check(CLicense *__hidden this, const std::string &key)", "CLicense_Check", 4),
+        ("public: virtual int __thiscall A::f(char const *, int) const", "A_f", 8),
+        ("void __thiscall A::~A(void)", "A_destroy_A", 0),
+        ("int32_t __convention(\"stdcall\") f(void* arg1) __pure", "f", 4),
+    ] {
+        let signature = Types::empty(WINDOWS32).signature(text).unwrap_or_else(|error| panic!("{text}: {error}"));
+        assert_eq!((&*signature.name, signature.popped_bytes()), (name, popped), "{text}");
+    }
+    for text in ["int __stdcall f(POINT p)", "int f(int a @ esi)", "int __convention(\"regparm\") f(int a)"] {
+        assert!(Types::empty(WINDOWS32).signature(text).is_err(), "{text}");
+    }
+}
+
+#[test]
+fn an_unreadable_declaration_is_an_error_only_when_needed() {
+    let header = "typedef int v4 __attribute__((vector_size(16)));\nstruct bad { v4 a; };\ntypedef struct bad *PBAD;\n\
+        int uses(PBAD p);\nint __usercall odd(int a);\nstruct good { char a; PBAD b; };\nint fine(struct good *g);";
+    let types = Types::parse(Some(header), LINUX64).unwrap();
+    assert_eq!(types.skipped().map(|(line, _)| line).collect::<Vec<_>>(), [1, 2, 5]);
+    for (function, line) in [("fine", 0), ("int odd(good *bad)", 0), ("uses", 1), ("int f(struct bad *p)", 1), ("odd", 5)] {
+        let found = if let Err(Error::Header { line, .. }) = types.check_needs(function) { line } else { 0 };
+        assert_eq!(found, line, "{function}");
+    }
+}
+
+#[test]
 fn an_error_gives_its_line_and_cause() {
     let doubling: String = (0..40).map(|n| format!("#define M{} M{n} M{n}\n", n + 1)).collect();
     for (header, expected_line, expected) in [
@@ -126,8 +175,9 @@ fn an_error_gives_its_line_and_cause() {
         (&format!("int {}a;", "*".repeat(5000)), 1, "more than"),
         (&format!("{doubling}M40"), 41, "macros expand to more than"),
     ] {
-        let Err(Error::Header { line, cause }) = Types::parse(Some(header), LINUX64) else {
-            panic!("accepted: {header}")
+        let (line, cause) = match Types::parse(Some(header), LINUX64) {
+            Err(Error::Header { line, cause }) => (line, cause),
+            types => types.unwrap().skipped().map(|(line, cause)| (line, cause.to_owned())).next().expect(header),
         };
         assert!(line == expected_line && cause.contains(expected), "line {line}, {cause}: {header}");
     }
@@ -182,7 +232,7 @@ fn a_signature_is_read_as_it_is_pasted() {
     }
     for (text, cause) in [
         ("long double f(int x)", "the result is a `long double`"),
-        ("int f(widget *w)", "`widget` is not a known type"),
+        ("int f(widget w)", "`widget` is not a known type"),
         ("int f(int x, int x)", "two parameters named `x`"),
         ("f", "not a declared function"),
         ("int x", "write one prototype"),

@@ -28,7 +28,7 @@ impl Token {
 const LONG_PUNCTUATORS: [&str; 12] = ["...", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "##", "->", "::"];
 
 fn is_word_part(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
+    c.is_ascii_alphanumeric() || c == '_' || c == '$'
 }
 
 /// Text pasted from a page or saved on Windows carries a byte-order mark and spaces of no width.
@@ -57,7 +57,7 @@ pub fn split(text: &str) -> Result<Vec<Token>, Problem> {
         };
         let (taken, after) = rest.split_at(length);
         if is_token {
-            tokens.push(Token { text: taken.into(), line, starts_line, follows_space });
+            tokens.push(Token { text: plain(taken), line, starts_line, follows_space });
             starts_line = false;
         }
         follows_space = !is_token;
@@ -65,6 +65,11 @@ pub fn split(text: &str) -> Result<Vec<Token>, Problem> {
         rest = after;
     }
     Ok(tokens)
+}
+
+/// IDA starts the names that it makes up with `$`, which standard C does not allow.
+fn plain(token: &str) -> Arc<str> {
+    if token.contains('$') { token.replace('$', "_").into() } else { token.into() }
 }
 
 /// The length of a backslash that ends its line, with the line break.

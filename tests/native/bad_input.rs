@@ -44,7 +44,7 @@ fn each_bad_option_is_named() {
         (&["--at", "abs"], 1, "it is an import"),
         (&[], 1, "name one with --at"),
         (&["--at", "count", "--signature", "int f("], 1, "bad signature"),
-        (&["--at", "count", "--types", &header], 1, "line 2"),
+        (&["--at", "count", "--types", &header, "--signature", "int f(struct c *p)"], 1, "line 2"),
         (&["--at", "count", "--private", ".nothing"], 1, "bad --private"),
         (&["--at", "count", "--keep-call", "nothing"], 1, "unknown symbol"),
         (&["--at", "sixth", "--signature", "int f(int a)", "--arg", "z=1"], 1, "--arg"),

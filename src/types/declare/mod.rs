@@ -1,16 +1,19 @@
 //! Turns `lang_c`'s declarations into types.
 
-use super::dialect::{Mark, Source};
-use super::layout::{self, Alignment, Builder, MAX_SIZE, Member, Shape};
+mod tagged;
+
+use super::dialect::{self, Mark};
+use super::layout::{self, MAX_SIZE, Shape};
+use super::source::Source;
 use super::token::Token;
-use super::{Enumeration, Problem, Prototype, Record, Scope, System, Type, Types, builtin};
-use crate::ir::Scalar;
+use super::{Problem, Prototype, Scope, System, Type, Types, builtin};
 use lang_c::ast::{
-    ArraySize, Declaration, DeclarationSpecifier, Declarator, DeclaratorKind, DerivedDeclarator, Ellipsis, EnumType,
+    ArraySize, Declaration, DeclarationSpecifier, Declarator, DeclaratorKind, DerivedDeclarator, Ellipsis,
     ExternalDeclaration, FunctionDeclarator, PointerQualifier, SpecifierQualifier, StorageClassSpecifier,
-    StructDeclaration, StructField, StructKind, StructType, TypeName, TypeQualifier, TypeSpecifier,
+    TypeName, TypeQualifier, TypeSpecifier,
 };
 use lang_c::span::{Node, Span};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// Types are walked recursively, and typedefs can stack them without any brackets. This many count as one level.
@@ -18,8 +21,9 @@ const TYPES_A_LEVEL: usize = 3;
 
 /// What `tokens` declares, given what `outer` does.
 pub fn read(outer: &Types, tokens: Vec<Token>) -> Result<Scope, Problem> {
-    let mut reader = Reader::new(outer);
-    reader.read(&tokens)?;
+    let declarations = dialect::declarations(&tokens)?;
+    let mut reader = Reader::new(outer, &declarations);
+    declarations.iter().try_for_each(|declaration| reader.read(declaration))?;
     Ok(reader.scope)
 }
 
@@ -27,7 +31,9 @@ pub struct Reader<'a> {
     pub outer: &'a Types,
     /// In bits. `#if` computes in the widest type.
     pub narrowest_literal: u8,
-    scope: Scope,
+    pub scope: Scope,
+    /// Decompilers write `node` for `struct node`, as C++ does, even before they declare it.
+    tags: BTreeSet<Arc<str>>,
     source: Source,
 }
 
@@ -69,12 +75,21 @@ impl<'a> Specifiers<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(outer: &'a Types) -> Reader<'a> {
-        Reader { outer, narrowest_literal: 32, scope: Scope::default(), source: Source::default() }
+    /// `all` are the declarations that it is to read.
+    pub fn new(outer: &'a Types, all: &[dialect::Declaration]) -> Reader<'a> {
+        let is_tag = |pair: &&[Token]| {
+            matches!(&*pair[0].text, "struct" | "union") && pair[1].is_word() && !dialect::is_keyword(&pair[1].text)
+        };
+        let tags = all.iter().flat_map(|it| it.tokens.windows(2)).filter(is_tag).map(|pair| pair[1].text.clone()).collect();
+        Reader { outer, narrowest_literal: 32, scope: Scope::default(), tags, source: Source::default() }
     }
 
-    fn read(&mut self, tokens: &[Token]) -> Result<(), Problem> {
-        self.source = Source::new(tokens, self.outer.nesting, |name| self.named_type(name).is_some())?;
+    pub fn is_type(&self, name: &str) -> bool {
+        self.tags.contains(name) || self.named_type(name).is_some()
+    }
+
+    pub fn read(&mut self, declaration: &dialect::Declaration) -> Result<(), Problem> {
+        self.source = Source::new(declaration, self.outer.nesting, |name| self.is_type(name))?;
         for declaration in self.source.parse()?.0 {
             match &declaration.node {
                 ExternalDeclaration::Declaration(declaration) => self.declaration(declaration)?,
@@ -89,10 +104,21 @@ impl<'a> Reader<'a> {
         const NAME: &str = "__constant";
         let words = |words: &[&str]| words.iter().map(|word| Token::new(word, line)).collect::<Vec<_>>();
         let wrapped = [&words(&["enum", "{", NAME, "=", "("]), tokens, &words(&[")", "}", ";"])].concat();
-        let source = std::mem::take(&mut self.source);
-        self.read(&wrapped)?;
-        self.source = source;
+        self.read_aside(&wrapped)?;
         self.scope.enumerators.remove(NAME).map_or_else(|| Problem::at(line, "this is not an integer constant"), Ok)
+    }
+
+    fn type_of_tokens(&mut self, tokens: &[Token], line: usize) -> Result<Type, Problem> {
+        const NAME: &str = "__variable";
+        self.read_aside(&[tokens, &[Token::new(NAME, line), Token::new(";", line)]].concat())?;
+        self.scope.objects.remove(NAME).map_or_else(|| Problem::at(line, "this is not a type"), Ok)
+    }
+
+    fn read_aside(&mut self, tokens: &[Token]) -> Result<(), Problem> {
+        let source = std::mem::take(&mut self.source);
+        dialect::declarations(tokens)?.iter().try_for_each(|declaration| self.read(declaration))?;
+        self.source = source;
+        Ok(())
     }
 
     pub fn line(&self, span: Span) -> usize {
@@ -153,6 +179,9 @@ impl<'a> Reader<'a> {
                 return Problem::at(line, "put the alignment on the field, not on its typedef");
             };
             record.align = record.align.max(at_least);
+            if let Type::Record { tag, .. } = of {
+                self.scope.demands.insert(tag.clone(), record.align);
+            }
             if self.outer.abi.system == System::Windows {
                 record.size = record.size.next_multiple_of(record.align);
             }
@@ -171,10 +200,14 @@ impl<'a> Reader<'a> {
             Some(TypeSpecifier::Struct(record)) => self.record(record)?,
             Some(TypeSpecifier::Enum(enumeration)) => self.enumeration(enumeration)?,
             Some(TypeSpecifier::Atomic(inner)) => self.type_name(inner)?,
-            // What is not yet known is a tag that the text declares further on.
-            Some(TypeSpecifier::TypedefName(name)) => self
-                .named_type(&name.node.name)
-                .unwrap_or_else(|| Type::Record { tag: name.node.name.as_str().into(), is_union: false }),
+            Some(TypeSpecifier::TypedefName(Node { node: name, .. })) => match self.named_type(&name.name) {
+                Some(known) => known,
+                None if builtin::is_windows_pointer(&name.name) && !self.tags.contains(&*name.name) => {
+                    Type::Void.pointer().named(&name.name)
+                }
+                // A tag that the text declares further on, or never.
+                None => Type::Record { tag: name.name.as_str().into(), is_union: false },
+            },
             _ => self
                 .arithmetic(&specifiers.types)
                 .map_or_else(|| Problem::at(line, "this type is not supported"), Ok)?,
@@ -225,6 +258,11 @@ impl<'a> Reader<'a> {
             let stars = derived.iter().take_while(|part| matches!(part.node, DerivedDeclarator::Pointer(_))).count();
             for part in derived[..stars].iter().chain(derived[stars..].iter().rev()) {
                 of = self.derive(of, &part.node, line)?;
+                // A pointer of the other word size leads nowhere that this code can go, so it is a number.
+                let width = self.source.pointer_width(part.span.start, part.span.end);
+                if let (Type::Pointer(_), Some(width)) = (of.plain(), width.filter(|&it| it != self.outer.abi.bits)) {
+                    of = Type::integer(width, false);
+                }
             }
             if of.depth() > self.deepest_type() {
                 return too_deep(line, self.deepest_type());
@@ -288,133 +326,6 @@ impl<'a> Reader<'a> {
         }
         Ok(parameters)
     }
-
-    fn record(&mut self, record: &Node<StructType>) -> Result<Type, Problem> {
-        let line = self.line(record.span);
-        let is_union = record.node.kind.node == StructKind::Union;
-        let name = record.node.identifier.as_ref().map(|name| &name.node.name);
-        let tag: Arc<str> = name.cloned().unwrap_or_else(|| format!("anonymous@{}", record.span.start)).into();
-        let of = Type::Record { tag: tag.clone(), is_union };
-        if let Some(name) = name {
-            if self.find(|scope| scope.tags.get(name)).is_some_and(|earlier| *earlier != of) {
-                return Problem::at(line, format!("`{name}` was declared as another kind of type"));
-            }
-            self.scope.tags.insert(name.clone(), of.clone());
-        }
-        let Some(declarations) = &record.node.declarations else { return Ok(of) };
-        let mut members = Vec::new();
-        for declaration in declarations {
-            if let StructDeclaration::Field(field) = &declaration.node {
-                self.members(field, &mut members)?;
-            }
-        }
-        let marks = self.source.take_marks(record.span.start + 1, record.span.end);
-        let packing = self.source.packing_at(record.span.start);
-        let mut builder = Builder::new(is_union, self.outer.abi, self.alignment(&marks, line)?, packing);
-        for member in members {
-            builder.add(member);
-            if builder.size() > MAX_SIZE {
-                return Problem::at(line, "this type is larger than 1 TiB");
-            }
-        }
-        let defined = Record { is_tagged: name.is_some(), ..builder.finish() };
-        if self.scope.records.get(&tag).is_some_and(|earlier| *earlier != defined) {
-            return Problem::at(line, format!("`{tag}` is defined twice"));
-        }
-        self.scope.records.insert(tag, defined);
-        Ok(of)
-    }
-
-    fn members(&mut self, field: &Node<StructField>, members: &mut Vec<Member>) -> Result<(), Problem> {
-        let line = self.line(field.span);
-        let base = self.base(Specifiers::of_field(&field.node.specifiers), field.span)?;
-        let Some(first) = field.node.declarators.first() else {
-            // Microsoft's compiler also takes a record with a tag as an anonymous member.
-            if let Type::Record { tag, .. } = base.plain()
-                && (tag.contains('@') || self.outer.abi.system == System::Windows)
-            {
-                let shape = self.shape(&base, line)?;
-                members.push(Member { name: None, of: base, shape, bit_width: None, alignment: Alignment::default() });
-            }
-            return Ok(());
-        };
-        let shared = self.source.take_marks(field.span.start, first.span.start.saturating_sub(1));
-        for declarator in &field.node.declarators {
-            let (name, of) = self.declarator(base.clone(), declarator.node.declarator.as_ref())?;
-            if name.is_some() && members.len() < 4096 && members.iter().any(|earlier| earlier.name == name) {
-                return Problem::at(line, format!("there are two fields named `{}`", name.unwrap_or_default()));
-            }
-            let marks = [shared.clone(), self.source.take_marks(declarator.span.start, declarator.span.end)].concat();
-            let bit_width = match (&declarator.node.bit_width, of.scalar()) {
-                (None, _) => None,
-                (Some(bits), Some(Scalar::Integer { width, .. })) => match u8::try_from(self.constant(bits)?) {
-                    Ok(bits) if bits <= width => Some(bits),
-                    _ => return Problem::at(line, "this bit-field does not fit its type"),
-                },
-                _ => return Problem::at(line, "a bit-field must be an integer"),
-            };
-            let (shape, alignment) = (self.shape(&of, line)?, self.alignment(&marks, line)?);
-            members.push(Member { name, of: with_marks(of, &marks), shape, bit_width, alignment });
-        }
-        Ok(())
-    }
-
-    fn alignment(&mut self, marks: &[Mark], line: usize) -> Result<Alignment, Problem> {
-        let mut alignment = Alignment::default();
-        for mark in marks {
-            match mark {
-                Mark::Packed => alignment.packed = true,
-                Mark::Aligned(tokens) => {
-                    if tokens.iter().any(|token| token.is("{")) {
-                        return Problem::at(line, "an alignment cannot define a type");
-                    }
-                    let of_type =
-                        [&[Token::new("_Alignof", line), Token::new("(", line)], &tokens[..], &[Token::new(")", line)]]
-                            .concat();
-                    let is_type = tokens.first().is_some_and(|first| {
-                        (super::dialect::is_keyword(&first.text) && !first.is("sizeof"))
-                            || self.named_type(&first.text).is_some()
-                    });
-                    match u64::try_from(self.constant_of_tokens(if is_type { &of_type } else { tokens }, line)?) {
-                        Ok(bytes) if bytes.is_power_of_two() && bytes < MAX_SIZE => {
-                            alignment.at_least = alignment.at_least.max(bytes)
-                        }
-                        _ => return Problem::at(line, "an alignment must be a power of two"),
-                    }
-                }
-                Mark::Convention(_) | Mark::NeverReturns => {}
-            }
-        }
-        Ok(alignment)
-    }
-
-    fn enumeration(&mut self, enumeration: &Node<EnumType>) -> Result<Type, Problem> {
-        let tag = enumeration.node.identifier.as_ref().map(|name| name.node.name.clone());
-        if enumeration.node.enumerators.is_empty() {
-            return Ok(tag.and_then(|tag| self.find(|scope| scope.tags.get(&tag)).cloned()).unwrap_or(Type::INT));
-        }
-        let mut members: Vec<(String, i128)> = Vec::new();
-        for enumerator in &enumeration.node.enumerators {
-            let value = match &enumerator.node.expression {
-                Some(value) => self.constant(value)?,
-                None => members.last().map_or(0, |&(_, previous)| previous + 1),
-            };
-            let name = &enumerator.node.identifier.node.name;
-            self.scope.enumerators.insert(name.clone(), value);
-            members.push((name.clone(), value));
-        }
-        let marks = self.source.take_marks(enumeration.span.start + 1, enumeration.span.end);
-        let narrowest = if marks.iter().any(|mark| matches!(mark, Mark::Packed)) { 8 } else { 32 };
-        let signed = members.iter().any(|&(_, value)| value < 0);
-        let holds_all =
-            |width: u8| members.iter().all(|&(_, value)| matches!(value >> (width - u8::from(signed)), 0 | -1));
-        let width = [8, 16, 32].into_iter().find(|&width| width >= narrowest && holds_all(width)).unwrap_or(64);
-        let representation =
-            if self.outer.abi.system == System::Windows { Type::INT } else { Type::integer(width, signed) };
-        let of = Type::Enumeration(Arc::new(Enumeration { tag: tag.clone(), members, representation }));
-        self.scope.tags.extend(tag.map(|tag| (tag, of.clone())));
-        Ok(of)
-    }
 }
 
 fn too_deep<T>(line: usize, limit: usize) -> Result<T, Problem> {
@@ -430,7 +341,7 @@ fn with_marks(of: Type, marks: &[Mark]) -> Type {
                 match mark {
                     Mark::Convention(convention) => Arc::make_mut(&mut prototype).convention = Some(*convention),
                     Mark::NeverReturns => Arc::make_mut(&mut prototype).never_returns = true,
-                    Mark::Packed | Mark::Aligned(_) => {}
+                    _ => {}
                 }
             }
             Type::Function(prototype)
