@@ -5,6 +5,7 @@ mod choose;
 mod infer;
 mod interface;
 mod interpreter;
+mod missing;
 mod once;
 mod output;
 mod program;
@@ -143,6 +144,7 @@ pub fn lift_with_progress(
     let abi = Abi::of(image);
     let types = Types::parse_within(options.types.as_deref(), abi, options.limits.nesting)?;
     let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address);
+    types.check_needs(options.signature.as_deref().or(symbol.map(|symbol| &*symbol.name)).unwrap_or_default())?;
     let declared = match &options.signature {
         Some(text) => Some(types.signature(text)?),
         None => symbol.and_then(|symbol| types.declared_function(&symbol.name)?.ok()),

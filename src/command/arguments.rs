@@ -163,6 +163,8 @@ pub struct Input {
     #[arg(long, default_value = "64", requires = "base", help_heading = "Raw code")]
     #[arg(value_parser = PossibleValuesParser::new(["32", "64"]).try_map(|bits| bits.parse::<u8>()))]
     pub bits: u8,
+    #[command(flatten)]
+    pub memory: super::input::Memory,
     /// The size of a file
     #[arg(long, value_name = "BYTES", value_parser = size, help_heading = "Limits")]
     #[arg(default_value_t = FileLimits::default().file_size)]

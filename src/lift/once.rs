@@ -1,7 +1,7 @@
 //! One lift under one plan: explore, simplify and check.
 
 use super::callees::Part;
-use super::{Lifted, Phase, Progress, callees, infer, interpreter};
+use super::{Lifted, Phase, Progress, callees, infer, interpreter, missing};
 use crate::boundary::Boundary;
 use crate::explore::{Class, Explored, Plan, Request, explore};
 use crate::ir::{Exit, Function};
@@ -90,8 +90,8 @@ impl Job<'_> {
         let state = interpreter.and_then(|found| input_of(found.state?));
         let report = Report {
             interpreter: interpreter.map(|found| found.dispatch),
-            unresolved: unresolved(function, &explored.stuck),
-            assumptions: [ground.assumptions.clone(), explored.assumptions, assumptions].concat(),
+            unresolved: [unresolved(function, &explored.stuck), missing::memory(function, image)].concat(),
+            assumptions: [ground.assumptions.clone(), explored.assumptions, assumptions, missing::declarations(&self.types)].concat(),
             choices: explored.choices,
             advice: explored.advice,
             vm: explored.vm,

@@ -52,10 +52,8 @@ fn end_of_code(line: &str) -> usize {
     let is_term = super::smt::is_term(line);
     let starts_comment = |&(at, byte): &(usize, u8)| match byte {
         // `rax#2` is a version of a variable.
-        b'#' => {
-            !is_term
-                && !(line[..at].ends_with(is_in_word) && line[at + 1..].starts_with(|it: char| it.is_ascii_digit()))
-        }
+        b'#' if is_term => false,
+        b'#' => !(line[..at].ends_with(is_in_word) && line[at + 1..].starts_with(char::is_numeric)),
         b';' => is_term,
         b'/' => line[at..].starts_with("//") && line[..at].trim_end_matches(is_blank).ends_with(';'),
         _ => false,
