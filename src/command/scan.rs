@@ -4,10 +4,23 @@ use super::arguments::Input;
 use super::{Failure, Status, input, terminal};
 use unvirt::Candidate;
 
+const MOST_LISTED: usize = 40;
+
 pub fn run(input: &Input, as_json: bool) -> Result<Status, Failure> {
-    let candidates = unvirt::scan(&super::unpack::opened(input::open(input)?.0, unvirt::LOADER_STEPS, false));
+    let image = super::unpack::opened(input::open(input)?.0, unvirt::LOADER_STEPS, false);
+    let candidates = unvirt::scan(&image);
     if candidates.is_empty() {
         terminal::note("note", "no function looks protected");
+        let unnamed = image.unnamed_functions();
+        let listed: Vec<_> = unnamed.iter().take(MOST_LISTED).map(|start| format!("{start:#x}")).collect();
+        let more = if unnamed.len() > MOST_LISTED {
+            format!(" and {} more", unnamed.len() - MOST_LISTED)
+        } else {
+            String::new()
+        };
+        if !listed.is_empty() {
+            terminal::note("note", format_args!("functions with no symbol start at {}{more}", listed.join(", ")));
+        }
     }
     let json = |candidate| serde_json::json!(candidate).to_string() + "\n";
     terminal::output(if as_json { candidates.iter().map(json).collect() } else { table(&candidates) })?;
@@ -22,7 +35,8 @@ fn table(candidates: &[Candidate]) -> String {
     let address_width = candidates.iter().map(|it| format!("{:#x}", it.address).len()).max().unwrap_or(0);
     let line = |it: &Candidate| {
         format!(
-            "{:<#address_width$x}  {:>3}  {:name_width$}  {}\n",
+            "{}{:<#address_width$x}  {:>3}  {:name_width$}  {}\n",
+            if it.function.is_some() { "  " } else { "" },
             it.address,
             it.score,
             name(it),

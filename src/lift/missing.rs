@@ -1,29 +1,45 @@
 //! What a result lacks because its inputs did: memory that was not dumped, and declarations that could not be read.
 
-use crate::analysis::pointers::{Role, Roles};
-use crate::ir::{Function, Operand};
+use crate::analysis::pointers::carriers;
+use crate::ir::{Function, Kind, Operand};
 use crate::types::Types;
 use crate::{Assumption, Error, Image, Unresolved};
+use std::collections::BTreeSet;
 
 /// The places where the result reaches into memory that the dump left out. It cannot stand without those bytes.
 pub fn memory(function: &Function, image: &Image) -> Vec<Unresolved> {
-    let is_missing = |operand: &Operand| matches!(*operand, Operand::Constant { bits, .. } if image.undumped_at(bits).is_some());
-    let uses = function.instructions.iter().flat_map(|it| it.kind.operands().into_iter().map(move |operand| (operand, it.origin)));
-    let uses: Vec<_> = uses.filter(|(operand, _)| is_missing(operand)).collect();
-    // In 32-bit code, much of what could be an address is only a number.
-    let bases = if uses.is_empty() { Vec::new() } else { Roles::of(function).bases(Role::Index) };
-    let unresolved = uses.into_iter().filter_map(|(operand, origin)| match operand {
-        Operand::Constant { bits, .. } if bases.contains(&operand) => Some(Unresolved::new(origin, Error::Undumped(bits).to_string())),
+    let accesses = function.instructions.iter().filter_map(|instruction| match instruction.kind {
+        Kind::Load { address } | Kind::Store { address, .. } => Some((address, instruction.origin)),
         _ => None,
     });
-    unresolved.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    let (mut pending, mut seen, mut found) = (accesses.collect::<Vec<_>>(), BTreeSet::new(), BTreeSet::new());
+    while let Some((address, origin)) = pending.pop() {
+        match address {
+            Operand::Constant { bits, .. } if image.undumped_at(bits).is_some() => {
+                found.insert(Unresolved::new(origin, Error::Undumped(bits).to_string()));
+            }
+            Operand::Result(id) if seen.insert(id) => {
+                let parts = match &function.instructions[id.0].kind {
+                    Kind::Pure(op, operands) => operands[carriers(*op)].to_vec(),
+                    phi @ Kind::Phi(_) => phi.operands(),
+                    _ => Vec::new(),
+                };
+                pending.extend(parts.into_iter().map(|part| (part, origin)));
+            }
+            _ => {}
+        }
+    }
+    found.into_iter().collect()
 }
 
 pub fn declarations(types: &Types) -> Vec<Assumption> {
     let others = types.skipped().len().saturating_sub(1);
     let first = types.skipped().take(1).map(|(line, cause)| {
         let more = if others > 0 { format!(", and {others} more") } else { String::new() };
-        Assumption { kind: "header", text: format!("nothing needs what could not be read of the header: line {line} ({cause}){more}") }
+        Assumption {
+            kind: "header",
+            text: format!("nothing needs what could not be read of the header: line {line} ({cause}){more}"),
+        }
     });
     first.collect()
 }

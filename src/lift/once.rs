@@ -91,7 +91,13 @@ impl Job<'_> {
         let report = Report {
             interpreter: interpreter.map(|found| found.dispatch),
             unresolved: [unresolved(function, &explored.stuck), missing::memory(function, image)].concat(),
-            assumptions: [ground.assumptions.clone(), explored.assumptions, assumptions, missing::declarations(&self.types)].concat(),
+            assumptions: [
+                ground.assumptions.clone(),
+                explored.assumptions,
+                assumptions,
+                missing::declarations(&self.types),
+            ]
+            .concat(),
             choices: explored.choices,
             advice: explored.advice,
             vm: explored.vm,

@@ -1,5 +1,6 @@
 //! Counts of what one function's code does, from a single sweep over it.
 
+use crate::xref::Xref;
 use crate::xref::code::{Code, address_taken, is_through_slot, never_falls_through, target, wide_immediate};
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,6 +34,18 @@ pub struct Shape {
     pub paths_to_hub: u32,
     /// The most jumps that lead back to one computed jump.
     pub paths_to_computed_jump: u32,
+    /// The most jumps, in either direction, that meet at one place.
+    pub paths_that_meet: u32,
+    /// A computed jump sits in a loop.
+    pub has_looped_computed_jump: bool,
+    /// The direct calls that sit in a loop, by their targets.
+    pub looped_callees: Vec<u64>,
+    callees: FxHashSet<u64>,
+    /// The functions that only this one calls.
+    pub own_callees: u32,
+    /// The distinct single bits that are tested for a branch, and whether all the tests sit in a loop.
+    pub bits_tested: u32,
+    pub has_looped_bit_test: bool,
     /// Comparisons with distinct constants.
     pub compared: u32,
     /// Large constants that are both assigned and compared with.
@@ -61,6 +74,11 @@ struct Sweep {
     /// Where each straight run of code ends, by address.
     ends: Vec<(u64, End)>,
     computed_calls: Vec<u64>,
+    /// Each direct call: its address and target.
+    calls: Vec<(u64, u64)>,
+    bit_tests: Vec<(u64, u64)>,
+    /// The last mask of one bit, and the count of instructions there.
+    last_bit: Option<(u64, u32)>,
     addresses: FxHashSet<u64>,
     assigned: FxHashSet<u32>,
     compared: FxHashSet<u32>,
@@ -86,7 +104,19 @@ impl Shape {
             }
             previous = instruction;
         }
+        sweep.shape.callees = sweep.calls.iter().map(|&(_, callee)| callee).collect();
         sweep.finish(code)
+    }
+
+    /// Apart from the rest, because it needs the calls of the whole file.
+    pub fn count_own_callees(&mut self, xref: &Xref, extent: &Range<u64>) {
+        let is_own = |callee: &&u64| {
+            let (code, callers) = (xref.code(), xref.calls_to(**callee));
+            let is_called_only_here =
+                [callers.first(), callers.last()].iter().flatten().all(|it| extent.contains(&it.at));
+            is_called_only_here && code.section_of(**callee) == code.section_of(extent.start)
+        };
+        self.own_callees = self.callees.iter().filter(is_own).count() as u32;
     }
 }
 
@@ -96,6 +126,7 @@ impl Sweep {
         match (instruction.flow_control(), target(instruction)) {
             (FlowControl::Call | FlowControl::IndirectCall, to) => {
                 shape.calls += 1;
+                self.calls.extend(to.map(|to| (at, to)));
                 self.ends.push((at, End::Other));
                 let pushed_constant = previous.mnemonic() == Mnemonic::Push && wide_immediate(previous).is_some();
                 shape.departures.extend(to.filter(|_| pushed_constant));
@@ -113,6 +144,9 @@ impl Sweep {
             (FlowControl::Return, _) => self.ends.push((at, End::Other)),
             (flow, Some(to)) if extent.contains(&to) => {
                 self.jumps.push((at, to));
+                let tested = self.last_bit.take().filter(|&(_, count)| shape.instructions - count <= NEARBY);
+                self.bit_tests
+                    .extend(tested.filter(|_| flow == FlowControl::ConditionalBranch).map(|(bit, _)| (at, bit)));
                 self.ends.extend((flow == FlowControl::UnconditionalBranch).then_some((at, End::Jump(to))));
             }
             (FlowControl::UnconditionalBranch, to) => shape.departures.extend(to),
@@ -133,6 +167,9 @@ impl Sweep {
         self.stack_taken += i64::from(reserved) - i64::from(instruction.stack_pointer_increment());
         let is_scramble = matches!(instruction.mnemonic(), Xor | Rol | Ror | Bswap | Not | Neg);
         self.scrambles += u32::from(is_scramble && (is_between_values || constant.is_some()));
+        if let (And | Test, Some(bit)) = (instruction.mnemonic(), constant.filter(|bits| bits.is_power_of_two())) {
+            self.last_bit = Some((bit, shape.instructions));
+        }
         match instruction.mnemonic() {
             Mov => self.assigned.extend(wide_immediate(instruction).map(|value| value as u32)),
             Cmp | Sub if !is_on_stack => {
@@ -161,14 +198,29 @@ impl Sweep {
             let ends = self.follow(to, |to| self.end_after(to)).filter_map(|start| self.end_after(start));
             ends.last().filter(|&(_, end)| end == End::Computed).map(|(at, _)| at)
         });
-        let mut shape = self.shape;
-        // A call is in a loop if some later jump goes back over it.
-        let (mut jumps, mut lowest) = (self.jumps.iter().rev().peekable(), u64::MAX);
-        for &call in self.computed_calls.iter().rev() {
-            while let Some(&(_, to)) = jumps.next_if(|&&(at, _)| at > call) {
-                lowest = lowest.min(to);
+        let mut meetings: FxHashMap<u64, u32> = FxHashMap::default();
+        for (_, end) in &self.ends {
+            if let End::Jump(to) = end {
+                *meetings.entry(*to).or_default() += 1;
             }
-            shape.looped_computed_calls += u32::from(lowest <= call);
+        }
+        // For each jump, the lowest place that it or a later one leads to. Code is in a loop if that is not past it.
+        let mut lowest: Vec<u64> = self.jumps.iter().map(|&(_, to)| to).collect();
+        (1..lowest.len()).rev().for_each(|index| lowest[index - 1] = lowest[index - 1].min(lowest[index]));
+        let is_looped =
+            |at: u64| lowest.get(self.jumps.partition_point(|&(from, _)| from <= at)).is_some_and(|&to| to <= at);
+        let mut shape = self.shape;
+        shape.paths_that_meet = meetings.into_values().max().unwrap_or(0);
+        shape.looped_computed_calls = self.computed_calls.iter().filter(|&&at| is_looped(at)).count() as u32;
+        shape.has_looped_computed_jump = self.ends.iter().any(|&(at, end)| end == End::Computed && is_looped(at));
+        shape.looped_callees = self.calls.iter().filter(|&&(at, _)| is_looped(at)).map(|&(_, to)| to).collect();
+        shape.bits_tested = self.bit_tests.iter().map(|&(_, bit)| bit).collect::<FxHashSet<_>>().len() as u32;
+        shape.has_looped_bit_test = self.bit_tests.iter().all(|&(at, _)| is_looped(at));
+        // Start-up code walks the table of initialisers.
+        let is_initialiser =
+            |address| code.image.read(address, code.word()).is_some_and(|it| code.image.initialisers().contains(&it));
+        if shape.looped_computed_calls > 0 && self.addresses.iter().any(|&address| is_initialiser(address)) {
+            shape.looped_computed_calls = 0;
         }
         if shape.looped_computed_calls + shape.computed_jumps > 0 {
             let longest = self.addresses.iter().map(|&address| code.table_length(address, LONGEST_TABLE)).max();

@@ -66,11 +66,14 @@ fn windows(name: &str, abi: Abi) -> Option<Type> {
         "CHAR" | "TCHAR" | "_TCHAR" | "CCHAR" => Type::CHAR,
         "BYTE" | "UCHAR" | "BOOLEAN" | "UINT8" => unsigned(8),
         "WORD" | "USHORT" | "WCHAR" | "UINT16" | "ATOM" | "LANGID" | "OLECHAR" => unsigned(16),
-        "DWORD" | "UINT" | "ULONG" | "UINT32" | "ULONG32" | "DWORD32" | "ACCESS_MASK" | "REGSAM" | "LCID" | "COLORREF" | "ALG_ID" => unsigned(32),
+        "DWORD" | "UINT" | "ULONG" | "UINT32" | "ULONG32" | "DWORD32" | "ACCESS_MASK" | "REGSAM" | "LCID"
+        | "COLORREF" | "ALG_ID" => unsigned(32),
         "QWORD" | "DWORD64" | "DWORDLONG" | "ULONGLONG" | "ULONG64" | "UINT64" => unsigned(64),
         "INT8" => signed(8),
         "SHORT" | "INT16" => signed(16),
-        "BOOL" | "INT" | "LONG" | "INT32" | "LONG32" | "HRESULT" | "NTSTATUS" | "LSTATUS" | "HFILE" | "errno_t" => signed(32),
+        "BOOL" | "INT" | "LONG" | "INT32" | "LONG32" | "HRESULT" | "NTSTATUS" | "LSTATUS" | "HFILE" | "errno_t" => {
+            signed(32)
+        }
         "LONGLONG" | "LONG64" | "INT64" | "LARGE_INTEGER" => signed(64),
         "SIZE_T" | "UINT_PTR" | "ULONG_PTR" | "DWORD_PTR" | "WPARAM" | "SOCKET" => unsigned(abi.bits),
         "SSIZE_T" | "INT_PTR" | "LONG_PTR" | "LPARAM" | "LRESULT" => signed(abi.bits),

@@ -93,8 +93,9 @@ impl Reducer {
                     rest = &rest[1 + usize::from(opens)..];
                 }
                 "}" if self.depth == 0 && self.open_linkage_blocks > 0 => self.open_linkage_blocks -= 1,
-                PACK | UNDERLYING | "__convention" | "__shifted" | "__pragma" | "__attribute__" | "__attribute" | "__declspec" | "_Alignas" | "alignas"
-                | "__asm__" | "__asm" | "asm" | "_Static_assert" | "static_assert" | "C_ASSERT" => {
+                PACK | UNDERLYING | "__convention" | "__shifted" | "__pragma" | "__attribute__" | "__attribute"
+                | "__declspec" | "_Alignas" | "alignas" | "__asm__" | "__asm" | "asm" | "_Static_assert"
+                | "static_assert" | "C_ASSERT" => {
                     let inside;
                     (inside, rest) = token::arguments(rest).ok_or_else(unclosed)?;
                     self.annotation(token, inside)?;
@@ -104,7 +105,11 @@ impl Reducer {
                     (inside, rest) = token::group(whole).ok_or_else(unclosed)?;
                     self.attributes(inside);
                 }
-                word if is_source_annotation(word) && rest.first().is_some_and(|next| next.is_word() || next.is("(")) => rest = token::arguments(rest).map_or(rest, |(_, after)| after),
+                word if is_source_annotation(word)
+                    && rest.first().is_some_and(|next| next.is_word() || next.is("(")) =>
+                {
+                    rest = token::arguments(rest).map_or(rest, |(_, after)| after)
+                }
                 _ => self.word(token),
             }
         }
@@ -112,7 +117,8 @@ impl Reducer {
     }
 
     fn end_declaration(&mut self) {
-        let next = Declaration { number: self.finished.len() + 1, first_packing: self.packing, ..Declaration::default() };
+        let next =
+            Declaration { number: self.finished.len() + 1, first_packing: self.packing, ..Declaration::default() };
         self.finished.push(std::mem::replace(&mut self.current, next));
     }
 
@@ -135,7 +141,10 @@ impl Reducer {
             "__extension__" | "__inline" | "__inline__" | "__forceinline" | "FORCEINLINE" | "__restrict"
             | "__restrict__" | "__unaligned" | "UNALIGNED" | "__hidden" | "__cppobj" | "__struct_ptr"
             | "__return_ptr" | "__pure" | "__far" | "__near" | "FAR" | "NEAR" | "WINBASEAPI" | "WINUSERAPI"
-            | "NTSYSAPI" | "_Nullable" | "_Nonnull" | "noexcept" | "__thread" | "__BEGIN_DECLS" | "__END_DECLS" | "__sptr" | "__uptr" | "__w64" | "__fixed" | "__bitmask" | "__hex" | "__dec" | "__unused" | "processEntry" | "WINADVAPI" | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "EXTERN_C" | "_CRTIMP" | "_ACRTIMP" => return,
+            | "NTSYSAPI" | "_Nullable" | "_Nonnull" | "noexcept" | "__thread" | "__BEGIN_DECLS" | "__END_DECLS"
+            | "__sptr" | "__uptr" | "__w64" | "__fixed" | "__bitmask" | "__hex" | "__dec" | "__unused"
+            | "processEntry" | "WINADVAPI" | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "EXTERN_C" | "_CRTIMP"
+            | "_ACRTIMP" => return,
             "__volatile__" => "volatile",
             word if word.starts_with("__spoils") => return,
             "__usercall" | "__userpurge" | "__vectorcall" | "__pascal" => {
@@ -229,7 +238,8 @@ impl Reducer {
 fn keyword_mark(word: &str) -> Option<Mark> {
     Some(Mark::Convention(match word {
         "__cdecl" | "_cdecl" | "WINAPIV" => Convention::Cdecl,
-        "__stdcall" | "_stdcall" | "WINAPI" | "APIENTRY" | "CALLBACK" | "NTAPI" | "WSAAPI" | "STDMETHODCALLTYPE" | "PASCAL" => Convention::Stdcall,
+        "__stdcall" | "_stdcall" | "WINAPI" | "APIENTRY" | "CALLBACK" | "NTAPI" | "WSAAPI" | "STDMETHODCALLTYPE"
+        | "PASCAL" => Convention::Stdcall,
         "__fastcall" | "_fastcall" => Convention::Fastcall,
         "__thiscall" => Convention::Thiscall,
         "__noreturn" | "_Noreturn" | "noreturn" | "DECLSPEC_NORETURN" => return Some(Mark::NeverReturns),

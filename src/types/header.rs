@@ -53,9 +53,12 @@ impl Types {
         match of.plain() {
             Type::Pointer(target) | Type::Array(target, _) => self.problem_in(target),
             Type::Record { tag, .. } => self.problem_with(tag),
-            Type::Function(prototype) => {
-                prototype.parameters.iter().map(|(_, of)| of).chain([&prototype.result]).find_map(|of| self.problem_in(of))
-            }
+            Type::Function(prototype) => prototype
+                .parameters
+                .iter()
+                .map(|(_, of)| of)
+                .chain([&prototype.result])
+                .find_map(|of| self.problem_in(of)),
             _ => None,
         }
     }

@@ -62,7 +62,10 @@ impl Rewriter {
         match &*token.text {
             "::" if follows_name && (precedes_word || next(0) == "~") => {
                 let (length, line) = (1 + usize::from(next(0) == "~" && rest.len() > 1), token.line);
-                self.extend_name(&[Token::new(if length == 2 { "destroy" } else { "~" }, line), rest[length - 1].clone()]);
+                self.extend_name(&[
+                    Token::new(if length == 2 { "destroy" } else { "~" }, line),
+                    rest[length - 1].clone(),
+                ]);
                 self.is_qualified = true;
                 return &rest[length..];
             }
@@ -72,7 +75,10 @@ impl Rewriter {
                 self.extend_name(&rest[..length]);
                 return &rest[length..];
             }
-            "[" if starts_parameter && next(0) != "[" && let Some(end) = rest.iter().take(16).position(|it| it.is("]")) => {
+            "[" if starts_parameter
+                && next(0) != "["
+                && let Some(end) = rest.iter().take(16).position(|it| it.is("]")) =>
+            {
                 return &rest[end + 1..];
             }
             "IN" | "OUT" | "INOUT" | "OPTIONAL" if starts_parameter && precedes_word => return rest,
@@ -82,8 +88,15 @@ impl Rewriter {
                 return &rest[1..];
             }
             "virtual" if self.open.is_empty() => return rest,
-            "const" | "override" | "final" if self.before(1) == ")" && matches!(next(0), ";" | "{" | "override") => return rest,
-            "throw" if self.before(1) == ")" && let Some((_, after)) = token::arguments(rest) => return after,
+            "const" | "override" | "final" if self.before(1) == ")" && matches!(next(0), ";" | "{" | "override") => {
+                return rest;
+            }
+            "throw"
+                if self.before(1) == ")"
+                    && let Some((_, after)) = token::arguments(rest) =>
+            {
+                return after;
+            }
             "namespace" if self.open.is_empty() && precedes_word && next(1) == "{" => {
                 self.add(&["extern", "\"C\""], token.line);
                 self.output.push(rest[1].clone());
@@ -151,7 +164,8 @@ impl Rewriter {
         let keyword = head.map(|token| token.text.clone()).find(|text| matches!(&**text, "enum" | "struct"))?;
         let end = rest.iter().take(LONGEST_TEMPLATE).position(|token| token.is("{") || token.is(";"))?;
         let names = rewrite(rest[..end].split(|token| token.is(":")).next()?);
-        let names: Vec<_> = names.into_iter().filter(|it| !matches!(&*it.text, "public" | "private" | "protected")).collect();
+        let names: Vec<_> =
+            names.into_iter().filter(|it| !matches!(&*it.text, "public" | "private" | "protected")).collect();
         // With no brace this is a bit-field, unless it declares an enumeration ahead.
         let is_ahead = &*keyword == "enum" && self.open.is_empty();
         if names.is_empty() || !(rest[end].is("{") || is_ahead) || names.iter().any(|it| it.is("virtual")) {

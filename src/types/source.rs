@@ -32,9 +32,14 @@ impl Source {
         let tokens = &declaration.tokens;
         check_limits(tokens, nesting)?;
         let words: BTreeSet<&str> = tokens.iter().filter(|token| token.is_word()).map(|token| &*token.text).collect();
-        let names: BTreeSet<&str> = words.into_iter().filter(|word| is_type(word)).chain(undeclared_types(tokens)).collect();
+        let names: BTreeSet<&str> =
+            words.into_iter().filter(|word| is_type(word)).chain(undeclared_types(tokens)).collect();
 
-        let mut source = Source { number: declaration.number, packing: [(0, declaration.first_packing)].into(), ..Source::default() };
+        let mut source = Source {
+            number: declaration.number,
+            packing: [(0, declaration.first_packing)].into(),
+            ..Source::default()
+        };
         source.text.extend(names.into_iter().flat_map(|name| ["typedef int ", name, "; "]));
         for token in tokens {
             source.tokens.push((source.text.len(), token.clone()));
@@ -134,7 +139,8 @@ fn undeclared_types(tokens: &[Token]) -> Vec<&str> {
                 let (next, then) = (after.next(), after.next());
                 let is_result = open.is_empty() && then.is_some_and(|it| it.is("("));
                 // In a field, a name of this shape could be a whole struct.
-                let is_handle = builtin::is_windows_pointer(word) && (is_parameter || is_result || word.starts_with("LP"));
+                let is_handle =
+                    builtin::is_windows_pointer(word) && (is_parameter || is_result || word.starts_with("LP"));
                 found.extend((begins && (is_handle || next.is_some_and(|it| it.is("*")))).then_some(word));
             }
             _ => {}

@@ -107,8 +107,14 @@ fn the_c_plus_plus_of_decompilers_keeps_its_layout() {
         ("enum class K : unsigned __int8 { A = 1 << 2, B = A & 4 }; struct s { K a; K b; short c; };", "0 1 2 / 4"),
         ("enum K : __int64; struct s { char a; K b; };", "0 8 / 16"),
         ("struct s { char *__ptr32 a; int b; char *__ptr64 c; };", "0 4 8 / 16"),
-        ("struct n::b { int a; }; class s : public n::b { public: char c; std::map<int, std::vector<int>> *d; };", "0 4 8 / 16"),
-        ("namespace n { union $1A { int a; }; struct s { $1A u; Unknown &r; TCHAR t[3]; int b : 2; }; }", "0 8 16 20 / 24"),
+        (
+            "struct n::b { int a; }; class s : public n::b { public: char c; std::map<int, std::vector<int>> *d; };",
+            "0 4 8 / 16",
+        ),
+        (
+            "namespace n { union $1A { int a; }; struct s { $1A u; Unknown &r; TCHAR t[3]; int b : 2; }; }",
+            "0 8 16 20 / 24",
+        ),
         ("#define UNICODE\nstruct s { TCHAR t[3]; char c; LPOVERLAPPED o; };", "0 6 8 / 16"),
         (
             "struct __declspec(align(16)) a { int x; }; struct b { a x; };\n#pragma pack(1)\nstruct s { char c; b in[1]; };",
@@ -122,7 +128,11 @@ fn the_c_plus_plus_of_decompilers_keeps_its_layout() {
 #[test]
 fn documented_and_decompiled_prototypes_are_read() {
     for (text, name, popped) in [
-        ("HANDLE WINAPI f(\n  [in] LPCTSTR a,\n  [in, optional] LPSECURITY_ATTRIBUTES b,\n  [out] PHKEY c\n);", "f", 12),
+        (
+            "HANDLE WINAPI f(\n  [in] LPCTSTR a,\n  [in, optional] LPSECURITY_ATTRIBUTES b,\n  [out] PHKEY c\n);",
+            "f",
+            12,
+        ),
         ("NTSYSAPI NTSTATUS NTAPI f(IN PUNICODE_STRING a OPTIONAL, IN OUT ULONG *b, __in_opt HCRYPTKEY c)", "f", 12),
         ("_Must_inspect_result_ HBITMAP __stdcall f(_Frees_ptr_opt_ void *a, int b = (1, 2))", "f", 8),
         ("bool __thiscall CLicense::Check(CLicense *__hidden this, const std::string &key)", "CLicense_Check", 4),
@@ -144,7 +154,9 @@ fn an_unreadable_declaration_is_an_error_only_when_needed() {
         int uses(PBAD p);\nint __usercall odd(int a);\nstruct good { char a; PBAD b; };\nint fine(struct good *g);";
     let types = Types::parse(Some(header), LINUX64).unwrap();
     assert_eq!(types.skipped().map(|(line, _)| line).collect::<Vec<_>>(), [1, 2, 5]);
-    for (function, line) in [("fine", 0), ("int odd(good *bad)", 0), ("uses", 1), ("int f(struct bad *p)", 1), ("odd", 5)] {
+    for (function, line) in
+        [("fine", 0), ("int odd(good *bad)", 0), ("uses", 1), ("int f(struct bad *p)", 1), ("odd", 5)]
+    {
         let found = if let Err(Error::Header { line, .. }) = types.check_needs(function) { line } else { 0 };
         assert_eq!(found, line, "{function}");
     }

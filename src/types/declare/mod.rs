@@ -9,8 +9,8 @@ use super::token::Token;
 use super::{Problem, Prototype, Scope, System, Type, Types, builtin};
 use lang_c::ast::{
     ArraySize, Declaration, DeclarationSpecifier, Declarator, DeclaratorKind, DerivedDeclarator, Ellipsis,
-    ExternalDeclaration, FunctionDeclarator, PointerQualifier, SpecifierQualifier, StorageClassSpecifier,
-    TypeName, TypeQualifier, TypeSpecifier,
+    ExternalDeclaration, FunctionDeclarator, PointerQualifier, SpecifierQualifier, StorageClassSpecifier, TypeName,
+    TypeQualifier, TypeSpecifier,
 };
 use lang_c::span::{Node, Span};
 use std::collections::BTreeSet;
@@ -80,7 +80,8 @@ impl<'a> Reader<'a> {
         let is_tag = |pair: &&[Token]| {
             matches!(&*pair[0].text, "struct" | "union") && pair[1].is_word() && !dialect::is_keyword(&pair[1].text)
         };
-        let tags = all.iter().flat_map(|it| it.tokens.windows(2)).filter(is_tag).map(|pair| pair[1].text.clone()).collect();
+        let tags =
+            all.iter().flat_map(|it| it.tokens.windows(2)).filter(is_tag).map(|pair| pair[1].text.clone()).collect();
         Reader { outer, narrowest_literal: 32, scope: Scope::default(), tags, source: Source::default() }
     }
 

@@ -15,7 +15,8 @@ impl Reader<'_> {
         let line = self.line(record.span);
         let is_union = record.node.kind.node == StructKind::Union;
         let name = record.node.identifier.as_ref().map(|name| &name.node.name);
-        let tag: Arc<str> = name.cloned().unwrap_or_else(|| format!("anonymous@{}.{}", self.source.number, record.span.start)).into();
+        let tag: Arc<str> =
+            name.cloned().unwrap_or_else(|| format!("anonymous@{}.{}", self.source.number, record.span.start)).into();
         let of = Type::Record { tag: tag.clone(), is_union };
         if let Some(name) = name {
             if self.find(|scope| scope.tags.get(name)).is_some_and(|earlier| *earlier != of) {
@@ -128,8 +129,10 @@ impl Reader<'_> {
         let tag = enumeration.node.identifier.as_ref().map(|name| name.node.name.clone());
         let marks = self.source.take_marks(enumeration.span.start + 1, enumeration.span.end);
         let line = self.line(enumeration.span);
-        let stated = marks.iter().find_map(|mark| if let Mark::Underlying(tokens) = mark { Some(tokens) } else { None });
-        let stated = match stated.map(|tokens| self.type_of_tokens(tokens, line)).transpose()?.as_ref().map(Type::plain) {
+        let stated =
+            marks.iter().find_map(|mark| if let Mark::Underlying(tokens) = mark { Some(tokens) } else { None });
+        let stated = match stated.map(|tokens| self.type_of_tokens(tokens, line)).transpose()?.as_ref().map(Type::plain)
+        {
             Some(integer @ Type::Integer { .. }) => Some(integer.clone()),
             Some(_) => return Problem::at(line, "an enumeration's values must be integers"),
             None => None,
