@@ -9,6 +9,8 @@ pub struct Boundary {
     pub address: u64,
     pub inputs: Vec<Input>,
     pub result: Option<Scalar>,
+    /// The result and the one after it, if two registers are given back.
+    pub pair: Option<[Scalar; 2]>,
     /// With none, the inputs are only the places where arguments could be.
     pub declared: Option<Signature>,
 }
@@ -30,6 +32,7 @@ impl Boundary {
             address,
             inputs,
             result: signature.result(),
+            pair: signature.pair,
             declared: Some(signature),
         }
     }

@@ -150,7 +150,8 @@ pub fn lift_with_progress(
         None => symbol.and_then(|symbol| types.declared_function(&symbol.name)?.ok()),
     };
     let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
-    let boundary = interface::boundary(name, address, declared, abi, &options.arguments)?;
+    let mut boundary = interface::boundary(name, address, declared, abi, &options.arguments)?;
+    interface::infer_second_result(&mut boundary, image, &types);
     let mut plan = Plan::default();
     for name in &options.keep_calls {
         plan.learn(Lesson::KeepCall(image.resolve(name)?), Reason::Asked);

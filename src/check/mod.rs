@@ -89,7 +89,8 @@ impl Subject<'_> {
         match (callee.target, self.module.called(&self.function.declarations, callee)) {
             (Target::Indirect | Target::Intrinsic(_), _) => None,
             (_, Some(index)) => Some(self.signatures[index].clone()).filter(|own| {
-                own.is_declared || own.parameters().iter().map(|parameter| &parameter.scalar).eq(&callee.parameters)
+                (own.is_declared && own.pair.is_none())
+                    || own.parameters().iter().map(|parameter| &parameter.scalar).eq(&callee.parameters)
             }),
             _ => self.types.prototype(&callee.name),
         }

@@ -35,6 +35,8 @@ pub struct Original<'a> {
     has_ended: bool,
     /// A pointer that is called leads to code that the original may also call directly.
     pub is_doubtful: bool,
+    /// What the recovered function returns in a second register.
+    pub second_result: Option<u64>,
     /// A callee was passed a local that holds junk, which the real callee might have overwritten.
     pub has_passed_junk: bool,
     /// The junk with which to run again.
@@ -63,6 +65,7 @@ impl<'a> Original<'a> {
             entry_sp,
             has_ended: false,
             is_doubtful: false,
+            second_result: None,
             has_passed_junk: false,
             retry: None,
         }
@@ -267,10 +270,24 @@ impl<'a> Original<'a> {
                 {
                     // Without a signature, the result may be whatever was left in the register.
                     self.differ(
-                        if subject.signature.is_declared { Junk::All } else { Junk::None },
+                        if subject.signature.is_declared && subject.signature.pair.is_none() {
+                            Junk::All
+                        } else {
+                            Junk::None
+                        },
                         [actual, given],
                         || format!("the original returns {actual:#x} and the result {given:#x}"),
                     )?;
+                }
+                if let Some((actual, given)) =
+                    stage::second_result(subject, self.process).zip(self.second_result).filter(|(a, b)| a != b)
+                {
+                    // A struct may have padding.
+                    self.differ(Junk::None, [actual, given], || {
+                        format!(
+                            "the second register that the original returns is {actual:#x}, and the result's {given:#x}"
+                        )
+                    })?;
                 }
                 self.compare_stores(stand_in, "on return")
             }

@@ -230,7 +230,12 @@ impl Environment for Recovered<'_, '_> {
                 self.keep_fault(judged);
                 self.note(Event::Store { address: address.bits, object: self.moved.object_of(address) });
             }
-            Kind::Call { ref arguments, .. } => {
+            Kind::Call { callee, ref arguments } => {
+                let is_result =
+                    function.declarations.callees[callee.0].target == Target::Intrinsic(Intrinsic::SecondResult);
+                if let Some(original) = self.original.as_mut().filter(|_| is_result) {
+                    original.second_result = Some(self.moved.get(arguments[0]).bits);
+                }
                 let judged = arguments.iter().try_for_each(|&argument| self.judge_output(id.0, argument, None));
                 self.keep_fault(judged);
             }

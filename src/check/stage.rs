@@ -138,3 +138,8 @@ pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
     let width = if subject.signature.is_declared { width } else { width.max(bits) };
     Some(if width > bits { high << bits | low } else { low & mask(width) })
 }
+
+pub fn second_result(subject: &Subject, process: &mut Process) -> Option<u64> {
+    let pair @ [_, second] = <[Scalar; 2]>::try_from(subject.function.declarations.results()).ok()?;
+    process.argument(Convention::second_result_place(pair), second.width(process.abi.bits))
+}

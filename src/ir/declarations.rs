@@ -131,6 +131,18 @@ pub struct Declarations {
     pub callees: Vec<Callee>,
 }
 
+impl Declarations {
+    /// What [`Intrinsic::SecondResult`] is given, if the function has one.
+    pub fn second_result(&self) -> Option<Scalar> {
+        let callee = self.callees.iter().find(|callee| callee.target == Target::Intrinsic(Intrinsic::SecondResult))?;
+        callee.parameters.first().copied().filter(|_| self.result.is_some())
+    }
+
+    pub fn results(&self) -> Vec<Scalar> {
+        self.result.into_iter().chain(self.second_result()).collect()
+    }
+}
+
 /// How a block ends, over values `V` and edges `E`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exit<V, E> {

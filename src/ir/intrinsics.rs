@@ -29,6 +29,8 @@ pub enum Intrinsic {
     Fence,
     /// `() -> (one bit)`: whether the call before it threw an exception. Where the result runs, none is ever caught.
     Threw,
+    /// `(value) -> ()`: the function returns this too, as the second half of a struct. One comes before every return.
+    SecondResult,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +43,7 @@ pub enum Update {
     CompareExchange,
 }
 
-const NAMES: [(Intrinsic, &str); 17] = [
+const NAMES: [(Intrinsic, &str); 18] = [
     (Intrinsic::Cpuid, "cpuid"),
     (Intrinsic::Rdtsc, "rdtsc"),
     (Intrinsic::Rdtscp, "rdtscp"),
@@ -59,6 +61,7 @@ const NAMES: [(Intrinsic, &str); 17] = [
     (Intrinsic::Pause, "cpu_pause"),
     (Intrinsic::Fence, "fence"),
     (Intrinsic::Threw, "threw"),
+    (Intrinsic::SecondResult, "second_result"),
 ];
 
 impl Update {
@@ -85,7 +88,7 @@ impl Intrinsic {
     /// Whether the interpreter runs it by itself. The emulator never stops at such an instruction.
     pub fn is_interpreted(self) -> bool {
         use Intrinsic::*;
-        matches!(self, Atomic(_) | Allocate | Barrier | Pause | Fence | Threw)
+        matches!(self, Atomic(_) | Allocate | Barrier | Pause | Fence | Threw | SecondResult)
     }
 
     /// Whether it takes and gives so many values. Those that ask the outside are not checked.
@@ -97,6 +100,7 @@ impl Intrinsic {
             }
             Intrinsic::Allocate => (parameters, results) == (2, 1),
             Intrinsic::Barrier | Intrinsic::Pause | Intrinsic::Fence => parameters <= 1 && results == 0,
+            Intrinsic::SecondResult => (parameters, results) == (1, 0),
             Intrinsic::Threw => (parameters, results) == (0, 1),
             _ => true,
         }

@@ -84,10 +84,12 @@ pub fn signature(
     let width = if returns_32_bits(draft) && !returns_pointer(draft) { 32 } else { abi.bits };
     let result = if returns_pointer(draft) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
     let is_float = matches!(flow.declarations.result, Some(Scalar::Float { .. }));
-    if !is_float {
+    let is_pair = boundary.pair.is_some() || boundary.result.is_some_and(|result| result.width(abi.bits) > abi.bits);
+    let is_settled = is_float || is_pair;
+    if !is_settled {
         flow.declarations.result = explored.returns_value.then_some(result);
     }
-    for block in flow.blocks.iter_mut().filter(|_| !is_float) {
+    for block in flow.blocks.iter_mut().filter(|_| !is_settled) {
         if let Exit::Return(result) = &mut block.exit {
             *result = result.filter(|_| explored.returns_value).map(|value| flow.terms.resize(value, width));
         }

@@ -1,9 +1,10 @@
 //! From the user's signature and fixed arguments to where the explorer finds each parameter.
 
-use crate::Error;
 use crate::boundary::{Boundary, Input};
 use crate::ir::{Parameter, Scalar, mask};
-use crate::types::{Abi, Convention, Place, Signature};
+use crate::summary::Summaries;
+use crate::types::{Abi, Convention, Place, Signature, Types};
+use crate::{Error, Image};
 
 /// How many stack slots may turn out to be arguments when there is no signature.
 const STACK_CANDIDATES: usize = 16;
@@ -63,6 +64,7 @@ pub fn boundary(
         address,
         inputs,
         result,
+        pair: declared.as_ref().and_then(|signature| signature.pair),
         declared,
     })
 }
@@ -74,6 +76,20 @@ pub fn parse_float(text: &str, width: u8) -> Result<u64, String> {
     let bits =
         if width == 32 { digits.parse().map(|it: f32| it.to_bits().into()) } else { digits.parse().map(f64::to_bits) };
     bits.map_err(|_| "expected a number such as 2.5 or -1e9".to_owned())
+}
+
+/// With no signature, `rdx` is part of the result if the code leaves a value there for no other purpose.
+pub fn infer_second_result(boundary: &mut Boundary, image: &Image, types: &Types) {
+    let word = |width| Scalar::Integer { width, signed: false };
+    let usual = Convention::default_for(types.abi());
+    if boundary.declared.is_none() && usual != Convention::Windows64 {
+        let summary = Summaries::default().of(image, types, boundary.address);
+        match usual {
+            _ if !(summary.is_regular && summary.has_second_result) => {}
+            Convention::SystemV => boundary.pair = Some([word(64); 2]),
+            _ => boundary.result = Some(word(64)),
+        }
+    }
 }
 
 /// Decimal, or hexadecimal as `0x10` or `10h`, with an optional sign.

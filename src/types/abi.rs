@@ -73,6 +73,15 @@ const SI: u8 = 6;
 const DI: u8 = 7;
 
 impl Convention {
+    /// The register of the second half of a struct that System V returns in two.
+    pub fn second_result_place([first, second]: [Scalar; 2]) -> Place {
+        match [first, second].map(|half| matches!(half, Scalar::Float { .. })) {
+            [false, false] => Place::Register(DX),
+            [true, false] => Place::Register(0),
+            [is_first_taken, true] => Place::Vector(is_first_taken.into()),
+        }
+    }
+
     pub fn default_for(abi: Abi) -> Convention {
         match (abi.bits, abi.system) {
             (32, _) => Convention::Cdecl,

@@ -18,6 +18,8 @@ pub struct Signature {
     /// One for each parameter.
     pub parameter_types: Vec<Type>,
     parameters: Vec<Parameter>,
+    /// The halves of a struct that comes back in two registers.
+    pub pair: Option<[Scalar; 2]>,
 }
 
 impl Signature {
@@ -33,6 +35,7 @@ impl Signature {
             variadic: false,
             never_returns: false,
             is_declared: false,
+            pair: None,
             result_type: result.map_or(Type::Void, Type::of_scalar),
             parameter_types: parameters.iter().map(|parameter| Type::of_scalar(parameter.scalar)).collect(),
             parameters,
@@ -62,7 +65,12 @@ impl Signature {
                 signature.add("returned".to_owned(), signature.result_type.clone())?;
             }
         }
-        if *signature.result_type.plain() != Type::Void {
+        if convention == Convention::SystemV
+            && is_record(&signature.result_type)
+            && let Some([first, second]) = types.carriers(&signature.result_type, convention).as_deref()
+        {
+            signature.pair = Some([passable(first, "the result")?, passable(second, "the result")?]);
+        } else if *signature.result_type.plain() != Type::Void {
             passable(&signature.result_type, "the result")?;
         }
         for (index, (given, of)) in prototype.parameters.iter().enumerate() {
@@ -105,7 +113,7 @@ impl Signature {
 
     /// It is in `rax` or `xmm0`. In 32-bit code it is in `eax`, `edx:eax` or `st0`.
     pub fn result(&self) -> Option<Scalar> {
-        self.result_type.scalar()
+        self.pair.map(|[first, _]| first).or(self.result_type.scalar())
     }
 
     /// One for each parameter.
@@ -176,7 +184,8 @@ impl Types {
     /// The header's prototype for a function, or else a shipped one. `None` too if it passes a `long double` or a large struct.
     pub fn prototype(&self, name: &str) -> Option<Signature> {
         match self.declared_function(name) {
-            Some(declared) => declared.ok(),
+            // A call with no prototype gets both result registers.
+            Some(declared) => declared.ok().filter(|signature| signature.pair.is_none()),
             None => Types::empty(self.abi).read_signature(&shipped::prototype(name, self.abi)?).ok(),
         }
     }

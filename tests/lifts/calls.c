@@ -76,6 +76,20 @@ int keeps_native_calls(int a) {
     return helper(a) + 1;
 }
 
+#ifdef __x86_64__
+typedef struct { long first, second; } both;
+#define BOTH(x) ((both){x + 1, x * 7})
+#else
+typedef uint64_t both;
+#define BOTH(x) ((uint64_t)x * x + 7)
+#endif
+
+//= inferred
+//= has mul
+both two_result_registers(uintptr_t x) {
+    return BOTH(x);
+}
+
 // Functions merged into one call it with a constant that picks the part.
 //= with --arg part=0
 //= lacks call

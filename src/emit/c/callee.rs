@@ -25,7 +25,7 @@ pub fn prototype(callee: &Callee, catalog: &mut Catalog) -> Prototype {
     let result = match callee.results[..] {
         [] => Type::Void,
         [only] => Type::of_scalar(only),
-        _ => results(callee, catalog),
+        _ => results(callee.target, &callee.results, catalog),
     };
     Prototype { result, parameters, variadic: callee.variadic, never_returns: false, convention: None }
 }
@@ -71,12 +71,12 @@ pub fn defined(module: &Module, caller: &Declarations, callee: &Callee) -> Optio
     module.called(caller, callee).filter(|&index| {
         let declared = &module.functions[index].declarations;
         callee.parameters.iter().eq(declared.parameters.iter().map(|parameter| &parameter.scalar))
-            && callee.results == declared.result.as_slice()
+            && callee.results == declared.results()
     })
 }
 
-fn results(callee: &Callee, catalog: &mut Catalog) -> Type {
-    let registers: &[&str] = match callee.target {
+pub fn results(target: Target, scalars: &[Scalar], catalog: &mut Catalog) -> Type {
+    let registers: &[&str] = match target {
         Target::Intrinsic(Intrinsic::Cpuid) => &["eax", "ebx", "ecx", "edx"],
         Target::Intrinsic(Intrinsic::Syscall) => &["rax", "rcx", "r11"],
         Target::Intrinsic(Intrinsic::Opaque(_)) => &[],
@@ -84,7 +84,7 @@ fn results(callee: &Callee, catalog: &mut Catalog) -> Type {
         _ => &[],
     };
     let mut record = Record { is_union: false, is_tagged: true, fields: Vec::new(), size: 0, align: 1, depth: 1 };
-    for (index, &scalar) in callee.results.iter().enumerate() {
+    for (index, &scalar) in scalars.iter().enumerate() {
         let name = registers.get(index).map_or_else(|| format!("r{index}"), |&register| register.to_owned());
         record.fields.push(Field { name: Some(name), of: Type::of_scalar(scalar), offset: record.size, bits: None });
         record.size += u64::from(Scalar::width(scalar, catalog.types.abi().bits).div_ceil(8));

@@ -54,7 +54,13 @@ pub(crate) fn file(module: &Module, signatures: &[Signature], types: &Types) -> 
         shared.adopt(&function.declarations, &typing);
         units.push(Unit { code, signature, votes, typing, ranges });
     }
-    let definitions: Vec<_> = units.iter().map(|it| callee::definition(&it.code, it.signature, &it.typing)).collect();
+    let mut definitions: Vec<_> =
+        units.iter().map(|it| callee::definition(&it.code, it.signature, &it.typing)).collect();
+    for (definition, unit) in definitions.iter_mut().zip(&units).filter(|(_, unit)| !unit.signature.is_declared) {
+        if let results @ [_, _] = &unit.code.declarations.results()[..] {
+            definition.result = callee::results(crate::ir::Target::Import, results, &mut shared.catalog);
+        }
+    }
     let mut file = text::File::new(module, &shared.catalog, &definitions);
     for (unit, names) in units.into_iter().zip(text::Names::of_module(module, types)) {
         let Unit { mut code, signature, votes, mut typing, ranges } = unit;

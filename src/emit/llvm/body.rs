@@ -102,6 +102,9 @@ impl Writer<'_> {
                 self.line(&format!("{name} = bitcast {} %float.{index} to i{width}", type_of(parameter.scalar)), 0);
             }
         }
+        if let Some(second) = self.function.declarations.second_result() {
+            self.line(&format!("%second.result = alloca {}", type_of(second)), 0);
+        }
         let sets_mode = |it: &crate::ir::Instruction| matches!(it.kind, Kind::Pure(Op::Float(op), _) if super::floats::needs_mode(op));
         if self.function.instructions.iter().any(sets_mode) {
             self.line("%mode.word = alloca i32", 0);
@@ -334,6 +337,10 @@ impl Writer<'_> {
             Target::Intrinsic(Intrinsic::Allocate) => {
                 return format!("alloca i8, {}, align 16", self.typed(arguments[0], false));
             }
+            Target::Intrinsic(Intrinsic::SecondResult) => {
+                let scalar = callee.parameters[0];
+                return format!("store {} {}, ptr %second.result", type_of(scalar), self.passed(arguments[0], scalar));
+            }
             Target::Intrinsic(Intrinsic::Atomic(crate::ir::Update::CompareExchange)) => {
                 let [address, value, expected] = [0, 1, 2].map(|at| self.typed(arguments[at], at == 0));
                 let both = self.temporary(format!("cmpxchg {address}, {expected}, {value} seq_cst seq_cst"));
@@ -416,6 +423,15 @@ impl Writer<'_> {
                     code += &format!("    {case}, label %b{}\n", target.0);
                 }
                 code + "  ]"
+            }
+            Exit::Return(Some(value)) if let [first, second] = self.function.declarations.results()[..] => {
+                let (both, value) = (result_type(&[first, second]), self.passed(*value, first));
+                let half = self.temporary(format!("insertvalue {both} zeroinitializer, {} {value}, 0", type_of(first)));
+                let value = self.temporary(format!("load {}, ptr %second.result", type_of(second)));
+                format!(
+                    "ret {both} {}",
+                    self.temporary(format!("insertvalue {both} {half}, {} {value}, 1", type_of(second)))
+                )
             }
             Exit::Return(Some(value)) => {
                 let scalar = self.function.declarations.result.unwrap_or(Scalar::Pointer);

@@ -43,7 +43,7 @@ pub fn file(module: &Module, opaque_projections: bool) -> String {
             Scalar::Float { .. } => format!("{} %float.{index}", type_of(parameter.scalar)),
             scalar => format!("{} {name}", type_of(scalar)),
         }));
-        let (result, name) = (result_type(declared.result.as_slice()), &names.function);
+        let (result, name) = (result_type(&declared.results()), &names.function);
         definitions.push(format!("define {result} {name}({parameters}) null_pointer_is_valid {{\n{code}}}\n"));
     }
     names.iter().for_each(|names| _ = externals.remove(&names.function));

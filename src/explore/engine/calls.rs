@@ -19,7 +19,7 @@ impl Engine<'_> {
         if is_own && boundary.inputs.iter().any(|input| input.fixed.is_some()) {
             return Err(Stop::Stuck(Cause::RecursionWithFixedArguments));
         }
-        let own = boundary.declared.as_ref().filter(|_| is_own);
+        let own = boundary.declared.as_ref().filter(|own| is_own && own.pair.is_none());
         match own.cloned().or_else(|| self.request.types.prototype(name)) {
             Some(signature) => self.call_declared(cpu, name, target, &signature),
             None => self.call_guessing(cpu, name, target, Vec::new()),

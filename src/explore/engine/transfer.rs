@@ -10,7 +10,8 @@ use crate::explore::learn::calls;
 use crate::explore::paths::graph::Position;
 use crate::explore::paths::state::{ActiveCall, frame_position};
 use crate::explore::paths::symbols::Source;
-use crate::ir::{Target, Value, View};
+use crate::ir::{Action, Intrinsic, Target, Value, View};
+use crate::types::Convention;
 use crate::x86::{Control, Cpu, Slot};
 
 impl Engine<'_> {
@@ -103,6 +104,9 @@ impl Engine<'_> {
     fn leave(&mut self, cpu: &Cpu) -> Stop {
         self.seen.popped_bytes = cpu.stored(Slot::SP).offset().saturating_sub(self.word());
         self.seen.returns_value |= !self.symbols.is_undefined(cpu.stored(Slot::AX));
+        if let Err(stop) = self.give_second_result(cpu) {
+            return stop;
+        }
         match self.float_result(cpu) {
             Ok(None) => {}
             Ok(number) => return Stop::Return(number),
@@ -117,6 +121,17 @@ impl Engine<'_> {
             self.terms.extract(cpu.stored(Slot::AX), 0, width)
         };
         Stop::Return(Some(result))
+    }
+
+    fn give_second_result(&mut self, cpu: &Cpu) -> Result<(), Stop> {
+        let boundary = self.request.boundary;
+        let Some(pair @ [_, second]) = boundary.pair.filter(|_| !self.plan.returns_float) else { return Ok(()) };
+        let value = self.read_place(cpu, Convention::second_result_place(pair), second.width(self.bits))?;
+        let callee =
+            self.declare_intrinsic(Intrinsic::SecondResult, "second_result".to_owned(), vec![second], Vec::new());
+        self.emit(Action::Call { callee, arguments: vec![value], results: Vec::new() });
+        self.seen.returns_value = true;
+        Ok(())
     }
 
     /// A transfer to a pointer that comes from outside is a call, if there is somewhere to return to.

@@ -26,6 +26,8 @@ use std::collections::{BTreeMap, BTreeSet};
 pub struct Uses {
     pub objects: BTreeSet<usize>,
     pub callees: BTreeSet<usize>,
+    /// The name of the helper that makes a struct of the function's two results.
+    pub pair: Option<String>,
     pub helpers: BTreeMap<Helper, String>,
 }
 
@@ -43,6 +45,8 @@ pub struct Lowering<'a> {
     is_array: Vec<bool>,
     /// For each object, whether it is written as a string literal.
     literals: Vec<bool>,
+    /// The variable that holds the second result until the return.
+    second_result: Option<usize>,
 }
 
 impl<'a> Lowering<'a> {
@@ -77,11 +81,16 @@ impl<'a> Lowering<'a> {
             uses: Uses::default(),
             is_array,
             literals,
+            second_result: None,
         }
     }
 
     /// One node for each block, in order, and then one for each edge that has assignments.
     pub fn nodes(&mut self) -> Vec<Node> {
+        if let Some(second) = self.code.declarations.second_result() {
+            self.second_result = Some(self.variables.add(Type::of_scalar(second), Role::Other));
+            self.uses.pair = Some(self.names.claim(&format!("{}_result", self.names.function)));
+        }
         let mut edges = Vec::new();
         let mut nodes: Vec<Node> = (0..self.code.exits.len()).map(|block| self.node(block, &mut edges)).collect();
         let views = self.views();
@@ -154,6 +163,13 @@ impl<'a> Lowering<'a> {
                     None => stop(Form::Trap(String::new())),
                 }
             }
+            &Exit::Return(Some(value))
+                if let Some((second, first)) = self.second_result.zip(code.declarations.result) =>
+            {
+                let halves = [self.converted(value, &Type::of_scalar(first), block), Expression::variable(second)];
+                let helper = Expression::atom(self.uses.pair.clone().unwrap_or_default());
+                stop(Form::Return(Some(Expression::call(helper, halves))))
+            }
             Exit::Return(value) => {
                 stop(Form::Return(value.map(|value| self.converted(value, &self.signature.result_type, block))))
             }
@@ -172,6 +188,12 @@ impl<'a> Lowering<'a> {
 
     fn statement(&mut self, id: Id) -> Form {
         let (code, block) = (self.code, self.code.values[id].block);
+        if let (Definition::Call(callee, arguments), Some(second)) = (&code[id], self.second_result)
+            && code.callee(*callee).target == crate::ir::Target::Intrinsic(crate::ir::Intrinsic::SecondResult)
+        {
+            let of = self.variables.list[second].of.clone();
+            return Form::assign(Expression::variable(second), self.converted(arguments[0], &of, block));
+        }
         if let Definition::Store(address, stored) = &code[id] {
             let range = self.ranges.at(code, *stored, block).unsigned;
             let is_flag = self.typing.types[*stored].as_ref().is_some_and(|of| *of.plain() == Type::BOOL);

@@ -80,6 +80,17 @@ impl<'a> File<'a> {
         self.helpers.extend(helpers.map(|(helper, name)| helper.definition(name)));
 
         let definition = &self.definitions[self.functions.len()];
+        if let (Some(name), &[first, second]) = (&uses.pair, &declared.results()[..]) {
+            self.declarer.complete(&definition.result);
+            let [first, second] = [(first, "first"), (second, "second")]
+                .map(|(half, name)| self.declarer.declaration(&Type::of_scalar(half), name));
+            let [head, whole] =
+                [name.as_str(), "whole"].map(|name| self.declarer.declaration(&definition.result, name));
+            let both =
+                format!("union {{ struct {{ {first}; {second}; }} halves; {whole}; }} both = {{{{first, second}}}};");
+            self.helpers
+                .push(format!("static inline {head}({first}, {second}) {{\n    {both}\n    return both.whole;\n}}\n"));
+        }
         let printer = body::Printer::new(code, variables, names, &mut self.declarer);
         self.functions.push(printer.function(definition, &locals, body));
     }
