@@ -56,7 +56,7 @@ test-wasm:
 test-page: site package
 	cargo build --locked --profile $(TEST_PROFILE)
 	UNVIRT="$(FULL_TARGET)/$(subst dev,debug,$(TEST_PROFILE))/unvirt" UNVIRT_PACKAGE="$(FULL_TARGET)/unvirt.tgz" \
-		$(WITH) browser compilers -- npm --prefix www test
+		$(WITH) browser firefox compilers -- npm --prefix www test
 
 # Slow, so not part of `make test`.
 test-install:

@@ -24,7 +24,7 @@ test("a bad file gets a message that names the cause, and the work stays", async
     [arm, /Unsupported architecture/],
     ["Dear reader", /Unknown file format/],
     [fixture("v1.unvirt").slice(0, 500), /project file is cut or damaged/],
-    ['{"unvirtProject": 2}', /newer version/],
+    ['{"unvirtProject": 3}', /newer version/],
   ];
   for (const [contents, message] of files) {
     await app.pick(asFile("bad", contents));
@@ -61,7 +61,7 @@ test("a bad link gets a message that names the cause", async ({ app, page }) => 
   const link = fixture("v1.link");
   const links: [string, RegExp][] = [
     [link.slice(0, 700), /link is cut or damaged/],
-    [`2${link.slice(1)}`, /newer version/],
+    [`3${link.slice(1)}`, /newer version/],
     [`${link.slice(0, 300)}AAAA${link.slice(304)}`, /link is cut or damaged/],
     [`1.${deflateSync(Buffer.alloc(17 << 20)).toString("base64url")}`, /inflates past the limit of 16777216 bytes/],
     ["top", /does not start with a version/],
@@ -90,7 +90,7 @@ test("notes in a project file cannot add code to the C", async ({ app }) => {
   const notes = { names: { "%a0": "x); abort(" }, comments: { "%a1": "one\nabort(); \\" } };
   await app.pick(asFile("notes.unvirt", JSON.stringify({ ...JSON.parse(fixture("v1.unvirt")), notes })));
   await app.shows("power");
-  await expect(app.code.locator(".cm-line", { hasText: "abort" })).toHaveText(/\/\/ one abort\(\); \\\.$/);
+  await expect(app.code.locator(".cm-line", { hasText: "power" })).toHaveText(/\/\/ one abort\(\); \\\.$/);
 });
 
 test("a worker that is cancelled or dies is replaced, and the work is kept", async ({ app, page, faults }) => {

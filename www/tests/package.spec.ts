@@ -28,6 +28,22 @@ test("it type-checks, and lifts in Node", () => {
   expect(run("node", "--input-type=module", "--eval", script, file)).toBe(native());
 });
 
+test("it takes any buffer, refuses a misspelt option, and outlasts a trap", () => {
+  const script = `
+    import assert from "node:assert";
+    import { Program, simplify } from "unvirt";
+    const program = Program.open("loop.bin", Uint8Array.from(Buffer.from(process.argv[1], "base64")).buffer);
+    assert.throws(() => program.lift({ at: "power", signatur: "int f()" }), /unknown option "signatur"/);
+    assert.throws(() => program.lift({ at: "power", limits: { step: 1 } }), /unknown option "step"/);
+    const before = program.lift({ at: "power" });
+    const deep = { at: "power", types: "int " + "(".repeat(1e5) + "x" + ")".repeat(1e5) + ";", limits: { nesting: 1e6 } };
+    assert.throws(() => program.lift(deep), (error) => error instanceof WebAssembly.RuntimeError || error instanceof RangeError);
+    assert.deepEqual(simplify("x ^ x", 32), [{ expression: "0" }]);
+    assert.equal(program.lift({ at: "power" }).emit("ir"), before.emit("ir"));
+    process.stdout.write(before.emit("ir"));`;
+  expect(run("node", "--input-type=module", "--eval", script, file)).toBe(native());
+});
+
 test("it lifts in a bundled page", async ({ page }) => {
   const config = { root, configFile: false, logLevel: "warn", preview: { port: 0 } } as const;
   await build(config);

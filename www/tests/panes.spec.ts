@@ -1,4 +1,3 @@
-import { readFileSync } from "node:fs";
 import { expect } from "@playwright/test";
 import { exampleFile, here, unvirt } from "./programs";
 import { test } from "./workbench";
@@ -79,15 +78,11 @@ test("the usual keys work, with no mouse", async ({ app, page }) => {
 test("exports equal the command's output, and the SVG stands alone", async ({ app, page }) => {
   await app.pick(exampleFile("loop"));
   await app.shows("power");
-  const exported = async (title: string) => {
-    await app.button("Export").click();
-    return readFileSync(await app.download(new RegExp(`^${title} `)), "utf8");
-  };
   for (const title of ["IR", "C", "LLVM", "DOT", "JSON"]) {
     const native = unvirt("lift", here("../examples/loop.bin"), "--emit", title.toLowerCase());
-    expect((await exported(title)).trimEnd()).toBe(native.trimEnd());
+    expect((await app.exported(title)).trimEnd()).toBe(native.trimEnd());
   }
-  const svg = await exported("SVG");
+  const svg = await app.exported("SVG");
   expect(svg).not.toContain("var(");
   expect(svg.match(/data-block=/g)).toHaveLength(await app.blocks.count());
   const parsed = (text: string) => new DOMParser().parseFromString(text, "image/svg+xml").documentElement.tagName;

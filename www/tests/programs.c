@@ -13,7 +13,7 @@ uint32_t choose(uint32_t x, volatile uint32_t *out) {
 }
 
 uint32_t stuck(uint32_t x) {
-    if (x == 7) __asm__ volatile("wrmsr");
+    if (x == 7) __asm__ volatile("rdmsr");
     return x + 1;
 }
 
@@ -37,6 +37,38 @@ uint32_t scratchy(uint32_t x) {
         case 4: x = -x; break;
         }
     }
+}
+
+// A loop whose variables are globals, as those of some interpreters are.
+static volatile uint32_t number, rounds;
+
+uint32_t collatz(uint32_t x) {
+    number = (x & 255) + 1;
+    uint32_t count = 0;
+    for (; number != 1; rounds = ++count) number = number & 1 ? number * 3 + 1 : number >> 1;
+    return count;
+}
+
+int32_t total;
+
+int32_t bump(int32_t by) { return total += by; }
+int32_t peek(void) { return total; }
+
+void classify(uint32_t x, volatile uint32_t *out) {
+    switch (x) {
+    case 0: case 5: case 10: case 15: case 20: case 25: case 30: case 35: out[0] = 1; break;
+    case 1: case 6: case 11: case 16: case 21: case 26: case 31: case 36: out[1]; break;
+    case 2: case 7: case 12: case 17: case 22: case 27: case 32: case 37: *(volatile uint8_t *)out = 2; break;
+    case 3: case 8: case 13: case 18: case 23: case 28: case 33: case 38: *(volatile uint8_t *)out; break;
+    }
+}
+
+// No input that can be found takes its branch.
+void guarded(uint32_t x, volatile uint32_t *out) {
+    uint32_t hash = x;
+#pragma clang loop unroll(disable)
+    for (int round = 0; round < 200; round++) hash = (hash ^ hash >> 15) * 0x2c1b3c6d + x;
+    if (hash == 0x12345678) *out = 1;
 }
 
 uint32_t markup(uint32_t x) __asm__("<img src=x onerror=alert(1)>");

@@ -16,6 +16,10 @@ export const exampleFile = (id: string) => asFile(`${id}.bin`, readFileSync(here
 export const programs = (...flags: string[]) =>
   asFile("programs.bin", execFileSync("clang-19", [...TARGET, ...flags, here("programs.c"), "-o", "-"]));
 
+/** `whole.c`, linked with the C library. */
+export const wholeProgram = () =>
+  asFile("whole", execFileSync("clang-19", ["-O1", "-fuse-ld=lld", here("whole.c"), "-o", "-"]));
+
 /** What the native command prints. */
 export const unvirt = (...words: string[]) =>
   execFileSync(process.env.UNVIRT ?? "unvirt", words, { encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 });

@@ -57,7 +57,7 @@ test.describe("with work on a picked file", () => {
   test("the page and the command open the project file", async ({ app, stranger }) => {
     await app.button("Share").click();
     const path = await app.download("Download");
-    expect(unvirt("lift", path)).toBe(unvirt("lift", here("../examples/loop.bin")));
+    expect(unvirt("lift", path)).toContain("; %shift: bit by bit");
     const receiver = await stranger("");
     await receiver.pick(asFile("power.unvirt", readFileSync(path)));
     await expectAnnotated(receiver);
@@ -70,6 +70,10 @@ test.describe("with work on a picked file", () => {
     await expectAnnotated(app);
     await app.button("unvirt").click();
     await app.button("Clear recent work").click();
+    await expect(app.dialog).toContainText("2 notes");
+    await app.button("Keep").click();
+    await app.button("Clear recent work").click();
+    await app.button("Clear").click();
     await expect(app.button(/^power/)).toBeHidden();
     await page.reload();
     await expect(app.button("Choose a file")).toBeVisible();
@@ -110,6 +114,16 @@ test.describe("version 1 stays readable:", () => {
     await app.page.goto("");
     await app.button(/^power/).click();
     await expectAnnotated(app);
+    await app.button("unvirt").click();
+    await app.page.reload();
+    await app.button(/^power.*2 notes/).click();
+    await expectAnnotated(app);
     await context.close();
   });
+});
+
+test("version 2 stays readable", async ({ app }) => {
+  await app.pick(asFile("v2.unvirt", fixture("v2.unvirt")));
+  await expectAnnotated(app);
+  await expect(app.graph("Recovered")).toContainText("%half: i32 = lshr");
 });

@@ -12,7 +12,7 @@ test("a result says whether it is complete, checked and built on assumptions", a
   await page
     .getByRole("region", { name: "Tools" })
     .getByRole("listitem")
-    .filter({ hasText: "wrmsr" })
+    .filter({ hasText: "rdmsr" })
     .getByRole("button")
     .click();
   await expect(app.selection).toContainText(".exit");

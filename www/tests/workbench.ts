@@ -1,8 +1,11 @@
 // Drives the page as a user does. Every test also fails on a request to another origin, and on any error.
 
+import { readFileSync } from "node:fs";
 import { AxeBuilder } from "@axe-core/playwright";
 import { type BrowserContext, test as base, expect, type Page } from "@playwright/test";
 import type { asFile } from "./programs";
+
+type Picked = ReturnType<typeof asFile>;
 
 export class Workbench {
   readonly blocks;
@@ -24,13 +27,13 @@ export class Workbench {
   button = (name: string | RegExp) => this.page.getByRole("button", { name, exact: true });
   tab = (name: string) => this.page.getByRole("tab", { name, exact: true });
   graph = (name: "Recovered" | "Native") => this.page.getByRole("region", { name: `${name} graph` });
-  pick = (file: ReturnType<typeof asFile>) => this.page.locator("input[type=file]").setInputFiles(file);
+  pick = (file: Picked | Picked[]) => this.page.locator("input[type=file]").setInputFiles(file);
 
   /** Waits until the function is drawn and the address bar holds its link. */
   async shows(name: string) {
     await expect(this.summary.getByRole("heading")).toHaveText(name);
     await expect(this.graph("Recovered").locator(".canvas-host:not(.stale) [data-block]").first()).toBeVisible();
-    await expect(this.page).toHaveURL(/#1\./);
+    await expect(this.page).toHaveURL(/#2\./);
   }
 
   async openExample(title: string, name: string) {
@@ -54,6 +57,67 @@ export class Workbench {
 
   selectValue = (key: string) => this.graph("Recovered").locator(`tspan[data-key="${key}"]`).first().click();
 
+  /** The lines of the recovered graph that have some text. */
+  line = (text: RegExp) => this.graph("Recovered").locator("g[data-key]", { hasText: text });
+  keyOf = async (text: RegExp) => (await this.line(text).first().getAttribute("data-key")) ?? "";
+
+  /** Names or comments on what has a key, and waits until the graph shows it. */
+  async #note(press: string, key: string, text: string) {
+    await this.graph("Recovered").locator(`tspan[data-key="${key}"]`).first().dispatchEvent("click");
+    await this.graph("Recovered").getByRole("application").focus();
+    const before = this.page.url();
+    await this.answer(press, text);
+    await expect(this.dialog).toBeHidden();
+    await expect(this.graph("Recovered")).toContainText(text.slice(0, 30));
+    await expect(this.page).not.toHaveURL(before);
+  }
+
+  name = (key: string, name: string) => this.#note("n", key, name);
+  comment = (key: string, comment: string) => this.#note(";", key, comment);
+
+  /** The text of every note in the Notes tab, sorted. */
+  async listedNotes() {
+    await this.tab("Notes").click();
+    const labels = await this.button(/^Remove /).evaluateAll((all) => all.map((it) => it.ariaLabel ?? ""));
+    return labels.map((label) => label.replace("Remove ", "")).sort();
+  }
+
+  /** Fills fields of the options, and waits for the new result to be drawn. */
+  async liftWith(fields: Record<string, string>) {
+    const drawn = this.graph("Recovered").locator(".canvas-host:not(.stale) [data-block]").first();
+    const before = await drawn.elementHandle();
+    for (const [label, text] of Object.entries(fields)) await this.page.getByLabel(label, { exact: true }).fill(text);
+    await this.button("Lift").click();
+    await before?.waitForElementState("hidden");
+    await expect(drawn).toBeVisible();
+  }
+
+  /** Has a worker hang at its next call of a method, as if that took for ever. */
+  async freeze(method: string, workerName = "analysis") {
+    const hang = ([method, workerName]: string[]) => {
+      const answer = self.onmessage;
+      if (self.name !== workerName || !answer) return false;
+      self.onmessage = (event) => {
+        if (event.data.method === method) self.onmessage = null;
+        else answer.call(self, event);
+      };
+      return true;
+    };
+    const workers = () => this.page.workers().map((worker) => worker.evaluate(hang, [method, workerName]).catch(() => false));
+    await expect.poll(() => Promise.all(workers())).toContain(true);
+  }
+
+  async newTab(address: string) {
+    const page = await this.page.context().newPage();
+    await page.goto(address);
+    return new Workbench(page);
+  }
+
+  async exported(title: string) {
+    await this.button("Export").click();
+    return readFileSync(await this.download(new RegExp(`^${title} `)), "utf8");
+  }
+
   /** Waits for the change to reach the address bar. */
   async changingLink(change: () => Promise<unknown>) {
     const before = this.page.url();
@@ -67,7 +131,7 @@ export class Workbench {
   }
 
   /** Sends a drop or a paste of a file, or of text. */
-  async send(type: "drop" | "paste", content: ReturnType<typeof asFile> | string) {
+  async send(type: "drop" | "paste", content: Picked | string) {
     const sent = typeof content === "string" ? content : { name: content.name, bytes: [...content.buffer] };
     await this.page.evaluate(
       ({ type, sent }) => {
