@@ -9,6 +9,7 @@ mod missing;
 mod once;
 mod output;
 mod program;
+mod replay;
 mod retry;
 
 use crate::check::{self, Runs, Subject};
@@ -172,5 +173,9 @@ pub fn lift_with_progress(
             plan.learn(Lesson::Memory(range, class), Reason::Asked);
         }
     }
-    retry::best(&mut Job { options, types, boundary, program: None, progress }, image, &plan)
+    let job = &mut Job { options, types, boundary, program: None, progress };
+    match image.recorded_lift() {
+        Some(record) => replay::lift(job, image, record, &plan),
+        None => retry::best(job, image, &plan),
+    }
 }

@@ -7,14 +7,23 @@ export type Language = "ir" | "c" | "llvm" | "dot" | "json";
 export interface Options {
   /** A hexadecimal address or a symbol. */
   at: string;
+  /** Lift the whole program instead, as a `main`. */
+  program?: boolean;
+  /** What the program can open, besides those of `addFile`. */
+  files?: Record<string, number[]>;
   signature?: string | null;
   /** The text of a C header. */
   types?: string | null;
   /** Each as `NAME=VALUE`. */
   arguments?: string[];
   private?: string[];
+  constant?: string[];
+  variable?: string[];
+  follow?: string[];
+  keepNativeCalls?: boolean;
   keepCalls?: string[];
   startup?: boolean;
+  noStartup?: boolean;
   argv?: string[];
   noCheck?: boolean;
   limits?: Partial<Limits>;
@@ -120,7 +129,7 @@ export interface Candidate {
 }
 
 export interface Progress {
-  phase: "startup" | "explore" | "simplify" | "check";
+  phase: "unpack" | "startup" | "explore" | "simplify" | "check";
   steps: number;
   blocks: number;
 }
@@ -197,9 +206,29 @@ export interface Exit {
   edges: { label: string; to: number }[];
 }
 
-export type Advice = { kind: "startup" } | { kind: "private"; memory: string };
+export type Advice = { kind: "startup" } | { kind: "private"; memory: string } | { kind: "file"; name: string };
+
+export interface Choice {
+  text: string;
+  reason: string;
+  /** The option that decides it the other way, spelled as on the command line. */
+  overrule: { option: string; value: string } | null;
+}
+
+export interface Unpacking {
+  protector: string | null;
+  /** The loader changed the program's code, and did not only prepare for it. */
+  wasPacked: boolean;
+  /** Why the result is not whole. */
+  stop: string | null;
+  imports: number;
+  steps: number;
+}
 
 export interface Report {
+  /** If the result is still an interpreter: where it chooses a handler. */
+  interpreter: Hex | null;
+  choices: Choice[];
   unresolved: { address: Hex; cause: string }[];
   assumptions: { kind: string; text: string }[];
   advice: Advice[];

@@ -1,6 +1,7 @@
 //! The JavaScript boundary: plain data in and out, over the calls that the command makes. Types are in `web.d.ts`.
 
 mod console;
+mod files;
 mod notes;
 
 use crate::hex::Hex;
@@ -10,6 +11,7 @@ use crate::{Argument, Image, Lifted, Options, Project};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use wasm_bindgen::prelude::*;
 
@@ -25,6 +27,14 @@ extern "C" {
     fn call(callback: &OnProgress, this: JsValue, progress: JsValue);
 }
 
+impl OnProgress {
+    fn tell(callback: Option<&OnProgress>, progress: impl Serialize) {
+        if let (Some(callback), Ok(progress)) = (callback, to_js(progress)) {
+            callback.call(JsValue::NULL, progress);
+        }
+    }
+}
+
 type Result<T> = std::result::Result<T, JsError>;
 
 fn to_js(value: impl Serialize) -> Result<JsValue> {
@@ -38,7 +48,10 @@ fn from_js<T: DeserializeOwned + Default>(value: JsValue) -> Result<T> {
 /// Stored options may have fields of a later build, but in a call an unknown field is a slip.
 fn options_from_js(value: JsValue) -> Result<Options> {
     fn unknown<'a>(given: &'a Value, known: &Value) -> Option<&'a String> {
-        let mut fields = given.as_object()?.iter().filter(|(_, field)| !field.is_null());
+        // Options that are unset may be left out of `known`.
+        let is_unset =
+            |field: &Value| field.is_null() || *field == json!(false) || *field == json!([]) || *field == json!({});
+        let mut fields = given.as_object()?.iter().filter(|(_, field)| !is_unset(field));
         fields.find_map(|(name, field)| known.get(name).map_or(Some(name), |known| unknown(field, known)))
     }
     let (options, given): (Options, Value) = (from_js(value.clone())?, from_js(value)?);
@@ -51,6 +64,8 @@ pub struct Program {
     project: Project,
     /// A short link has none.
     image: std::result::Result<Image, crate::Error>,
+    /// Set when it is first needed.
+    unpacked: OnceCell<Option<crate::Unpacked>>,
     /// What the program can open.
     files: BTreeMap<String, Vec<u8>>,
 }
@@ -78,18 +93,18 @@ impl Program {
     fn load(project: Project) -> Result<Program> {
         match project.image() {
             Err(error) if project.contents != Contents::Absent => Err(error.into()),
-            image => Ok(Program { project, image, files: BTreeMap::new() }),
+            image => Ok(Program { image, unpacked: OnceCell::new(), files: project.options.files.clone(), project }),
         }
     }
 
-    fn image(&self) -> Result<&Image> {
+    fn shipped_image(&self) -> Result<&Image> {
         Ok(self.image.as_ref()?)
     }
 
     fn whole_image(&self) -> Result<&Image> {
         match self.project.contents {
             Contents::Excerpt(_) => Err(JsError::new("the link holds only part of the file: open the original file")),
-            _ => self.image(),
+            _ => self.shipped_image(),
         }
     }
 
@@ -132,16 +147,11 @@ impl Program {
         #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
         on_progress: Option<OnProgress>,
     ) -> Result<Lift> {
-        let (image, mut project) = (self.image()?.recording(), self.with(options, JsValue::UNDEFINED)?);
-        let lifted = crate::lift_with_progress(&image, &project.options, &mut |progress| {
-            if let (Some(callback), Ok(progress)) = (&on_progress, to_js(progress)) {
-                callback.call(JsValue::NULL, progress);
-            }
-        })?;
-        if let (Contents::Whole(_), Some(excerpt)) = (&project.contents, image.excerpt()) {
-            project.contents = Contents::Excerpt(excerpt.into());
-        }
-        Ok(Lift { lifted, project })
+        let project = self.with_files(self.with(options, JsValue::UNDEFINED)?);
+        let image = if project.options.program { self.whole_image().and(self.image())? } else { self.image()? };
+        let mut tell = |progress| OnProgress::tell(on_progress.as_ref(), progress);
+        let lifted = crate::lift_with_progress(image, &project.options, &mut tell)?;
+        Ok(Lift { lifted, project, linked: OnceCell::new() })
     }
 
     /// The fragment of a link that names the file by its hash and holds none of it.
@@ -151,7 +161,9 @@ impl Program {
         #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
         #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
     ) -> Result<String> {
-        Ok(Project { contents: Contents::Absent, ..self.with(options, notes)? }.to_link()?)
+        let mut project = Project { contents: Contents::Absent, ..self.with(options, notes)? };
+        project.options.files.clear();
+        Ok(project.to_link()?)
     }
 
     /// The text of a project file, which holds every byte that this program has.
@@ -161,7 +173,12 @@ impl Program {
         #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
         #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
     ) -> Result<String> {
-        Ok(self.with(options, notes)?.to_file())
+        Ok(self.with_files(self.with(options, notes)?).to_file())
+    }
+
+    fn with_files(&self, mut project: Project) -> Project {
+        project.options.files.extend(self.files.clone());
+        project
     }
 
     fn with(&self, options: JsValue, notes: JsValue) -> Result<Project> {
@@ -173,8 +190,9 @@ impl Program {
 #[wasm_bindgen]
 pub struct Lift {
     lifted: Lifted,
-    /// Holds only the bytes that were read.
     project: Project,
+    /// The bytes that a link needs. Finding them takes another lift, so it is done once, when asked.
+    linked: OnceCell<Contents>,
 }
 
 #[wasm_bindgen]
@@ -235,7 +253,19 @@ impl Lift {
         &self,
         #[wasm_bindgen(unchecked_optional_param_type = "Partial<Notes>")] notes: JsValue,
     ) -> Result<String> {
-        Ok(Project { notes: self.lifted.anchor(from_js(notes)?), ..self.project.clone() }.to_link()?)
+        let contents = match (self.linked.get(), &self.project.contents) {
+            // A whole program is run from its start, which takes all of it.
+            (None, Contents::Whole(_)) if !self.project.options.program => {
+                Contents::Excerpt(self.lifted.excerpt(&self.project.options)?.into())
+            }
+            (linked, own) => linked.unwrap_or(own).clone(),
+        };
+        let contents = self.linked.get_or_init(|| contents).clone();
+        let mut project = Project { notes: self.lifted.anchor(from_js(notes)?), contents, ..self.project.clone() };
+        if !project.options.program {
+            project.options.files.clear();
+        }
+        Ok(project.to_link()?)
     }
 }
 

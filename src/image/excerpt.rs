@@ -22,6 +22,16 @@ pub struct Excerpt {
     pub runs: Vec<(u64, Vec<u8>)>,
 }
 
+/// What was learnt from the whole file, and cannot be learnt from an excerpt.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Learnt {
+    addressing: super::Addressing,
+    has_run: bool,
+    /// See `lift/replay.rs`.
+    lift: serde_json::Value,
+}
+
 #[derive(Clone, Copy)]
 pub enum Table {
     Symbols,
@@ -92,6 +102,25 @@ impl Image {
         Image { recorder: Some(Arc::new(recorder)), ..self.clone() }
     }
 
+    /// The image as the receiver of a link would have it, if the link held every byte. It is recording.
+    #[cfg(any(target_arch = "wasm32", test))]
+    pub(crate) fn for_link(&self, lift: serde_json::Value) -> Result<Image, Error> {
+        let learnt = Learnt { addressing: self.listed.addressing, has_run: self.listed.has_run, lift };
+        let runs = self.contents.runs().filter(|(_, bytes)| !bytes.is_empty());
+        let runs: Vec<_> = runs.map(|(start, bytes)| (start, bytes.to_vec())).collect();
+        let stored = runs.iter().map(|(start, bytes)| *start..start + bytes.len() as u64).collect();
+        Image::from_excerpt(Excerpt {
+            layout: Layout { learnt: Some(learnt), ..Layout::clone(&self.layout) },
+            stored,
+            runs,
+        })
+    }
+
+    /// How the function of a link was lifted.
+    pub(crate) fn recorded_lift(&self) -> Option<&serde_json::Value> {
+        self.layout.learnt.as_ref().map(|learnt| &learnt.lift)
+    }
+
     /// What was read since [`Image::recording`].
     #[cfg(any(target_arch = "wasm32", test))]
     pub(crate) fn excerpt(&self) -> Option<Excerpt> {
@@ -153,7 +182,8 @@ impl Image {
         }
         let present: Vec<_> = runs.iter().map(|(start, run)| *start..start + run.len() as u64).collect();
         layout.omitted = stored.iter().flat_map(|range| super::layout::gaps(&present, |run| run, range)).collect();
-        let listed = Arc::new(Listed { is_excerpt: true, ..Listed::default() });
+        let (addressing, has_run) = layout.learnt.as_ref().map(|it| (it.addressing, it.has_run)).unwrap_or_default();
+        let listed = Arc::new(Listed { is_excerpt: true, addressing, has_run, ..Listed::default() });
         Ok(Image { contents, layout: Arc::new(layout), listed, recorder: None, index: Arc::default() }.recording())
     }
 }

@@ -114,6 +114,8 @@ pub struct Layout {
     pub initialisers: Vec<u64>,
     pub stack_cookie: Option<u64>,
     pub thread_template: Option<ThreadTemplate>,
+    /// Only in an excerpt, from format version 2 on.
+    pub learnt: Option<super::excerpt::Learnt>,
     /// The file claims a symbol table that could not be read.
     #[serde(skip)]
     pub lost_symbols: bool,

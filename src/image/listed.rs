@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// How to tell an address from a number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Addressing {
     /// The file cannot move, and any number may be an address.
     #[default]

@@ -32,6 +32,8 @@ pub struct Ground {
 /// What a lift found that may lead to a better one.
 pub struct Leads {
     pub plan: Plan,
+    #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only links hold it"))]
+    pub started: Option<Extents>,
     pub may_need_startup: bool,
     pub reached_limit: bool,
     pub left_changed: Extents,
@@ -123,6 +125,7 @@ impl Job<'_> {
             check_steps: options.limits.check_steps.saturating_add(2 * steps),
             leads: Leads {
                 plan,
+                started: ground.started.clone(),
                 reached_limit: explored.reached_limit,
                 may_need_startup,
                 left_changed,

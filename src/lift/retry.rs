@@ -70,7 +70,7 @@ fn start(job: &mut Job, image: &Image) -> Ground {
     Ground { image: started.image, started: Some(written), assumptions, steps: started.steps }
 }
 
-fn trusting(asked: &Plan, ground: &Ground, own_sections: &Extents) -> Plan {
+pub fn trusting(asked: &Plan, ground: &Ground, own_sections: &Extents) -> Plan {
     let mut plan = asked.clone();
     plan.learn(Lesson::Trust, Reason::InterpreterRemained);
     for range in ground.started.iter().flat_map(Extents::ranges) {

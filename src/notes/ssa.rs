@@ -99,7 +99,7 @@ impl Annotated<'_> {
             }
             let key = label.or_else(|| {
                 let (block, code) = (block.as_ref()?, code.trim_start());
-                match code.split(' ').next()? {
+                match code.split([' ', ':']).next()? {
                     value if value.starts_with('%') => Some(self.subject_of(function, value, language)?.key.clone()),
                     "store" | "call" => nameless.get_mut(&(block.clone(), origin.unwrap_or(0)))?.pop_front(),
                     "br" | "switch" | "ret" | "unreachable" => Some(format!("{block}.exit")),

@@ -66,6 +66,7 @@ fn every_output_shows_every_note_and_nothing_else_changes() {
                 assert!(text.contains(note), "{note} is not in:\n{text}");
             }
         }
+        assert!(!annotated.to_ir().contains("no line above"), "{}", annotated.to_ir());
         assert!(annotated.to_ir().parse::<Ir>().is_ok(), "{}", annotated.to_ir());
         assert!(serde_json::from_str::<serde_json::Value>(&annotated.to_json()).is_ok());
     }

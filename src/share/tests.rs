@@ -225,3 +225,76 @@ fn newer_and_oversized_links_say_so() {
     let link = format!("1.{}", URL_SAFE_NO_PAD.encode(bomb));
     assert_eq!(Project::from_link(&link), Err(Error::LinkTooLarge { limit: INFLATED_LIMIT }));
 }
+
+/// The result from a link, and the link's length.
+fn through_link(project: Project, lifted: &crate::Lifted) -> (crate::Lifted, usize) {
+    let contents = Contents::Excerpt(lifted.excerpt(&project.options).unwrap().into());
+    let link = Project { contents, ..project }.to_link().unwrap();
+    let received = Project::from_link(&link).unwrap();
+    (crate::lift(&received.image().unwrap(), &received.options).unwrap(), link.len())
+}
+
+#[test]
+fn a_link_holds_what_the_function_reads_and_not_the_loader() {
+    // The function returns a word, which start-up sums from a long table.
+    let function = [0x8b, 0x05, 0xfa, 0x00, 0x00, 0x00, 0xc3];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut code = [0xe9, 0x00, 0x02, 0x00, 0x00].into_iter().chain(function).collect::<Vec<u8>>();
+    code.resize(0x205, 0);
+    for _ in 0..2000 {
+        // add dword [0x1105], random
+        code.extend([0x81, 0x04, 0x25, 0x05, 0x11, 0x00, 0x00].into_iter().chain(random.u32(..).to_le_bytes()));
+    }
+    code.extend([0xb8, 0x05, 0x10, 0x00, 0x00, 0xff, 0xd0]);
+    let mut project = Project::new("loader", code, Options { startup: true, ..Options::at("0x1005") });
+    project.file.raw = Some(super::project::Raw { base: "0x1000".into(), bits: 64 });
+    let lifted = crate::lift(&project.image().unwrap(), &project.options).unwrap();
+    assert!(lifted.report().startup_steps > 2000 && !lifted.to_ir().contains("load"), "{}", lifted.to_ir());
+    let (received, length) = through_link(project, &lifted);
+    assert_eq!((received.to_ir(), &received.report().assumptions), (lifted.to_ir(), &lifted.report().assumptions));
+    assert!(length < 1500, "{length}");
+}
+
+#[test]
+fn a_link_gives_the_result_that_its_maker_saw() {
+    let crackme = &include_bytes!("../../www/examples/crackme.bin")[..];
+    for (file, at) in [(EXAMPLE, "withdraw"), (crackme, "check"), (crackme, "main")] {
+        let project = Project::new("example", file, Options::at(at));
+        let lifted = crate::lift(&project.image().unwrap(), &project.options).unwrap();
+        assert_eq!(through_link(project, &lifted).0.to_c(), lifted.to_c());
+    }
+}
+
+/// Set `UNVIRT_FILES` to files of any kind, with `:` between them: their links or the links themselves must open.
+#[test]
+#[ignore = "needs files from elsewhere"]
+fn files_from_elsewhere_go_through_links() {
+    let mut faults = Vec::new();
+    for path in std::env::split_paths(&std::env::var_os("UNVIRT_FILES").unwrap()) {
+        let (bytes, name) = (std::fs::read(&path).unwrap(), path.display());
+        let link = std::str::from_utf8(&bytes).ok().and_then(|text| Project::from_link(text).ok());
+        let saved = link.or_else(|| Project::parse(&bytes)?.ok());
+        let mut project = saved.unwrap_or_else(|| Project::new("file", bytes, Options::default()));
+        let Ok(image) = project.image() else { continue };
+        if project.options.at.is_empty() {
+            project.options.at = format!("{:#x}", crate::scan(&image)[0].address);
+        }
+        match crate::lift(&image, &project.options) {
+            Err(error) => faults.push(format!("{name}: {error}")),
+            // Beside a saved file is the IR that its maker saw, notes included.
+            Ok(lifted) if let Ok(seen) = std::fs::read_to_string(path.with_extension("ir")) => {
+                let words = |ir: &str| {
+                    Vec::from_iter(ir.split_whitespace().filter(|it| !it.starts_with("0x")).map(str::to_owned))
+                };
+                let now = lifted.annotate(&project.notes).to_ir();
+                faults.extend((words(&now) != words(&seen)).then(|| format!("{name} is now:\n{now}")));
+            }
+            Ok(lifted) => {
+                let (received, length) = through_link(project, &lifted);
+                println!("{name}: {length} characters");
+                faults.extend((received.to_ir() != lifted.to_ir()).then(|| format!("{name} differs in a link")));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}

@@ -96,6 +96,10 @@ export class Program extends Handle<wasm.Program> {
   shortLink = (options: Options, notes?: Partial<Notes>) => this.use((it) => it.shortLink(options, notes));
   projectFile = (options: Options, notes?: Partial<Notes>) => this.use((it) => it.projectFile(options, notes));
 
+  unpack = (onProgress?: (progress: Progress) => void) => this.use((it) => it.unpack(onProgress));
+  unpackedFile = () => this.use((it) => it.unpackedFile());
+  patch = (options: Options, notes?: Partial<Notes>) => this.use((it) => it.patch(options, notes));
+
   /** Gives the program a file that it can open by this name. */
   addFile(name: string, bytes: Bytes) {
     const copy = copyOf(bytes);

@@ -21,6 +21,8 @@ const FIELDS: Record<string, string> = {
   argv: "Program arguments",
   base: "Base address",
   bits: "Mode",
+  constant: "Constant memory",
+  follow: "Calls to follow",
   "keep-call": "Calls to keep",
   "max-blocks": "Limits: Blocks",
   "max-check-steps": "Limits: Self-check instructions",
@@ -32,6 +34,7 @@ const FIELDS: Record<string, string> = {
   signature: "Signature",
   startup: "Run start-up first",
   types: "Types",
+  variable: "Variable memory",
   width: "Bits",
 };
 

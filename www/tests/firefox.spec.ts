@@ -9,7 +9,10 @@ let page: Page;
 let faults: unknown[];
 
 const textOf = (selector: string, within = page) =>
-  within.evaluate((selector) => Array.from(document.querySelectorAll(selector), (it) => it.textContent).join(), selector);
+  within.evaluate(
+    (selector) => Array.from(document.querySelectorAll(selector), (it) => it.textContent).join(),
+    selector,
+  );
 const expectText = (selector: string, text: string, within = page) =>
   expect.poll(() => textOf(selector, within)).toContain(text);
 const press = (label: string) => page.locator(`button::-p-text(${label})`).click();
@@ -20,7 +23,11 @@ async function type(selector: string, text: string) {
 }
 
 test.beforeAll(async () => {
-  browser = await launch({ browser: "firefox", executablePath: process.env.FIREFOX ?? "firefox-esr", timeout: 120_000 });
+  browser = await launch({
+    browser: "firefox",
+    executablePath: process.env.FIREFOX ?? "firefox-esr",
+    timeout: 120_000,
+  });
 });
 
 test.afterAll(() => browser.close());
@@ -42,7 +49,9 @@ test("Firefox opens a file, keeps a name, and shares it", async () => {
   await page.keyboard.press("n");
   await type("dialog input", "shift");
   await expectText(".recovered", "%shift");
-  await expect.poll(() => page.evaluate(() => document.querySelector(".editor")?.shadowRoot?.textContent)).toContain("shift");
+  await expect
+    .poll(() => page.evaluate(() => document.querySelector(".editor")?.shadowRoot?.textContent))
+    .toContain("shift");
 
   const receiver = await (await browser.createBrowserContext()).newPage();
   await expect(async () => {

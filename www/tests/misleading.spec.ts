@@ -59,7 +59,9 @@ test("an added constant leads to its x86 addition", async ({ app }) => {
 test("a compound assignment lights", async ({ app }) => {
   await app.openExample("A loop", "power");
   await app.selectValue(await app.keyOf(/= lshr/));
-  await expect(app.code.locator(".cm-line", { has: app.page.locator(".definition, .use") })).toHaveText(/exponent >>= 1/);
+  await expect(app.code.locator(".cm-line", { has: app.page.locator(".definition, .use") })).toHaveText(
+    /exponent >>= 1/,
+  );
 });
 
 test("after a cancelled choice, Lift lifts the function on screen", async ({ app }) => {
@@ -68,7 +70,7 @@ test("after a cancelled choice, Lift lifts the function on screen", async ({ app
   await app.shows("choose");
   await app.freeze("lift");
   await app.liftAt("stuck");
-  await expect(app.page.getByText("Lifting stuck")).toBeVisible();
+  await expect(app.page.getByText(/^Lifting 0x/)).toBeVisible();
   await app.button("Cancel").click();
   await app.liftWith({ "Fixed arguments": "a0=1" });
   await app.shows("choose");
@@ -88,12 +90,14 @@ test("a header belongs to the file", async ({ app, page }) => {
 
 test("advice keeps a signature that was only typed", async ({ app, page }) => {
   await app.pick(programs());
-  await app.liftAt("scratchy");
-  await app.shows("scratchy");
-  await page.getByLabel("Signature").fill("int scratchy(int seed)");
-  await app.button("Make .bss private").click();
+  await app.liftAt("packed");
+  await app.shows("packed");
+  await app.button("Lift without it").click();
+  await expect(app.summary).toContainText("Partial");
+  await page.getByLabel("Signature").fill("int packed(int seed)");
+  await app.button("Run start-up first").click();
   await expect(app.code).toContainText("int seed");
-  await expect(page.getByLabel("Signature")).toHaveValue("int scratchy(int seed)");
+  await expect(page.getByLabel("Signature")).toHaveValue("int packed(int seed)");
 });
 
 test("Run shows a fixed argument, and no old answer", async ({ app, page }) => {
@@ -178,7 +182,8 @@ test("messages name the page's fields", async ({ app, page }) => {
 test("a double click on a block's text zooms", async ({ app }) => {
   await app.openExample("A loop", "power");
   const world = app.graph("Recovered").locator(".world");
-  for (let presses = 0; presses < 2; presses++) await app.graph("Recovered").getByRole("button", { name: "Zoom out" }).click();
+  for (let presses = 0; presses < 2; presses++)
+    await app.graph("Recovered").getByRole("button", { name: "Zoom out" }).click();
   await expect(world).not.toHaveAttribute("transform", /scale\(1\)/);
   const box = await app.graph("Recovered").locator('tspan[data-key="%6"]').first().boundingBox();
   await app.page.mouse.dblclick((box?.x ?? 0) + 2, (box?.y ?? 0) + 2);
@@ -192,13 +197,19 @@ test("long case labels do not collide", async ({ app }) => {
   const labels = app.graph("Recovered").locator(".edge.switch text");
   await expect(labels.filter({ hasText: /.{18}/ }).nth(1)).toBeAttached();
   const boxes = await labels.evaluateAll((all) => all.map((it) => it.getBoundingClientRect().toJSON() as DOMRect));
-  const touch = (a: DOMRect, b: DOMRect) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  const touch = (a: DOMRect, b: DOMRect) =>
+    a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
   expect(boxes.filter((a) => boxes.some((b) => a !== b && touch(a, b)))).toEqual([]);
 });
 
 test("G takes the names that the panes show, and Ctrl F works from the graph", async ({ app, page }) => {
   await app.openExample("A loop", "power");
-  for (const [typed, selected] of Object.entries({ result: /^%3 /, "%v7": /^%7 /, "%b2": /^b2$/, modulus: /^%modulus$/ })) {
+  for (const [typed, selected] of Object.entries({
+    result: /^%3 /,
+    "%v7": /^%7 /,
+    "%b2": /^b2$/,
+    modulus: /^%modulus$/,
+  })) {
     await app.answer("g", typed);
     await expect(app.selection).toHaveText(selected);
   }

@@ -71,7 +71,7 @@ test("a name stays on its counter when memory becomes private", async ({ app }) 
   await app.pick(programs());
   await app.liftAt("collatz");
   await app.shows("collatz");
-  const counter = /phi \[b\d+: 0\]/;
+  const counter = /phi \[b0: 0\]/;
   await app.name(await app.keyOf(counter), "steps");
   await expect(app.graph("Recovered")).toContainText("store");
   await app.liftWith({ "Private memory": ".bss" });
@@ -183,7 +183,10 @@ const BROKEN_STORAGE = {
 };
 
 for (const [cause, breakStorage] of Object.entries(BROKEN_STORAGE)) {
-  test(`when storage is ${cause === "full" ? cause : "refused"}, the page warns and keeps the notes`, async ({ app, page }) => {
+  test(`when storage is ${cause === "full" ? cause : "refused"}, the page warns and keeps the notes`, async ({
+    app,
+    page,
+  }) => {
     await page.addInitScript(breakStorage);
     await page.reload();
     await app.pick(exampleFile("loop"));

@@ -23,3 +23,11 @@ export const wholeProgram = () =>
 /** What the native command prints. */
 export const unvirt = (...words: string[]) =>
   execFileSync(process.env.UNVIRT ?? "unvirt", words, { encoding: "utf8", stdio: "pipe", maxBuffer: 2 ** 30 });
+
+/** `packed.c`, with its code hidden as a packer would hide it. */
+export function packedProgram() {
+  const file = execFileSync("clang-19", [...TARGET, "-Wl,-N", here("packed.c"), "-o", "-"]);
+  const [start, end] = [file.indexOf("<hidden>") + "<hidden>".length, file.indexOf("</hidden>")];
+  for (let at = start; at < end; at++) file.writeUInt8(file.readUInt8(at) ^ 0x5a, at);
+  return asFile("packed", file);
+}

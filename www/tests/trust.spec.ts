@@ -20,20 +20,9 @@ test("a result says whether it is complete, checked and built on assumptions", a
 
 test("advice is a button", async ({ app, page }) => {
   await app.pick(programs());
-  await app.liftAt("scratchy");
-  await app.shows("scratchy");
-  await expect(app.graph("Recovered")).toContainText("store");
-  await app.button("Make .bss private").click();
-  await expect(app.graph("Recovered")).not.toContainText("store");
-  await expect(page.getByLabel("Private memory")).toHaveValue(".bss");
-  await expect(
-    page.getByRole("region", { name: "Tools" }).getByRole("listitem").filter({ hasText: "private" }),
-  ).toBeVisible();
-
-  await app.pick({ ...programs("-Wl,--build-id=0x01"), name: "other.bin" });
-  await expect(page.getByRole("heading", { name: "other.bin" })).toBeVisible();
   await app.liftAt("packed");
   await app.shows("packed");
+  await app.button("Lift without it").click();
   await expect(app.summary).toContainText("Partial");
   await app.button("Run start-up first").click();
   await expect(app.summary).toContainText("Complete");

@@ -103,7 +103,8 @@ export class Workbench {
       };
       return true;
     };
-    const workers = () => this.page.workers().map((worker) => worker.evaluate(hang, [method, workerName]).catch(() => false));
+    const workers = () =>
+      this.page.workers().map((worker) => worker.evaluate(hang, [method, workerName]).catch(() => false));
     await expect.poll(() => Promise.all(workers())).toContain(true);
   }
 

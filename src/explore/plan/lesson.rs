@@ -1,4 +1,4 @@
-//! One choice of a plan, and why it was made.
+//! One choice of a plan, and why it was made. Links store these by name, so a variant keeps its own.
 
 use super::objects::Class;
 use std::ops::Range;
@@ -6,7 +6,7 @@ use std::ops::Range;
 /// An instruction's address, with that of the last byte code fetched.
 pub type Place = (u64, Option<u64>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Lesson {
     /// The class of a range of addresses.
     Memory(Range<u64>, Class),
@@ -53,7 +53,7 @@ pub enum Lesson {
     Polls(u64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Reason {
     Asked,
     WholeProgram,

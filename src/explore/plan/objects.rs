@@ -4,7 +4,7 @@ use std::ops::Range;
 
 /// Memory with no class is what its place makes it: the frame and read-only data are tracked, and writable data is
 /// real but may be presumed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Class {
     /// Only this code uses it. It starts as loaded, and its stores are not effects.
     Private,

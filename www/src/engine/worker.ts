@@ -2,7 +2,7 @@
 
 import init, { type Lift, type Process, Program, parsePasted, simplify } from "../../wasm/unvirt";
 import { announce, serve } from "./remote";
-import type { Language, Notes, Options, Source } from "./types";
+import type { Language, Notes, Options, Progress, Source } from "./types";
 
 /** Milliseconds between reports of progress. */
 const PROGRESS_INTERVAL = 80;
@@ -29,13 +29,17 @@ function started() {
   return running;
 }
 
+let announced = { phase: "", time: 0 };
+
+function onProgress(progress: Progress) {
+  if (progress.phase === announced.phase && performance.now() - announced.time < PROGRESS_INTERVAL) return;
+  announced = { phase: progress.phase, time: performance.now() };
+  announce(progress);
+}
+
 function liftAfresh(options: Options) {
-  let announced = performance.now();
-  const lift = loaded().lift(options, (progress) => {
-    if (progress.phase === "explore" && performance.now() - announced < PROGRESS_INTERVAL) return;
-    announced = performance.now();
-    announce(progress);
-  });
+  loaded().unpack(onProgress);
+  const lift = loaded().lift(options, onProgress);
   latest?.lift.free();
   latest = { options: JSON.stringify(options), lift };
   return lift;
@@ -73,7 +77,11 @@ const methods = {
     [program, latest] = [opened, undefined];
     return opened.info();
   },
-  functions: () => ({ candidates: loaded().scan(), named: loaded().functions() }),
+  functions: () => ({
+    unpacking: loaded().unpack(onProgress),
+    candidates: loaded().scan(),
+    named: loaded().functions(),
+  }),
   resolve: (text: string) => loaded().resolve(text),
   lift(options: Options) {
     const started = performance.now();
@@ -87,6 +95,8 @@ const methods = {
   link: (options: Options, notes: Notes) => liftOf(options).link(notes),
   shortLink: (options: Options, notes: Notes) => loaded().shortLink(options, notes),
   projectFile: (options: Options, notes: Notes) => loaded().projectFile(options, notes),
+  unpackedFile: () => loaded().unpackedFile(),
+  patch: (options: Options, notes: Partial<Notes>) => loaded().patch(options, notes),
   startProgram(argv: string[]) {
     running = loaded().start(argv);
   },

@@ -2,6 +2,7 @@
 
 import { effect } from "@preact/signals";
 import { engine } from "../engine/engine";
+import { Cancelled } from "../engine/remote";
 import type { Notes } from "../engine/types";
 import type { Analysis } from "./analysis";
 import { followNotes } from "./annotating";
@@ -18,11 +19,11 @@ const SETTLING_MILLISECONDS = 120;
 
 export const withFragment = (fragment: string) => `${location.href.split("#")[0]}#${fragment}`;
 
-/** The link that needs no file, unless it would hold too much. */
+/** The link that needs no file, unless it would hold too much or cannot be made. */
 export const fullLink = ({ options }: Analysis, notes: Notes) =>
   engine.call("link", options, notes).catch((error: Error) => {
-    if (error.message.includes("inflates past the limit")) return undefined;
-    throw error;
+    if (error instanceof Cancelled) throw error;
+    return undefined;
   });
 
 let addressed: Analysis | undefined;

@@ -37,7 +37,7 @@ async function liftWithin(wait: Wait, { options, notes, revivesNotes = false, wo
   if (!file) return;
   // The form stays with the function on screen until another has taken its place.
   if ((analysis.value?.options.at ?? options.at) === options.at) requested.value = options;
-  busy.value = { label: `Lifting ${options.at}` };
+  busy.value = { label: `Lifting ${options.program ? "the whole program" : options.at}` };
   const lifted = toAnalysis(await wait(engine.call("lift", options)), options);
   const { added, isStored, all } = await wait(receive(fileKey(file), lifted, notes, revivesNotes));
   if (work && isStored && work.noteCount === undefined) await wait(forgetOldNotes(work));
@@ -59,7 +59,8 @@ async function liftWithin(wait: Wait, { options, notes, revivesNotes = false, wo
 async function startAt({ file }: ProgramInfo, address: string, at: string): Promise<Start> {
   await loadRecent();
   // These describe the program, where the other options describe one function.
-  const { signature: _signature, arguments: _arguments, ...shared } = analysis.value ? typedOptions.value : { at };
+  const typed: Options = analysis.value ? typedOptions.value : { at };
+  const { signature: _signature, arguments: _arguments, program: _program, ...shared } = typed;
   const [work, types] = [workOn(file, address), shared.types ?? headerOf(file) ?? null];
   if (!work) return { options: { ...shared, types, at } };
   // Notes of version 1 are placed by the options that they were made with.
@@ -67,8 +68,21 @@ async function startAt({ file }: ProgramInfo, address: string, at: string): Prom
   return { ...resumed(work), options: isOld ? work.options : { ...work.options, types: types ?? work.options.types } };
 }
 
-const chooseBest: Chooser = async (wait, { info, candidates, named }) => {
+/** Whether the whole program can be run, and so lifted. */
+export const isRunnable = ({ info, named }: store.OpenProgram) =>
+  info.holds === "file" && Boolean(info.image?.entry) && named.some(({ name }) => name === "main");
+
+async function wholeProgramStart({ info }: store.OpenProgram): Promise<Start> {
+  const entry = info.image?.entry ?? "";
+  const start = await startAt(info, entry, entry);
+  return { ...start, options: { ...start.options, program: true } };
+}
+
+const chooseBest: Chooser = async (wait, opened) => {
+  const { source, info, candidates, named } = opened;
   if (info.options.at) return info;
+  // Data files mean something only to the whole program.
+  if ("files" in source && source.files?.length && isRunnable(opened)) return wait(wholeProgramStart(opened));
   const entry = info.image?.entry ? { address: info.image.entry } : undefined;
   const main = named.find(({ name }) => name === "main");
   const top = info.file.raw ? entry : (candidates[0] ?? main ?? named[0] ?? entry);
@@ -79,7 +93,8 @@ const chooseBest: Chooser = async (wait, { info, candidates, named }) => {
 
 async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = chooseBest) {
   const info = await wait(engine.open(source));
-  const functions = info.holds === "file" ? await wait(engine.call("functions")) : { candidates: [], named: [] };
+  const functions =
+    info.holds === "file" ? await wait(engine.call("functions")) : { unpacking: null, candidates: [], named: [] };
   const opened = { source, info, ...functions };
   const hasEarlier = keepForCancel();
   batch(() => {
@@ -92,6 +107,9 @@ async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = 
   if (!hasEarlier) onCancelOffer("Lift again", () => restart(start));
   else onCancelOffer(`Open ${info.file.name} without lifting`, () => open(source, async () => undefined));
   await liftWithin(wait, start);
+  // A function that stays an interpreter gets its byte code from elsewhere in the program.
+  const isStuck = analysis.value?.result.report.interpreter && !start.options.program && !start.work;
+  if (choose === chooseBest && isStuck && isRunnable(opened)) void liftWholeProgram();
 }
 
 /** A link or project file that holds less than the whole file opens from the whole file, if that was kept. */
@@ -168,7 +186,7 @@ export async function addDataFiles(added: DataFile[]) {
   await task("Adding the file", async (wait) => {
     await wait(engine.open(source));
     program.value = { ...open, source };
-    if (analysis.value) await liftWithin(wait, { options: analysis.value.options });
+    if (analysis.value?.options.program) await liftWithin(wait, { options: analysis.value.options });
   });
 }
 
@@ -200,6 +218,21 @@ function restart(start: Start): Promise<void> {
 }
 
 export const lift = (options: Options) => restart({ options });
+
+export const liftWholeProgram = (): Promise<void> =>
+  task("Lifting the whole program", async (wait) => {
+    onCancelOffer("Lift again", liftWholeProgram);
+    if (program.value) await liftWithin(wait, await wait(wholeProgramStart(program.value)));
+  });
+
+/** Goes to the selection's definition. That of a function which stayed a call has to be lifted first. */
+export function followSelection() {
+  const key = store.selection.value?.key;
+  const callee = analysis.value?.functions.flatMap(({ callees }) => callees).find(({ operand }) => operand === key);
+  if (callee?.address && !callee.function && callee.address !== analysis.value?.result.address)
+    void liftAt(callee.address);
+  else store.select(key);
+}
 
 /** Lifts the function at an address or symbol. */
 export const liftAt = (at: string): Promise<void> =>

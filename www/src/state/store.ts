@@ -2,7 +2,16 @@
 
 import { batch, computed, signal } from "@preact/signals";
 import { Cancelled, messageOf } from "../engine/remote";
-import type { Candidate, FileSource, NamedFunction, Options, ProgramInfo, Progress, Source } from "../engine/types";
+import type {
+  Candidate,
+  FileSource,
+  NamedFunction,
+  Options,
+  ProgramInfo,
+  Progress,
+  Source,
+  Unpacking,
+} from "../engine/types";
 import { inPageWords } from "../format";
 import { nativeGraph, recoveredGraph } from "../graph/model";
 import type { GraphHighlight } from "../graph/view";
@@ -15,6 +24,7 @@ import { fileKey } from "./recent";
 export interface OpenProgram {
   source: Source;
   info: ProgramInfo;
+  unpacking: Unpacking | null;
   candidates: Candidate[];
   named: NamedFunction[];
 }

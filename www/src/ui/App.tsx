@@ -12,7 +12,13 @@ import { Icon, IconButton, type IconName } from "./Icon";
 import { Welcome } from "./Welcome";
 import { Workbench } from "./Workbench";
 
-const PHASES = { startup: "running start-up", explore: "exploring", simplify: "simplifying", check: "checking" };
+const PHASES = {
+  unpack: "unpacking",
+  startup: "running start-up",
+  explore: "exploring",
+  simplify: "simplifying",
+  check: "checking",
+};
 
 const opens = (wanted: Dialog) => () => {
   dialog.value = wanted;
@@ -41,6 +47,7 @@ function TopBar({ pickFile }: { pickFile: () => void }) {
           <span class="chip wide-only">
             {info.image.format} · {info.image.bits}-bit
           </span>
+          {program.value?.unpacking?.wasPacked && <span class="chip wide-only">Unpacked</span>}
         </>
       )}
       <span class="spacer" />
@@ -72,7 +79,8 @@ function Busy() {
         <strong>{label}</strong>
         {progress && (
           <span class="muted" aria-hidden="true">
-            {` ${PHASES[progress.phase]} · ${count(progress.steps)} instructions · ${count(progress.blocks)} blocks`}
+            {` ${PHASES[progress.phase]} · ${count(progress.steps)} instructions`}
+            {progress.blocks > 0 && ` · ${count(progress.blocks)} blocks`}
           </span>
         )}
       </span>

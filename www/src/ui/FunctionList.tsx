@@ -1,6 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
 import { count, sentence } from "../format";
-import { liftAt } from "../state/session";
+import { isRunnable, liftAt, liftWholeProgram } from "../state/session";
 import { analysis, type OpenProgram, program } from "../state/store";
 
 /** The rest are reached by typing part of a name. */
@@ -33,7 +33,8 @@ export function FunctionList({ pickFile }: { pickFile: () => void }) {
   const [typed, setTyped] = useState("");
   const [open, current] = [program.value, analysis.value?.result];
   const known = useMemo(() => (open ? entriesOf(open) : []), [open]);
-  const isListed = !current || known.some(({ address }) => address === current.address);
+  const isWhole = analysis.value?.options.program ?? false;
+  const isListed = !current || isWhole || known.some(({ address }) => address === current.address);
   const entries = isListed ? known : [{ address: current.address, name: current.name }, ...known];
   const wanted = typed.trim().toLowerCase();
   const matching = entries.filter((it) => it.address.includes(wanted) || it.name?.toLowerCase().includes(wanted));
@@ -62,6 +63,16 @@ export function FunctionList({ pickFile }: { pickFile: () => void }) {
         />
       </form>
       <div class="list">
+        {open && isRunnable(open) && !wanted && (
+          <ul>
+            <li>
+              <button type="button" aria-current={isWhole} onClick={liftWholeProgram}>
+                <span class="name">Whole program</span>
+                <span class="reason">From its start to its exit, as one function</span>
+              </button>
+            </li>
+          </ul>
+        )}
         {groups.map(
           ({ title, members }) =>
             members.length > 0 && (
@@ -72,7 +83,7 @@ export function FunctionList({ pickFile }: { pickFile: () => void }) {
                     <Row
                       key={entry.address + entry.name}
                       entry={entry}
-                      isCurrent={entry.address === current?.address}
+                      isCurrent={!isWhole && entry.address === current?.address}
                     />
                   ))}
                 </ul>

@@ -6,6 +6,7 @@ import type { Layout } from "../graph/geometry";
 import { layouters, MOST_BLOCKS } from "../graph/layouter";
 import type { Graph } from "../graph/model";
 import { GraphView } from "../graph/view";
+import { followSelection } from "../state/session";
 import { analysis, graphs, highlight, part, select, selection, showsNative } from "../state/store";
 import { IconButton } from "./Icon";
 import { Machine } from "./Machine";
@@ -124,7 +125,7 @@ export function GraphPane({ name }: { name: Name }) {
           tabIndex={0}
           data-pane={name}
           onKeyDown={onKey}
-          onDblClick={() => select(selection.value?.key)}
+          onClick={({ detail }) => detail === 2 && followSelection()}
         />
         {message && <p class="placeholder muted">{message}</p>}
         <div class="zoom">

@@ -21,9 +21,13 @@ function fieldsOf(options: Options): Record<string, string | boolean> {
     types: options.types ?? "",
     arguments: options.arguments?.join(", ") ?? "",
     private: options.private?.join(" ") ?? "",
+    constant: options.constant?.join(" ") ?? "",
+    variable: options.variable?.join(" ") ?? "",
+    follow: options.follow?.join(" ") ?? "",
     keepCalls: options.keepCalls?.join(" ") ?? "",
     argv: options.argv?.join("\n") ?? "",
     startup: options.startup ?? false,
+    mayStart: !options.noStartup,
     check: !options.noCheck,
     ...Object.fromEntries(limits),
   };
@@ -41,9 +45,13 @@ function optionsOf(form: FormData, others: Options): Options {
     types: text("types").trim() ? text("types") : null,
     arguments: split(text("arguments").replace(/\s*=\s*/g, "="), /[\s,;]+(?=[^\s,;=]+=)|^\s+|[\s,;]+$/),
     private: names("private"),
+    constant: names("constant"),
+    variable: names("variable"),
+    follow: names("follow"),
     keepCalls: names("keepCalls"),
     argv: split(text("argv"), /\r?\n/),
     startup: form.has("startup"),
+    noStartup: !form.has("mayStart") && !form.has("startup"),
     noCheck: !form.has("check"),
     limits: Object.fromEntries(limits),
   };
@@ -131,6 +139,18 @@ export function OptionsForm() {
         <Field label="Calls to keep">
           <input name="keepCalls" placeholder="Names or addresses" />
         </Field>
+        <Field label="Calls to follow">
+          <input name="follow" placeholder="Names or addresses" />
+        </Field>
+        <Field label="Constant memory">
+          <input name="constant" placeholder="Has its loaded value" />
+        </Field>
+        <Field label="Variable memory">
+          <input name="variable" placeholder="Never constant or private" />
+        </Field>
+        <label class="check">
+          <input name="mayStart" type="checkbox" /> Run start-up if needed
+        </label>
         <label class="check">
           <input name="check" type="checkbox" /> Check the result
         </label>

@@ -3,6 +3,7 @@ import { type Analysis, functionKey } from "../state/analysis";
 import { lift } from "../state/session";
 import { annotations, dock, jumpTo, part, placing, typedOptions } from "../state/store";
 import { Icon } from "./Icon";
+import { MissingFiles } from "./MissingFiles";
 import { remedy, verdictsOn } from "./verdicts";
 
 function show(tool: typeof dock.value) {
@@ -57,6 +58,7 @@ export function Summary({ analysis: { result, functions, operations, millisecond
         </button>
       )}
       {advice
+        .filter((it) => it.kind !== "file")
         .map((it) => remedy(it, typedOptions.value))
         .map(({ label, reason, options }) => (
           <button key={label} type="button" class="primary" title={reason} onClick={() => lift(options)}>
@@ -75,6 +77,7 @@ export function Summary({ analysis: { result, functions, operations, millisecond
           </time>
         </span>
       </p>
+      <MissingFiles names={advice.flatMap((it) => (it.kind === "file" ? it.name : []))} />
     </section>
   );
 }

@@ -2,6 +2,7 @@
 
 import type { PaneLanguage } from "../listing/listing";
 import { isAddress } from "../state/analysis";
+import { followSelection } from "../state/session";
 import * as store from "../state/store";
 import { cancel } from "../state/tasks";
 import { searchCode } from "./CodePane";
@@ -51,7 +52,7 @@ const WORKBENCH_KEYS: Record<string, () => void> = {
   },
   n: () => annotate("rename"),
   ";": () => annotate("comment"),
-  enter: () => store.select(selection.value?.key),
+  enter: followSelection,
   tab: () => show(pane.value === "c" ? "ir" : "c")(),
   1: show("c"),
   2: show("ir"),

@@ -9,7 +9,7 @@ const KEYS: [keys: string, meaning: string][] = [
   ["G", "Go to an address, or to any name that a pane shows"],
   ["N", "Rename the selected value, block, global or function"],
   [";", "Comment on the selection"],
-  ["Enter", "Scroll to the selection’s definition"],
+  ["Enter", "Go to the selection’s definition, or lift the function called"],
   ["Esc", "Cancel, or go back. Tab then moves the focus"],
   ["↑ ↓ ← →", "Select the next line or block. With Shift, pan"],
   ["+ − F", "Zoom in, zoom out, fit"],

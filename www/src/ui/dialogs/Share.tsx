@@ -61,11 +61,16 @@ export function Share({ analysis }: { analysis: Analysis }) {
       {!links && <p class="muted">Making the links…</p>}
       {links?.[0] !== undefined && (
         <Link title="Link" fragment={links[0]}>
-          <strong>It contains the bytes of your file that the analysis read</strong>, with your options, names, comments
-          and selection. Whoever opens it needs no file.
+          <strong>
+            It contains{" "}
+            {analysis.options.program
+              ? "your whole program and its data files"
+              : "the bytes of your file that the analysis read"}
+          </strong>
+          , with your options, names, comments and selection. Whoever opens it needs no file.
         </Link>
       )}
-      {links && links[0] === undefined && <p class="warn">The analysis read too many bytes for a link to hold.</p>}
+      {links && links[0] === undefined && <p class="warn">A link cannot hold what this analysis needs.</p>}
       {links && (
         <Link title="Short link" fragment={links[1]}>
           It contains none of the file’s bytes. It names the file by its hash, and asks whoever opens it for their copy.
