@@ -209,6 +209,9 @@ const generator = (seed: number) => (below: number) => {
   return ((mixed ^ (mixed >>> 14)) >>> 0) % below;
 };
 
+/** A choice is a phi in one lift and a select in another. */
+const operationOf = (line: string) => /= (\w+)/.exec(line)?.[1]?.replace("select", "phi") ?? "";
+
 for (const seed of [1, 2]) {
   test(`random notes, lifts, tabs, Back and reloads lose nothing (seed ${seed})`, async ({ app }) => {
     const random = generator(seed);
@@ -229,7 +232,7 @@ for (const seed of [1, 2]) {
         const note = `${action < 2 ? "name" : "remark"}${step}`;
         await (action < 2 ? tab.name(key, note) : tab.comment(key, note));
         notes.delete(replaced ?? "");
-        notes.set(note, /= (\w+)/.exec(text)?.[1] ?? "");
+        notes.set(note, operationOf(text));
       } else if (action < 6) {
         await tab.liftWith({ "Fixed arguments": ["", "exponent=2", "base=3", "modulus=1001"][random(4)] ?? "" });
       } else if (action === 6) {
@@ -246,7 +249,7 @@ for (const seed of [1, 2]) {
     await expect.poll(() => app.listedNotes()).toEqual([...notes.keys()].sort());
     for (const [note, operation] of notes) {
       const made = note.startsWith("name") ? new RegExp(`^%${note}:`) : new RegExp(`; ${note}$`);
-      for (const text of await app.line(made).allTextContents()) expect(text).toContain(`= ${operation} `);
+      for (const text of await app.line(made).allTextContents()) expect(operationOf(text)).toBe(operation);
     }
   });
 }

@@ -45,6 +45,7 @@ test("a program is told from the data files that come with it", async ({ app, pa
   await app.pick([asFile("greeting.txt", "Hi"), wholeProgram()]);
   await app.shows("main");
   await expect(app.button(/^Whole program/)).toHaveAttribute("aria-current", "true");
+  await expect(app.code).toContainText("Hi, nobody!");
   await app.tab("Console").click();
   await app.button("Start").click();
   await expect(page.getByRole("log")).toContainText("Hi, nobody!");

@@ -1,6 +1,7 @@
 // Drives the page as a user does. Every test also fails on a request to another origin, and on any error.
 
 import { readFileSync } from "node:fs";
+import { inflateSync } from "node:zlib";
 import { AxeBuilder } from "@axe-core/playwright";
 import { type BrowserContext, test as base, expect, type Page } from "@playwright/test";
 import type { asFile } from "./programs";
@@ -61,15 +62,15 @@ export class Workbench {
   line = (text: RegExp) => this.graph("Recovered").locator("g[data-key]", { hasText: text });
   keyOf = async (text: RegExp) => (await this.line(text).first().getAttribute("data-key")) ?? "";
 
-  /** Names or comments on what has a key, and waits until the graph shows it. */
+  /** Names or comments on what has a key, and waits until the graph shows it and the address holds it. */
   async #note(press: string, key: string, text: string) {
     await this.graph("Recovered").locator(`tspan[data-key="${key}"]`).first().dispatchEvent("click");
     await this.graph("Recovered").getByRole("application").focus();
-    const before = this.page.url();
     await this.answer(press, text);
     await expect(this.dialog).toBeHidden();
     await expect(this.graph("Recovered")).toContainText(text.slice(0, 30));
-    await expect(this.page).not.toHaveURL(before);
+    const linked = () => inflateSync(Buffer.from(this.page.url().split("#2.")[1] ?? "", "base64url")).toString();
+    await expect.poll(linked).toContain(JSON.stringify(text));
   }
 
   name = (key: string, name: string) => this.#note("n", key, name);

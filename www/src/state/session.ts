@@ -107,9 +107,10 @@ async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = 
   if (!hasEarlier) onCancelOffer("Lift again", () => restart(start));
   else onCancelOffer(`Open ${info.file.name} without lifting`, () => open(source, async () => undefined));
   await liftWithin(wait, start);
-  // A function that stays an interpreter gets its byte code from elsewhere in the program.
+  // A function that stays an interpreter gets its byte code from elsewhere in the program. That is a task of
+  // its own, so that cancelling it keeps this result.
   const isStuck = analysis.value?.result.report.interpreter && !start.options.program && !start.work;
-  if (choose === chooseBest && isStuck && isRunnable(opened)) void liftWholeProgram();
+  if (choose === chooseBest && isStuck && isRunnable(opened)) setTimeout(liftWholeProgram);
 }
 
 /** A link or project file that holds less than the whole file opens from the whole file, if that was kept. */
