@@ -81,7 +81,7 @@ pub struct Running {
 impl Running {
     /// Loads the program, and runs none of it yet.
     pub fn start(image: &Image, invocation: &Invocation) -> Result<Running, Error> {
-        Ok(Running { process: Process::start(image, invocation).map_err(Error::CannotStart)?, ending: None })
+        Ok(Running { process: Process::start_anywhere(image, invocation).map_err(Error::CannotStart)?, ending: None })
     }
 
     /// Has the program wait for [`Running::give_input`] where it would have met the end of its input.

@@ -5,6 +5,7 @@
 
 mod cases;
 mod measure;
+mod python;
 mod triton;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/native/virtualizer/mod.rs"]

@@ -2,9 +2,10 @@
 
 use crate::Result;
 use crate::cases::Case;
+use crate::python::{self, output};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 const PACKAGE: &str = "triton-library==1.0.0rc4";
 
@@ -16,21 +17,9 @@ pub struct Ran {
     pub finished: bool,
 }
 
-fn output(command: &mut Command) -> Result<Vec<u8>> {
-    let output = command.stderr(Stdio::inherit()).output().map_err(|cause| format!("{command:?}: {cause}"))?;
-    if output.status.success() { Ok(output.stdout) } else { Err(format!("{command:?} failed").into()) }
-}
-
 /// Gives the environment's interpreter.
 pub fn install() -> Result<PathBuf> {
-    let cache = std::env::var_os("UNVIRT_CACHE").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
-    let environment = Path::new(&cache).join("triton");
-    let python = environment.join("bin/python");
-    if !python.exists() {
-        output(Command::new("python3").args(["-m", "venv"]).arg(&environment))?;
-    }
-    output(Command::new(&python).args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", PACKAGE]))?;
-    Ok(python)
+    python::with_package("triton", PACKAGE)
 }
 
 pub fn run(python: &Path, case: &Case) -> Result<Ran> {

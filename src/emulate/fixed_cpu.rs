@@ -16,7 +16,9 @@ const FAMILY_6_MODEL_15: u64 = 0x6f0;
 /// The results of `cpuid` or `xgetbv`, which depend on the first argument alone. `None` for any other intrinsic.
 pub fn fixed_cpu(intrinsic: Intrinsic, arguments: &[u64]) -> Option<Vec<u64>> {
     Some(match (intrinsic, arguments.first()?) {
-        (Intrinsic::Cpuid, 0) => vec![1, text(b"Genu"), text(b"ntel"), text(b"ineI")],
+        // An older glibc insists on the leaf that lists caches, though it may list none.
+        (Intrinsic::Cpuid, 2) => vec![1, 0, 0, 0],
+        (Intrinsic::Cpuid, 0) => vec![2, text(b"Genu"), text(b"ntel"), text(b"ineI")],
         (Intrinsic::Cpuid, 1) => vec![FAMILY_6_MODEL_15, 0, 0, FEATURES],
         (Intrinsic::Cpuid, 0x8000_0000) => vec![0x8000_0001, 0, 0, 0],
         (Intrinsic::Cpuid, 0x8000_0001) => vec![0, 0, 1, EXTENDED_FEATURES],

@@ -57,10 +57,23 @@ impl Process {
 
     /// The program as its system would start it, with none of its code run yet. An error says why it cannot start.
     pub fn start(image: &Image, invocation: &Invocation) -> Result<Process, String> {
+        Process::start_from(image, image.file(), invocation)
+    }
+
+    /// As [`Process::start`], but not always at the file's own addresses.
+    pub fn start_anywhere(image: &Image, invocation: &Invocation) -> Result<Process, String> {
+        Process::start_from(linux::as_loaded(image).as_ref().unwrap_or(image), image.file(), invocation)
+    }
+
+    fn start_from(image: &Image, file: &[u8], invocation: &Invocation) -> Result<Process, String> {
         let mut process = Process::new(image);
         process.restart_empty();
         if image.entry().is_none() && image.initialisers().is_empty() {
             return Err("the file has no entry point or initialiser".to_owned());
+        }
+        if !file.is_empty() {
+            let node = process.files.add(&invocation.name, file.to_vec());
+            process.files.link("/proc/self/exe", node);
         }
         for (name, bytes) in &invocation.files {
             process.files.add(name, bytes.clone());

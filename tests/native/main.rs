@@ -12,6 +12,7 @@ mod limits;
 mod notes;
 mod programs;
 mod random_programs;
+mod run;
 mod scan;
 mod support;
 mod virtualizer;

@@ -1,9 +1,11 @@
 // libstdc++: strings, streams, containers and exceptions.
 #include <algorithm>
+#include <codecvt>
 #include <fstream>
 #include <iomanip>
 #include <iostream>
 #include <list>
+#include <locale>
 #include <map>
 #include <sstream>
 #include <stdexcept>
@@ -79,7 +81,9 @@ static void streams(const char *name) {
     while (getline(cin, part)) cout << '[' << part << ']';
     wostringstream wide;
     wide << L"wide " << 5;
-    cout << wide.str().size() << endl;
+    wstring_convert<codecvt_utf8<wchar_t>> converter;
+    wstring decoded = converter.from_bytes("caf\xc3\xa9");
+    cout << wide.str().size() << decoded.size() << converter.to_bytes(decoded) << endl;
 }
 
 static void containers() {

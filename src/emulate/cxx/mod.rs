@@ -14,6 +14,7 @@ mod signature;
 mod string;
 mod string_members;
 mod types;
+mod unicode;
 mod unwind;
 
 use super::model::{Arguments, find};
@@ -32,6 +33,7 @@ const IN_PROCESS: &[&[Row]] = &[
     containers::IN_PROCESS,
     exceptions::FUNCTIONS,
     types::FUNCTIONS,
+    unicode::FUNCTIONS,
 ];
 
 #[derive(Default)]

@@ -174,6 +174,11 @@ pub const FUNCTIONS: &[StringRow] = &[
     // The old ABI's header.
     ("string::_M_rep", 1, |strings, [this, ..]| Some(strings.data(this)?.wrapping_sub(strings.header_size()))),
     ("string::_Rep::_M_refdata", 1, |strings, [header, ..]| Some(header + strings.header_size())),
+    ("string::_Rep::_M_refcopy string::_Rep::_M_grab string::_Rep::_M_clone", 1, |strings, [header, ..]| {
+        // A copy serves where the real library would share the text.
+        let (start, count) = (header + strings.header_size(), strings.guest.load_word(header)?);
+        new_old_text(strings, Source::Memory { start, count })
+    }),
     ("string::_Rep::_S_create", 0, |strings, [wanted, old, ..]| {
         Some(strings.create(Strings::grown(wanted, old).max(1))? - strings.header_size())
     }),
@@ -197,11 +202,16 @@ pub const FUNCTIONS: &[StringRow] = &[
     ("string::_S_construct", 0, |strings, arguments| {
         let signature = strings.signature;
         let source = strings.source(signature.kinds.get(..2)?, &arguments)?;
-        let data = strings.create(source.count().max(1))?;
-        strings.write(data, source)?;
-        strings.guest.store_word(data - strings.header_size(), source.count()).map(|()| data)
+        new_old_text(strings, source)
     }),
 ];
+
+/// Text with a header before it.
+fn new_old_text(strings: &mut Strings, source: Source) -> Option<u64> {
+    let data = strings.create(source.count().max(1))?;
+    strings.write(data, source)?;
+    strings.guest.store_word(data - strings.header_size(), source.count()).map(|()| data)
+}
 
 /// What the parameters from `first` on name, in a member with only `this` before them.
 fn source_from(strings: &mut Strings, arguments: Arguments, first: usize) -> Option<Source> {

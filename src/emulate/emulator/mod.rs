@@ -12,7 +12,7 @@ use std::ops::Range;
 
 const RECENT_BLOCKS: usize = 4096;
 /// Recording and compiling a trace costs about as much as interpreting it this often.
-const HOT: u32 = u32::MAX;
+const HOT: u32 = 64;
 const LONGEST_BLOCK: usize = 64;
 /// Past this many, the decoded instructions are dropped, to bound memory.
 const MOST_DECODED: usize = 1 << 20;

@@ -60,9 +60,9 @@ pub const ELEMENTARY: &[Row] = in_both_widths![
 ];
 
 pub const FUNCTIONS: &[Row] = &[
-    ("atof", 1, |process, [text, ..]| convert(process, text, 0, 64)),
-    ("strtod __strtod_internal", 2, |process, [text, end, ..]| convert(process, text, end, 64)),
-    ("strtof __strtof_internal", 2, |process, [text, end, ..]| convert(process, text, end, 32)),
+    ("atof", 1, |process, [text, ..]| read_float(process, text, 0, 64)),
+    ("strtod __strtod_internal", 2, |process, [text, end, ..]| read_float(process, text, end, 64)),
+    ("strtof __strtof_internal", 2, |process, [text, end, ..]| read_float(process, text, end, 32)),
     ("lround llround", 0, |process, _| Some(process.float_argument(0, 64)?.round() as i64 as u64)),
     ("lroundf llroundf", 0, |process, _| Some(process.float_argument(0, 32)?.round() as i64 as u64)),
     ("lrint llrint", 0, |process, _| Some(process.float_argument(0, 64)?.round_ties_even() as i64 as u64)),
@@ -111,7 +111,8 @@ fn apply<const N: usize>(process: &mut Process, width: u8, function: fn([f64; N]
     process.float_result(function(arguments), width)
 }
 
-fn convert(process: &mut Process, text: u64, end: u64, width: u8) -> Option<u64> {
+/// As `strtod`, or with a width of 32 `strtof`.
+pub fn read_float(process: &mut Process, text: u64, end: u64, width: u8) -> Option<u64> {
     let (value, used) = parse_float(&numeral_at(process, text)?);
     process.give(end, process.abi.bits / 8, text + used as u64)?;
     process.float_result(value, width)

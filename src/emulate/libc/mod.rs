@@ -15,6 +15,7 @@ pub mod text;
 pub mod time;
 mod varargs;
 
+pub use math::read_float;
 pub use printf::{Format, formatted, print_to_buffer, print_to_stream};
 pub use runtime::{State, start};
 pub use scanf::{scan_stream, scan_text};

@@ -62,14 +62,9 @@ pub const FUNCTIONS: &[Row] = &[
     (NO_EFFECT, 0, |_, _| Some(0)),
 ];
 
-/// Puts the command line on the heap, and the program among its files.
+/// Puts the command line on the heap.
 pub fn start(process: &mut Process, invocation: &Invocation) -> Option<()> {
     let name = format!("./{}", invocation.name);
-    let own = process.memory().image().file().to_vec();
-    if !own.is_empty() && !invocation.files.contains_key(&invocation.name) {
-        let node = process.files.add(&name, own);
-        process.files.link("/proc/self/exe", node);
-    }
     let arguments: Vec<&[u8]> =
         [name.as_bytes()].into_iter().chain(invocation.argv.iter().map(Vec::as_slice)).collect();
     let (word, count) = (process.word(), arguments.len() as u64);

@@ -124,6 +124,17 @@ pub const FUNCTIONS: &[MemoryRow] = &[
         let (wide, unit) = (guest.widen(&text), guest.wide_unit());
         put_converted(guest, to, &wide, unit, room)
     }),
+    ("mbtowc mbrtowc", 3, |guest, [to, from, most, ..]| {
+        let length = if from == 0 { 0 } else { (guest.load(from, 1)? as u8).leading_ones().max(1) };
+        let bytes = guest.string(from, most.min(length.into()))?;
+        let Ok(text) = str::from_utf8(&bytes) else { return Some(ALL) };
+        guest.give(to, guest.wide_unit(), text.chars().next().map_or(0, u64::from)).map(|_| text.len() as u64)
+    }),
+    ("wctomb wcrtomb", 2, |guest, [to, character, ..]| match char::from_u32(character as u32) {
+        _ if to == 0 => None,
+        Some(character) => guest.write(to, character.to_string().as_bytes()).map(|()| character.len_utf8() as u64),
+        None => Some(ALL),
+    }),
     ("wcstombs", 3, |guest, [to, from, room, ..]| {
         let text = guest.wide_string(from, ALL)?;
         put_converted(guest, to, &text, 1, room)

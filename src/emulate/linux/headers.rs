@@ -7,7 +7,9 @@ pub struct Header {
     pub kind: u32,
     pub flags: u32,
     pub offset: u64,
+    /// Where it has been loaded, which is `bias` above where the file says.
     pub address: u64,
+    pub bias: u64,
     pub stored_size: u64,
 }
 
@@ -26,10 +28,14 @@ pub fn program_headers(process: &mut Process, base: u64) -> Option<(u64, Vec<Hea
             flags: process.load(at + if word == 8 { 4 } else { 24 }, 4)? as u32,
             offset: process.field(at, 1)?,
             address: process.field(at, 2)?,
+            bias: 0,
             stored_size: process.field(at, 4)?,
         })
     };
-    Some((table, (0..count).map(read).collect::<Option<_>>()?))
+    let mut headers: Vec<Header> = (0..count).map(read).collect::<Option<_>>()?;
+    let bias = base.wrapping_sub(headers.iter().find(|header| header.kind == object::elf::PT_LOAD.0)?.address);
+    headers.iter_mut().for_each(|header| (header.address, header.bias) = (header.address.wrapping_add(bias), bias));
+    Some((table, headers))
 }
 
 pub fn entry_size(word: u64) -> u64 {
@@ -51,13 +57,12 @@ pub fn loaded_file(process: &mut Process, base: u64) -> Option<Vec<u8>> {
     const LARGEST: u64 = 256 << 20;
     let (word, (_, headers)) = (process.word() as usize, program_headers(process, base)?);
     let loaded: Vec<&Header> = headers.iter().filter(|header| header.kind == object::elf::PT_LOAD.0).collect();
-    let bias = base.wrapping_sub(loaded.first()?.address);
     let size = loaded.iter().map(|header| header.offset.saturating_add(header.stored_size)).max()?;
     let mut file = vec![0; Some(size).filter(|&size| size <= LARGEST)? as usize];
     process.emulator.steps += size / 8;
     for header in loaded {
         let part = &mut file[header.offset as usize..][..header.stored_size as usize];
-        process.memory().read(header.address.wrapping_add(bias), part)?;
+        process.memory().read(header.address, part)?;
     }
     file.get_mut(24 + 2 * word..24 + 3 * word)?.fill(0);
     file.get_mut(36 + 3 * word..40 + 3 * word)?.fill(0);
@@ -70,7 +75,8 @@ pub fn stand_in_loader(bits: u8) -> Vec<u8> {
     const READ_AND_RUN: u64 = 5;
     let word = u64::from(bits / 8);
     let (header_size, machine, trap) = if bits == 64 { (64, 62, [0x0f, 0x05]) } else { (52, 3, [0xcd, 0x80]) };
-    let (entry, size) = (header_size + entry_size(word), 0x100);
+    // A packer reads a fixed amount of it, and takes less for an error.
+    let (entry, size) = (header_size + entry_size(word), 0x1000);
     let mut fields =
         vec![(SHARED_OBJECT, 2), (machine, 2), (1, 4), (entry, word), (header_size, word), (0, word), (0, 4)];
     fields.extend([(header_size, 2), (entry_size(word), 2), (1, 2), (0, 6), (1, 4)]);

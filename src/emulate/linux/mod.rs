@@ -3,6 +3,7 @@
 mod descriptors;
 mod frame;
 mod headers;
+mod internals;
 mod kernel;
 mod mapping;
 mod numbers;
@@ -16,7 +17,7 @@ pub use headers::{Header, program_headers};
 pub use mapping::map_far;
 pub use numbers::name_of as system_call_name;
 pub use signals::{deliver, signal_of};
-pub use start::start;
+pub use start::{as_loaded, start};
 
 use super::files::Errno;
 use super::model::MOST_ARGUMENTS;
@@ -26,8 +27,14 @@ use crate::x86::Slot;
 
 /// Each gives what the kernel does: a result, or an error's number negated.
 const SYSTEM_CALLS: &[&[Row]] = &[descriptors::CALLS, mapping::CALLS, signals::CALLS, kernel::CALLS, start::CALLS];
-const LIBRARY: &[&[Row]] =
-    &[start::FUNCTIONS, signals::FUNCTIONS, posix::FUNCTIONS, threads::FUNCTIONS, options::FUNCTIONS];
+const LIBRARY: &[&[Row]] = &[
+    start::FUNCTIONS,
+    signals::FUNCTIONS,
+    posix::FUNCTIONS,
+    threads::FUNCTIONS,
+    options::FUNCTIONS,
+    internals::FUNCTIONS,
+];
 /// The length of `syscall`, and of `int 0x80`.
 const TRAP_LENGTH: u64 = 2;
 

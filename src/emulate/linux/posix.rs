@@ -45,6 +45,8 @@ pub const FUNCTIONS: &[Row] = &[
             Err(error) => process.set_error_number(error.0).map(|()| 0),
         }
     }),
+    ("div", 3, |process, arguments| divide(process, arguments, 32)),
+    ("ldiv", 3, |process, arguments| divide(process, arguments, process.abi.bits)),
     ("gethostname", 1, |process, [to, ..]| process.put_string(to, b"localhost").map(|_| 0)),
     ("isatty", 1, |process, [descriptor, ..]| match is_terminal(process, descriptor) {
         true => Some(1),
@@ -123,6 +125,19 @@ pub const FUNCTIONS: &[Row] = &[
         complain(process, format, 2, false).and_then(|_| process.exit(status as u32))
     }),
 ];
+
+/// Gives a struct, which 32-bit code does through a first argument that it pops.
+fn divide(process: &mut Process, arguments: crate::emulate::model::Arguments, width: u8) -> Option<u64> {
+    let is_32 = process.abi.bits == 32;
+    let [a, b] = [0, 1].map(|index| crate::ir::signed(arguments[index + usize::from(is_32)], width));
+    let (quotient, remainder) = (a.checked_div(b)? as u64, (a % b) as u64);
+    if is_32 {
+        process.call.popped_bytes = 4;
+        return process.store_words(arguments[0], &[quotient, remainder]).map(|()| arguments[0]);
+    }
+    process.emulator.set(crate::x86::Slot::DX, remainder);
+    Some(if width == 32 { remainder << 32 | quotient & 0xffff_ffff } else { quotient })
+}
 
 fn pause(process: &mut Process, count: u64, unit: u64) -> Option<u64> {
     process.sleep(u64::from(count as u32) * unit);

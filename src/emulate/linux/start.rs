@@ -30,9 +30,12 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     (RESOLVED, 0, |process, _| {
         let name = process.function_at(process.emulator.pc)?;
-        let resolver = u64::from_str_radix(name.strip_prefix(RESOLVED)?, 16).ok()?;
+        let headers = own_headers(process).1;
+        let resolver = u64::from_str_radix(name.strip_prefix(RESOLVED)?, 16)
+            .ok()?
+            .wrapping_add(headers.first().map_or(0, |header| header.bias));
         // A static program binds these itself, and means to call the resolver that it finds in the slot.
-        if !own_headers(process).1.iter().any(|header| header.kind == elf::PT_INTERP.0) {
+        if !headers.iter().any(|header| header.kind == elf::PT_INTERP.0) {
             return process.divert(resolver);
         }
         process.call_then(resolver, &[], Box::new(|process, function| process.divert(function)))
@@ -80,6 +83,13 @@ impl Process {
     }
 }
 
+/// A dynamic, position-independent program where Linux puts it, clear of null and of what it may map for itself.
+pub fn as_loaded(image: &Image) -> Option<Image> {
+    let is_movable = image.format() == Format::Elf && image.base() == 0 && !image.file().is_empty();
+    image.import_named("__libc_start_main").filter(|_| is_movable)?;
+    image.moved(if image.bits() == 64 { 0x5555_5555_4000 } else { 0x5655_5000 })
+}
+
 fn own_headers(process: &mut Process) -> (u64, Vec<Header>) {
     let base = process.memory().image().base();
     program_headers(process, base).unwrap_or_default()
@@ -101,9 +111,11 @@ fn run_main(process: &mut Process, initialisers: Vec<u64>, main: Option<u64>) ->
 
 /// The last runs first.
 fn finalisers(process: &mut Process) -> Option<Vec<u64>> {
-    let section = own_headers(process).1.into_iter().find(|header| header.kind == elf::PT_DYNAMIC.0)?.address;
+    let Header { address: section, bias, .. } =
+        own_headers(process).1.into_iter().find(|header| header.kind == elf::PT_DYNAMIC.0)?;
     let [last, array, size] = [elf::DT_FINI, elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ]
         .map(|tag| headers::dynamic_value(process, section, tag.0 as u64));
+    let [last, array] = [last, array].map(|address| Some(address?.wrapping_add(bias)));
     let count = size.unwrap_or(0) / process.word();
     Some(last.into_iter().chain((0..count).map_while(|index| process.field(array?, index))).collect())
 }
