@@ -59,6 +59,11 @@ impl Options {
         Invocation { argv, files: self.files.clone(), ..Invocation::default() }
     }
 
+    /// How many instructions a packed file's loader may run: none if start-up is not to run.
+    pub fn loader_steps(&self) -> u64 {
+        if self.no_startup { 0 } else { self.limits.startup_steps.max(crate::LOADER_STEPS) }
+    }
+
     /// The defaults, for the function at an address or symbol.
     pub fn at(function: impl Into<String>) -> Options {
         Options { at: function.into(), ..Options::default() }

@@ -14,6 +14,7 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
     let project = Saved { options: saved.clone(), notes };
     let options = options(arguments, saved)?;
+    let image = super::unpack::opened(image, options.loader_steps(), arguments.quiet);
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
     }

@@ -16,7 +16,6 @@ pub enum Addressing {
 
 /// Of an image that is what a packer's or protector's loader left.
 #[derive(Debug)]
-#[allow(dead_code)]
 pub struct Loaded {
     /// The file as it ships.
     pub packed: super::Image,

@@ -44,7 +44,11 @@ pub struct Leads {
 
 impl Ground {
     pub fn of(image: &Image) -> Ground {
-        Ground { image: image.clone(), started: None, assumptions: Vec::new(), steps: 0 }
+        let Some(loaded) = image.loaded() else {
+            return Ground { image: image.clone(), started: None, assumptions: Vec::new(), steps: 0 };
+        };
+        let started = Some(loaded.written.iter().cloned().chain([loaded.heap.clone()]).collect());
+        Ground { image: image.clone(), started, assumptions: crate::unpack::assumptions(loaded), steps: loaded.steps }
     }
 }
 

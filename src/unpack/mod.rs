@@ -15,7 +15,7 @@ pub use signs::{is_packed, protector};
 
 use crate::emulate::Process;
 use crate::image::{Loaded, Segment};
-use crate::{Error, Format, Image, Invocation};
+use crate::{Assumption, Error, Format, Image, Invocation};
 use handover::{Handover, Snapshot};
 use std::collections::BTreeMap;
 
@@ -67,11 +67,20 @@ pub fn unpack(image: &Image, steps: u64, progress: &mut dyn FnMut(u64)) -> Resul
     unpack(&mut process, span, steps, progress)
 }
 
-#[allow(dead_code)]
 /// The image to work on: what the loader leaves if the file looks packed, and else the file's own.
 pub(crate) fn opened(image: &Image, steps: u64, progress: &mut dyn FnMut(u64)) -> Image {
-    let unpacked = is_packed(image).then(|| unpack(image, steps, progress).ok()).flatten();
+    let unpacked = (steps > 0 && is_packed(image)).then(|| unpack(image, steps, progress).ok()).flatten();
     unpacked.map_or_else(|| image.clone(), |unpacked| unpacked.image)
+}
+
+/// What a lift of a loader's work takes on trust.
+pub(crate) fn assumptions(loaded: &Loaded) -> Vec<Assumption> {
+    let text = "what the file's loader left in memory is the same on every machine and in every run".to_owned();
+    let stopped = loaded.stop.iter().map(|cause| Assumption {
+        kind: "startup-stopped",
+        text: format!("the function needs nothing from after the point where the loader stopped: {cause}"),
+    });
+    [Assumption { kind: "unpacked", text }].into_iter().chain(stopped).collect()
 }
 
 fn unpack_pe(
