@@ -13,6 +13,27 @@ pub struct Boundary {
     pub pair: Option<[Scalar; 2]>,
     /// With none, the inputs are only the places where arguments could be.
     pub declared: Option<Signature>,
+    /// It ends where it goes back into its parent's code, and not with a return.
+    pub region: Option<Region>,
+}
+
+pub struct Region {
+    /// Where the parent's code is.
+    pub native: std::ops::Range<u64>,
+    /// The only exit, if the user gave one.
+    pub until: Option<u64>,
+}
+
+/// What a region has changed at one of its exits.
+#[derive(Clone, Default)]
+pub struct Leaving {
+    /// How far the stack pointer is above where it started, and whether paths disagree on that.
+    pub risen: i64,
+    pub is_uneven: bool,
+    /// By their numbers.
+    pub registers: std::collections::BTreeSet<u8>,
+    /// Of the stack, by their offsets from where the stack pointer started.
+    pub words: std::collections::BTreeSet<i64>,
 }
 
 pub struct Input {

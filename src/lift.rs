@@ -9,6 +9,8 @@ mod missing;
 mod once;
 mod output;
 mod program;
+mod protections;
+mod region;
 mod replay;
 mod retry;
 
@@ -175,8 +177,10 @@ pub fn lift_with_progress(
             plan.learn(Lesson::Memory(range, class), Reason::Asked);
         }
     }
+    let image = &protections::prepare(image, address, &mut plan);
     let job = &mut Job { options, types, boundary, program: None, progress };
     match image.recorded_lift() {
+        _ if options.region => region::lift(job, image, &plan),
         Some(record) => replay::lift(job, image, record, &plan),
         None => retry::best(job, image, &plan),
     }

@@ -14,6 +14,12 @@ pub struct Options {
     /// Lift the whole program instead, as a `main`. An argument of `?` is unknown, and so is standard input.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub program: bool,
+    /// Lift from `at`, in the middle of a function, to where that leaves the VM. Registers are its inputs and outputs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub region: bool,
+    /// The address at which a region ends instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<String>,
     /// The files that the program can open, by the names that it uses.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Vec<u8>>,

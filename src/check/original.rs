@@ -129,7 +129,12 @@ impl<'a> Original<'a> {
                     }
                     Arrival::Call { name: import.name.clone(), target: Target::Import }
                 }
-                Halt::Asked(Intrinsic::Cpuid, arguments) if subject.assumes("cpu") => {
+                Halt::Asked(Intrinsic::Rdtsc, _) if subject.assumes("clock") => {
+                    let mut random = fastrand::Rng::with_seed(process.emulator.steps ^ self.entry_sp);
+                    process.emulator.answer(vec![random.u64(..), random.u64(..)]);
+                    continue;
+                }
+                Halt::Asked(Intrinsic::Cpuid, arguments) if subject.assumes("cpu") || subject.image.is_cpu_check(at, arguments[0]) => {
                     process
                         .emulator
                         .answer(crate::emulate::fixed_cpu(Intrinsic::Cpuid, &arguments).unwrap_or_default());

@@ -107,6 +107,12 @@ pub struct Lift {
     /// Never run it
     #[arg(long, conflicts_with = "startup")]
     pub no_startup: bool,
+    /// Lift from a VM entry in the middle of a function to where it leaves the VM, with registers as inputs and outputs
+    #[arg(long, requires = "at", conflicts_with_all = ["signature", "fixed", "all", "program"])]
+    pub region: bool,
+    /// Where the region ends instead
+    #[arg(long, value_name = "ADDRESS", requires = "region")]
+    pub until: Option<String>,
     /// Lift the whole program as a `main`, with standard input and any `--argv '?'` unknown
     #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "all"])]
     pub program: bool,

@@ -14,7 +14,7 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
     let project = Saved { options: saved.clone(), notes };
     let options = options(arguments, saved)?;
-    let image = super::unpack::opened(image, options.loader_steps(), arguments.quiet);
+    let image = if options.program { image } else { super::unpack::opened(image, options.loader_steps(), arguments.quiet) };
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
     }
@@ -68,6 +68,12 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
     if is_read && arguments.explain {
         report_choices(&lifted);
     }
+    if !lifted.is_complete() && !options.region && !options.program && !arguments.quiet {
+        let is_entry = |it: &unvirt::Candidate| it.address == lifted.address() && it.kind == unvirt::CandidateKind::VmEntry;
+        if unvirt::scan(image).iter().any(is_entry) {
+            terminal::note("hint", "this is a VM entry: if it lies in the middle of a function, lift it with --region");
+        }
+    }
     Ok(status(&lifted, arguments.strict))
 }
 
@@ -92,6 +98,8 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
         }
     }
     options.program |= arguments.program;
+    options.region |= arguments.region;
+    options.until = arguments.until.clone().or(options.until);
     options
         .files
         .extend(super::run::invocation(&arguments.input.file, &[], &arguments.files, arguments.input.limits())?.files);

@@ -38,7 +38,7 @@ pub use modelled::Outcome;
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 pub use process::{Process, STACK_COOKIE};
 pub use streams::{Buffering, Streams};
-pub use windows::Export;
+pub use windows::{Export, version_field};
 
 /// The start of 2020.
 const UNIX_TIME: u64 = 1_577_836_800;

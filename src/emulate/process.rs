@@ -143,6 +143,9 @@ impl Process {
         };
         fields.into_iter().try_for_each(|(address, value)| self.store_word(address, value))?;
         self.set_stack_cookie(STACK_COOKIE)?;
+        if self.abi.system == System::Windows && image.loaded().is_some() {
+            self.show_version()?;
+        }
 
         let template = image.thread_template().filter(|template| template.size <= self.places.thread.end - storage)?;
         let mut initial = vec![0; (template.initial.end - template.initial.start).min(template.size) as usize];

@@ -43,6 +43,7 @@ pub struct Explored {
     pub carried_out: Vec<String>,
     /// The writable sections in which both code and stores were seen.
     pub own_sections: Extents,
+    pub leavings: BTreeMap<u64, crate::boundary::Leaving>,
     pub native: Trail,
     pub steps: u64,
 }
@@ -212,6 +213,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
         may_need_startup,
         advice,
         vm,
+        leavings: engine.seen.leavings.clone(),
         native,
         steps,
     })

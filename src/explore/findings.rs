@@ -116,6 +116,9 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: 
         "exceptions",
         "an exception that the function catches itself goes straight to its `catch`".to_owned(),
     );
+    let text = "the protector finds the CPU and the version of Windows that its loader saw";
+    assume(seen.passes_cpu_check, "anti-dump", text.to_owned());
+    assume(seen.ignores_clock, "clock", "`rdtsc` is the protector's, and what it reads does not matter".to_owned());
     assume(seen.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
     all
 }

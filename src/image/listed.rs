@@ -15,7 +15,7 @@ pub enum Addressing {
 }
 
 /// Of an image that is what a packer's or protector's loader left.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Loaded {
     /// The file as it ships.
     pub packed: super::Image,
@@ -25,11 +25,17 @@ pub struct Loaded {
     /// Why it did not finish.
     pub stop: Option<String>,
     pub steps: u64,
+    /// The address and leaf of each `cpuid` with which the function being lifted compares its machine with the loader's.
+    pub cpu_checks: std::collections::BTreeSet<(u64, u64)>,
 }
 
 impl super::Image {
     pub(crate) fn loaded(&self) -> Option<&Loaded> {
         self.listed.loaded.as_deref()
+    }
+
+    pub(crate) fn is_cpu_check(&self, address: u64, leaf: u64) -> bool {
+        self.loaded().is_some_and(|loaded| loaded.cpu_checks.contains(&(address, leaf)))
     }
 
     pub(crate) fn set_loaded(&mut self, loaded: Loaded) {

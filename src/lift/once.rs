@@ -40,6 +40,7 @@ pub struct Leads {
     pub own_sections: Extents,
     /// The parameter behind which the interpreter that is left keeps its state.
     pub state: Option<usize>,
+    pub leavings: std::collections::BTreeMap<u64, crate::boundary::Leaving>,
 }
 
 impl Ground {
@@ -135,6 +136,7 @@ impl Job<'_> {
                 left_changed,
                 own_sections,
                 state,
+leavings: explored.leavings,
             },
         };
         if !options.no_check && self.program.is_none() {

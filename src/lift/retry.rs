@@ -5,7 +5,7 @@
 //! that are as good, the one that assumes less.
 
 use super::once::{Ground, Job};
-use super::{Lifted, Phase};
+use super::{protections, Lifted, Phase};
 use crate::check::Broken;
 use crate::explore::{Class, Lesson, Plan, Reason, local_positions};
 use crate::ir::Storage;
@@ -25,6 +25,15 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     let mut ground = Ground::of(image);
     let mut best = settle(job, &ground, asked.clone())?;
     let mut asked = asked.clone();
+    // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
+    if protections::uses_clock(&best).is_some_and(|is_used| !is_used || is_poor(&best)) {
+        let mut plan = asked.clone();
+        plan.learn(Lesson::IgnoreClock, Reason::ProtectorsClock);
+        let lifted = settle(job, &ground, plan.clone())?;
+        if faults(&lifted) <= faults(&best) && !lifted.failed_check() {
+            (asked, best) = (plan, lifted);
+        }
+    }
     if let Some(parameter) = best.leads.state {
         asked.learn(Lesson::Isolate(parameter), Reason::InterpreterRemained);
         best = better(best, settle(job, &ground, asked.clone())?);
@@ -34,6 +43,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     if best.is_poor()
         && may_need_startup
         && !job.options.no_startup
+        && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
         && !image.listed().is_excerpt
         && !image.listed().is_dump
     {
@@ -67,6 +77,9 @@ fn start(job: &mut Job, image: &Image) -> Ground {
     let started = startup::run(image, job.boundary.address, &job.options.argv, job.options.limits.startup_steps);
     let (assumptions, mut written) = (started.assumptions(), Extents::from_iter(started.written));
     written.insert(started.heap);
+    let earlier = Ground::of(image);
+    written.include(&earlier.started.unwrap_or_default());
+    let assumptions = [earlier.assumptions, assumptions].concat();
     Ground { image: started.image, started: Some(written), assumptions, steps: started.steps }
 }
 

@@ -57,5 +57,6 @@ fn changed_in_place(image: &Image, handover: &handover::Handover) -> Result<Vec<
         let word = usize::from(image.bits() / 8);
         file[ENTRY_OFFSET..][..word].copy_from_slice(&entry.to_le_bytes()[..word]);
     }
-    Ok(file)
+    // A loader that stopped may have half replaced the headers.
+    Ok(if Image::parse(&file).is_ok() { file } else { image.file().to_vec() })
 }

@@ -89,8 +89,8 @@ pub struct Handover {
     pub last_calls: Vec<String>,
     /// The file of another ELF program, which the loader laid out and entered.
     pub laid_out: Option<Vec<u8>>,
-    /// Code ran in the section where a program's code belongs.
-    pub has_run_home: bool,
+    /// The run ended as a program's does: it read its input, returned, or exited with no error.
+    pub has_ended: bool,
 }
 
 struct Search<'a> {
@@ -104,7 +104,7 @@ struct Search<'a> {
     last_calls: VecDeque<String>,
     best: Option<Arrival>,
     laid_out: Option<Vec<u8>>,
-    has_run_home: bool,
+    has_ended: bool,
 }
 
 /// `span` is the range of the image, and `limit` bounds the instructions run.
@@ -125,7 +125,7 @@ pub fn find(process: &mut Process, span: Range<u64>, limit: u64, progress: &mut 
         last_calls,
         best: None,
         laid_out: None,
-        has_run_home: false,
+        has_ended: false,
     };
     let stop = search.run(limit, progress);
     search.process.emulator.reports_new_code = 0..0;
@@ -141,7 +141,7 @@ pub fn find(process: &mut Process, span: Range<u64>, limit: u64, progress: &mut 
         looked_up,
         last_calls: search.last_calls.into(),
         laid_out: search.laid_out,
-        has_run_home: search.has_run_home,
+        has_ended: search.has_ended,
     }
 }
 
@@ -157,6 +157,7 @@ impl Search<'_> {
             }
             let outcome = self.process.resume(slice_end);
             self.take_calls();
+            self.has_ended = matches!(outcome, Outcome::WantsInput | Outcome::Returned | Outcome::Exited(0));
             match outcome {
                 Outcome::Breakpoint => self.meet_new_code(),
                 Outcome::OutOfSteps if slice_end < limit => {}
@@ -169,7 +170,7 @@ impl Search<'_> {
             let steps = self.process.emulator.steps;
             let is_settled = |best: &Arrival| {
                 let has_run_long = best.first_call.is_some_and(|first| steps > first + ENOUGH_STEPS);
-                (best.way == Way::Home || best.has_called_home) && (best.other_calls >= ENOUGH_CALLS || has_run_long)
+                (best.way == Way::Home || best.has_called_home && best.was_written) && (best.other_calls >= ENOUGH_CALLS || has_run_long)
             };
             if self.laid_out.is_some() || self.best.as_ref().is_some_and(is_settled) {
                 return None;
@@ -200,7 +201,6 @@ impl Search<'_> {
             self.first_stack = (Some(pc) == self.image.entry()).then_some(stack);
             return;
         };
-        self.has_run_home |= self.home.contains(&pc);
         if self.image.format() == Format::Elf {
             self.laid_out = self.process.program_being_entered();
         }
@@ -251,6 +251,7 @@ impl Search<'_> {
             (Way::Home | Way::Called, _) => false,
             (Way::Elsewhere, _) if best.has_called_home => false,
             (Way::Elsewhere, Way::Home) if is_quiet => true,
+            (Way::Elsewhere, Way::Elsewhere) => best.lookups > 0 || self.changes(&best, self.home.clone()) > 0,
             (Way::Elsewhere, _) => self.has_loaded_since(&best),
         };
         self.best = Some(best);
@@ -267,14 +268,14 @@ impl Search<'_> {
         self.copy_of(&range).iter().zip(before).filter(|(now, before)| now != before).count()
     }
 
-    /// `has_ended` says that the run ended before the code could show itself at length.
-    fn is_confirmed(&mut self, arrival: &Arrival, has_ended: bool) -> bool {
+    /// `is_cut_short` says that the run ended before the code could show itself at length.
+    fn is_confirmed(&mut self, arrival: &Arrival, is_cut_short: bool) -> bool {
         // A stage of the loader would go on to look up more than had been before it.
         let has_imports = arrival.snapshot.exports.len() > arrival.lookups || arrival.lookups == 0;
         match arrival.way {
-            _ if !has_ended => true,
+            _ if !is_cut_short => true,
             Way::Home => arrival.other_calls > 0 || has_imports,
-            _ if arrival.has_called_home => arrival.other_calls > 0,
+            _ if arrival.has_called_home => arrival.was_written && arrival.other_calls > 0,
             _ => arrival.was_written && arrival.other_calls > 0 && !self.has_loaded_since(arrival),
         }
     }
@@ -284,7 +285,7 @@ impl Search<'_> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         let pages = (range.start..).step_by(crate::emulate::PAGE_SIZE).zip(bytes.chunks_mut(crate::emulate::PAGE_SIZE));
         pages.for_each(|(address, page)| _ = self.process.memory().peek(address, page));
-        self.process.emulator.steps += bytes.len() as u64 / 16;
+        self.process.emulator.steps += bytes.len() as u64 / 64;
         bytes
     }
 

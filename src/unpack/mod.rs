@@ -3,6 +3,7 @@
 //! No packer is known by its code. [`signs`] says whether to try, [`handover`] finds the entry point, [`imports`]
 //! undoes the protection of imports, and [`pe`] and [`elf`] write a file that other tools can open.
 
+mod anti_dump;
 mod elf;
 mod handover;
 mod imports;
@@ -11,6 +12,8 @@ mod signs;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use anti_dump::cpu_checks;
+pub(crate) use signs::{added_sections, home_of_code};
 pub use signs::{is_packed, protector};
 
 use crate::emulate::Process;
@@ -20,7 +23,7 @@ use handover::{Handover, Snapshot};
 use std::collections::BTreeMap;
 
 /// How many instructions a loader may run, unless the caller says otherwise.
-pub const LOADER_STEPS: u64 = 400_000_000;
+pub const LOADER_STEPS: u64 = 600_000_000;
 /// Memory is copied whole, several times.
 const LARGEST_SPAN: u64 = 192 << 20;
 
@@ -122,7 +125,7 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
         stop,
         snapshot: Snapshot { bytes, written, heap: (heap, heap_bytes), .. },
         last_calls,
-        has_run_home,
+        has_ended,
         ..
     } = handover;
     let changes_in = |segment: &Segment| {
@@ -133,7 +136,7 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
     };
     let changed_bytes = packed.segments().iter().map(changes_in).sum();
     let was_packed = signs::home_of_code(packed).is_some_and(|home| changes_in(home) > 0);
-    if !was_packed && entry.is_none() && has_run_home {
+    if !was_packed && entry.is_none() && (has_ended || !is_packed(packed)) {
         return Err(Error::CannotUnpack("it is not packed: its entry point starts the program itself".to_owned()));
     }
 
@@ -143,7 +146,7 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
     for range in kept.map(|range| range.start..range.end.min(heap.end)) {
         image.patch(range.start, &heap_bytes[(range.start - heap.start) as usize..(range.end - heap.start) as usize]);
     }
-    image.set_loaded(Loaded { packed: packed.clone(), heap, written, stop: stop.clone(), steps });
+    image.set_loaded(Loaded { packed: packed.clone(), heap, written, stop: stop.clone(), steps, cpu_checks: Default::default() });
     Ok(Unpacked {
         file,
         image,

@@ -73,6 +73,7 @@ pub fn rebuild(parts: Parts) -> Option<(Vec<u8>, usize)> {
     let slots = slots.iter().filter_map(|(&slot, export)| Some(((slot - base) as usize, exports.get(export)?)));
     let slots: Vec<(usize, &Export)> = slots.filter(|&(slot, _)| slot >= PAGE_SIZE.min(alignment)).collect();
     let table = append_import_table(&mut file, &slots, word);
+    let moved = move_from_headers(&mut file, image);
     file.resize(file.len().next_multiple_of(alignment), 0);
 
     // Windows makes the range of this directory writable while it binds.
@@ -90,11 +91,27 @@ pub fn rebuild(parts: Parts) -> Option<(Vec<u8>, usize)> {
         (pe::IMAGE_DIRECTORY_ENTRY_BOUND_IMPORT, (0, 0)),
     ];
     let sections = sections(image, entry, start, file.len());
-    let headers = new_headers(image, entry, &sections, &changed, alignment)?;
+    let headers = new_headers(image, entry, &sections, &[&moved[..], &changed].concat(), alignment)?;
     let room = sections.first()?.start;
     file[..room].fill(0);
     file[..room].get_mut(..headers.len())?.copy_from_slice(&headers);
     Some((file, slots.len()))
+}
+
+/// The smallest packers keep the TLS directory in the headers, which are about to be replaced.
+fn move_from_headers(file: &mut Vec<u8>, image: &Image) -> Vec<(usize, (usize, usize))> {
+    let headers_end = image.segment_at(image.base()).map_or(0, |segment| segment.range.end - image.base());
+    let directories = get(image.file(), 0x3c, 4).unwrap_or(0) as usize + if image.bits() == 64 { 136 } else { 120 };
+    let mut moved = Vec::new();
+    for index in [pe::IMAGE_DIRECTORY_ENTRY_TLS, pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG] {
+        let [start, size] = [0, 4].map(|offset| get(image.file(), directories + 8 * index + offset, 4).unwrap_or(0));
+        if start != 0 && start + size <= headers_end {
+            file.resize(file.len().next_multiple_of(8), 0);
+            moved.push((index, (file.len(), size as usize)));
+            file.extend_from_within(start as usize..(start + size) as usize);
+        }
+    }
+    moved
 }
 
 /// Each run of adjacent slots of one library gets a descriptor. Gives the place and size of the descriptors.

@@ -2,6 +2,7 @@
 
 use crate::image::Segment;
 use crate::{Format, Image};
+use std::ops::Range;
 
 /// Machine code has about 6.5 bits of entropy a byte, and compressed data nearly 8.
 const COMPRESSED_ENTROPY: f64 = 7.3;
@@ -46,6 +47,14 @@ pub fn home_of_code(image: &Image) -> Option<&Segment> {
         return sections().find(|it| it.name == ".text").or_else(|| sections().find(|it| it.executable));
     }
     sections().next().filter(is_empty).or_else(|| sections().find(|it| it.executable)).or_else(|| sections().next())
+}
+
+/// The sections that a protector has put after a PE program's own. They start with code that follows its data.
+pub fn added_sections(image: &Image) -> Range<u64> {
+    let home = home_of_code(image).filter(|_| image.format() == Format::Pe).map_or(u64::MAX, |home| home.range.start);
+    let mut later = image.segments().iter().filter(|it| it.range.start >= home).skip_while(|it| it.executable);
+    let (first, last) = (later.find(|it| it.executable), image.segments().last());
+    first.zip(last).map_or(0..0, |(first, last)| first.range.start..last.range.end)
 }
 
 /// Whether the file looks as if a packer's or protector's loader runs before the program. Nothing is run.

@@ -26,6 +26,12 @@ pub const FUNCTIONS: &[Row] = &[
     ("_isctype iswctype", "dd", |_, [unit, mask, ..]| {
         Some(if unit < 128 { u64::from(super::text::class_of(unit as u16)) & mask } else { 0 })
     }),
+    // Ten strings, of which only the decimal point has text, then eight absent numbers, then wide strings alike.
+    ("localeconv", "", |process, _| {
+        let (point, locale) = (process.new_text(".", true)?, process.allocate(20 * 8)?);
+        let fields = [&[point][..], &[point + 2; 9], &[0x7f7f_7f7f; 2], &[point], &[point + 2; 7]].concat();
+        process.put_fields(locale, "pppppppppp dd pppppppp", &fields).map(|_| locale)
+    }),
     ("___mb_cur_max_func", "", |_, _| Some(1)),
     ("_get_initial_wide_environment", "", |process, _| Some(process.main_arguments()?[2])),
     ("_get_narrow_winmain_command_line _get_wide_winmain_command_line", "", |process, _| process.allocate(2)),

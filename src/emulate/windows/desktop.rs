@@ -7,6 +7,7 @@ use crate::emulate::{Guest, Process};
 use object::pe;
 
 const DESKTOP: u64 = 0x1_0010;
+const FIRST_ATOM: u64 = 0xc000;
 const STRING_TABLE: u64 = 6;
 /// In a resource directory, marks an entry that has a name, and one that leads to another directory.
 const HIGH_BIT: u64 = 1 << 31;
@@ -17,6 +18,11 @@ pub const FUNCTIONS: &[Row] = &[
     ("DialogBoxParam* DialogBoxIndirectParam* CreateDialogParam* CreateWindowEx*", "", |process, _| {
         process.windows.has_addressed_user = true;
         process.fail("it opens a window, which has no model")
+    }),
+    ("LoadCursor* LoadIcon*", "pp", |process, _| process.new_object(Object::Other)),
+    ("GetStockObject GetSysColorBrush CreateSolidBrush", "d", |process, _| process.new_object(Object::Other)),
+    ("RegisterClass* RegisterClassEx* RegisterWindowMessage* RegisterClipboardFormat* GlobalAddAtom*", "p", |process, _| {
+        Some(FIRST_ATOM + process.new_object(Object::Other)? / 4 % 0x4000)
     }),
     ("FindWindow*", "pp", zero),
     ("FindWindowEx*", "pppp", zero),

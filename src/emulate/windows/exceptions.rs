@@ -82,6 +82,9 @@ pub const FUNCTIONS: &[Row] = &[
         process.raise_in_caller(code, flags, &parameters)
     }),
     ("DebugBreak DbgBreakPoint DbgUserBreakPoint", "", |process, _| {
+        if !process.windows.is_started {
+            return Some(0);
+        }
         // A handler that goes on steps over the `int3` of the real function.
         let caller = process.caller();
         let mut context = Context { pc: process.windows.breakpoint_code, ..caller };

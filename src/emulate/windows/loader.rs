@@ -19,6 +19,8 @@ const PREVENTS_EXECUTION: u64 = 0x100;
 const HEAP_GROWABLE: u64 = 2;
 /// The stack that a thread has used before it reaches the program.
 const SYSTEM_FRAMES: u64 = 0x80;
+/// In the PEB: the major and minor versions, the build, the platform, and the console subsystem.
+const VERSION: [u32; 5] = [MAJOR_VERSION as u32, 0, BUILD as u32, 2, 3];
 const LARGEST_IMAGE: u64 = 1 << 31;
 
 /// Sets going what the system's loader would: the TLS callbacks, then the entry point.
@@ -67,6 +69,17 @@ pub fn start(process: &mut Process, invocation: &Invocation) -> Option<()> {
     process.begin_with(|process| {
         process.call_each(calls, if has_entry { Box::new(enter) } else { Box::new(|_, _| Some(0)) })
     })
+}
+
+fn version_offset(bits: u8) -> u64 {
+    if bits == 32 { 0xa4 } else { 0x118 }
+}
+
+/// What a load of `width` bits at this offset in the PEB gives, if that lies in the version of Windows.
+pub fn version_field(bits: u8, offset: i64, width: u8) -> Option<u64> {
+    let (start, bytes) = (usize::try_from(offset.checked_sub(version_offset(bits) as i64)?).ok()?, VERSION.map(u32::to_le_bytes));
+    let field = bytes.as_flattened().get(start..)?.get(..usize::from(width / 8))?;
+    Some(field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
 /// As the C runtime's parser of command lines will read it back.
@@ -164,13 +177,16 @@ impl Process {
         self.store_words(block + 8 * self.word(), &[PROCESS_ID, super::threads::id_of(index)])
     }
 
+    pub(in crate::emulate) fn show_version(&mut self) -> Option<()> {
+        self.write(self.environment_block() + version_offset(self.abi.bits), VERSION.map(u32::to_le_bytes).as_flattened())
+    }
+
     fn fill_environment_block(&mut self) -> Option<()> {
         let (block, word, heap) = (self.environment_block(), self.word(), self.windows.process_heap);
         let (lists, parameters) = (self.allocate(0x58)?, self.allocate(0x400)?);
         self.store_words(block + 3 * word, &[lists, parameters, 0, heap])?;
         self.put_fields(block + self.by_width(0x64, 0xb8), "d", &[1])?;
-        // The version, the platform, and the console subsystem.
-        self.put_fields(block + self.by_width(0xa4, 0x118), "ddwwdd", &[MAJOR_VERSION, 0, BUILD, 0, 2, 3])?;
+        self.show_version()?;
 
         self.put_fields(lists, "dd", &[self.by_width(0x30, 0x58), 1])?;
         for head in (0..3).map(|list| lists + 8 + word + 2 * word * list) {

@@ -29,7 +29,7 @@ mod variables;
 
 pub use calls::Function;
 pub use faults::{deliver, system_call};
-pub use loader::start;
+pub use loader::{start, version_field};
 pub use modules::Export;
 
 use super::model::Arguments;

@@ -11,6 +11,8 @@ pub const SYSTEM_FOLDER: &str = r"C:\Windows\System32";
 /// Every DLL exports this many functions by ordinal alone. One that is not the system's may need far more.
 const SYSTEM_ORDINALS: u64 = 0x200;
 const OTHER_ORDINALS: u64 = 0x2000;
+/// Programs look for these to tell which Windows they are on.
+const OF_WINDOWS_95: [&str; 2] = ["RegisterServiceProcess", "IsTNT"];
 const MOST_MODULES: usize = 256;
 const MOST_DESCRIPTORS: u64 = 0x1000;
 const VARIABLE_ALIGNMENT: u64 = 16;
@@ -296,7 +298,7 @@ impl Process {
             return Some(base + module.places.get(index)?);
         }
         let is_core = module.name.starts_with("kernel") || module.name == "ntdll.dll";
-        if is_core && name.starts_with(|first: char| first.is_lowercase()) {
+        if is_core && (name.starts_with(char::is_lowercase) || OF_WINDOWS_95.contains(&name)) {
             return None;
         }
         let index = module.add(name, bits)?;

@@ -68,7 +68,10 @@ pub const FUNCTIONS: &[Row] = &[
     ("ExitThread RtlExitUserThread", "d", |process, [code, ..]| process.exit_thread(code)),
     ("BaseThreadReturn", "", |process, _| match process.windows.current {
         0 if process.windows.is_library => process.end(Outcome::Returned),
-        0 => process.end(Outcome::Exited(process.emulator.get(Slot::AX) as u32)),
+        0 => {
+            process.flush_all();
+            process.end(Outcome::Exited(process.emulator.get(Slot::AX) as u32))
+        }
         _ => process.exit_thread(process.emulator.get(Slot::AX)),
     }),
     ("TerminateThread", "pd", |process, [thread, code, ..]| match process.thread_index(thread) {

@@ -19,7 +19,17 @@ impl Engine<'_> {
             Intrinsic::Atomic(update) => return Ok(self.update_atomically(update, arguments)),
             other => unreachable!("no instruction asks for {other}"),
         };
-        if intrinsic == Intrinsic::Cpuid && self.request.started.is_some() {
+        if intrinsic == Intrinsic::Rdtsc && self.plan.ignores_clock {
+            self.seen.ignores_clock = true;
+            return Ok(vec![Value::constant(0, width); 2]);
+        }
+        let leaf = arguments.first().and_then(|leaf| leaf.as_constant()).filter(|_| intrinsic == Intrinsic::Cpuid);
+        let check = leaf.filter(|&leaf| self.image.is_cpu_check(self.terms.origin, leaf));
+        if let Some(results) = check.and_then(|leaf| fixed_cpu(intrinsic, &[leaf])) {
+            self.seen.passes_cpu_check = true;
+            return Ok(results.into_iter().map(|bits| Value::constant(bits, width)).collect());
+        }
+        if intrinsic == Intrinsic::Cpuid && self.request.started.is_some() && self.image.loaded().is_none() {
             self.presume_for_address(arguments[0])?;
             if let Some(results) = arguments[0].as_constant().and_then(|leaf| fixed_cpu(intrinsic, &[leaf])) {
                 self.seen.fixes_cpu = true;

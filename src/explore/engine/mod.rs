@@ -26,6 +26,7 @@ mod models;
 mod presume;
 mod program;
 mod refuter;
+mod region;
 mod resolve;
 mod run;
 mod schedule;

@@ -110,7 +110,11 @@ impl Engine<'_> {
         }
         let mut run = None;
         if let Position::Instruction { address } = *position {
+            self.leave_region(cpu, Control::Next, address)?;
             let run = run.insert(self.run_at(address)?);
+            let until = self.request.boundary.region.as_ref().and_then(|region| region.until);
+            let before = until.and_then(|until| run.instructions.iter().position(|it| it.address() == until));
+            let most = before.map_or(most, |count| count.min(most));
             match resumed {
                 Some(mark) => {
                     self.body.trace.push(mark);

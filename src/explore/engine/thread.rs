@@ -28,6 +28,11 @@ impl Engine<'_> {
     pub(super) fn load_thread(&mut self, address: Value, width: u8) -> Option<Value> {
         let Thread { pointer, cookie, peb, blocks, block } = self.thread;
         let (base, offset) = (address.base(), signed(address.offset(), self.bits));
+        let checks_machine = self.image.loaded().is_some_and(|loaded| !loaded.cpu_checks.is_empty());
+        let version = crate::emulate::version_field(self.bits, offset, width).filter(|_| base == peb && checks_machine);
+        if let Some(version) = version {
+            return Some(Value::constant(version, width));
+        }
         if width != self.bits || offset % self.word() as i64 != 0 {
             return None;
         }

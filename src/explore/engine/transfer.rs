@@ -57,6 +57,7 @@ impl Engine<'_> {
                 None => self.call_named(cpu, &import.name, Target::Import).map(resume),
             };
         }
+        self.leave_region(cpu, control, destination)?;
         // Position-independent code calls the next instruction to find its own address.
         let is_call = matches!(control, Control::Call(_)) && destination != next;
         // A whole program's callees share its tracked memory, so none can stay a call.

@@ -52,6 +52,10 @@ pub struct Seen {
     /// A C++ exception was followed to its `catch`.
     pub catches: bool,
     pub fixes_cpu: bool,
+    pub passes_cpu_check: bool,
+    pub ignores_clock: bool,
+    /// Of a region, by the address at which its parent goes on.
+    pub leavings: BTreeMap<u64, crate::boundary::Leaving>,
     pub fills: bool,
     pub uses_thread: bool,
     /// A load went through a global pointer that is null in the file.

@@ -33,6 +33,8 @@ pub enum Lesson {
     KeepNativeCalls,
     /// `memset` and its kin stay calls.
     KeepFills,
+    /// `rdtsc` reads zero, and leaves nothing in the result.
+    IgnoreClock,
     /// `malloc` and its kin stay calls.
     KeepAllocations,
     /// No other pointer reaches what this parameter points to, and that holds an interpreter's state.
@@ -73,6 +75,7 @@ pub enum Reason {
     SharedState,
     ReadBeforeWritten,
     ProtectorsSection,
+    ProtectorsClock,
     InterpreterRemained,
     Refuted,
     Rewritten,
