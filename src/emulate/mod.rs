@@ -38,6 +38,8 @@ pub use modelled::Outcome;
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 pub use process::{Process, STACK_COOKIE};
 pub use streams::{Buffering, Streams};
+#[cfg(test)]
+pub use windows::tests as windows_tests;
 pub use windows::{Export, version_field};
 
 /// The start of 2020.

@@ -211,8 +211,9 @@ impl Search<'_> {
         }
         let Some(section) = self.image.segment_at(pc).map(|segment| segment.range.clone()) else { return };
         let memory = self.process.memory();
-        // Code just after code that has run is where a call returns, or a branch falls through.
-        let is_far = (!section.contains(&previous) || previous.abs_diff(pc) >= FAR) && !memory.is_decoded(pc - 1);
+        // In a program, code just after code that has run is where a call returns. A protector's pieces lie in any order.
+        let is_sequel = self.home.contains(&pc) && memory.is_decoded(pc - 1);
+        let is_far = (!section.contains(&previous) || previous.abs_diff(pc) >= FAR) && !is_sequel;
         let was_written = memory.is_written(pc);
         let is_loader = !was_written && self.image.entry().is_some_and(|entry| section.contains(&entry));
         let way = match (self.home.contains(&pc), stack == first_stack) {

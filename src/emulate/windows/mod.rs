@@ -22,6 +22,8 @@ mod queries;
 mod scopes;
 mod stdio;
 mod system;
+#[cfg(test)]
+pub mod tests;
 mod text;
 mod threads;
 mod unwind;
