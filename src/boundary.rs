@@ -55,6 +55,7 @@ impl Boundary {
             result: signature.result(),
             pair: signature.pair,
             declared: Some(signature),
+            region: None,
         }
     }
 }

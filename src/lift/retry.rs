@@ -26,7 +26,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     let mut best = settle(job, &ground, asked.clone())?;
     let mut asked = asked.clone();
     // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
-    if protections::uses_clock(&best).is_some_and(|is_used| !is_used || is_poor(&best)) {
+    if protections::uses_clock(&best).is_some_and(|is_used| !is_used || best.is_poor()) {
         let mut plan = asked.clone();
         plan.learn(Lesson::IgnoreClock, Reason::ProtectorsClock);
         let lifted = settle(job, &ground, plan.clone())?;

@@ -4,6 +4,7 @@ use super::attempt::Engine;
 use super::stop::Stop;
 use crate::boundary::Leaving;
 use crate::explore::paths::state::frame_position;
+use crate::explore::paths::symbols::Source;
 use crate::ir::{Value, signed};
 use crate::types::Place;
 use crate::x86::{Control, Cpu, LONGEST_INSTRUCTION, Slot};
@@ -63,9 +64,17 @@ impl Engine<'_> {
         let (risen, word) = (signed(top.offset(), self.bits), self.word() as i64);
         let mut leaving = Leaving { risen, ..Leaving::default() };
         let is_changed = |now: Value, before: Value| now != before && (now == Value::ABSENT || !self.symbols.is_undefined(now));
+        // What a callee has left in a register may have been taken as zero since.
+        let is_left_over = |number: u8| {
+            let start = format!("{} after ", Slot::gpr(number).name(self.bits));
+            let is_own = |&symbol: &Value| {
+                matches!(self.symbols.source(symbol), Some(Source::Undefined { name }) if name.starts_with(&start))
+            };
+            cpu.stored(Slot::gpr(number)).as_constant() == Some(0) && self.seen.presumed.keys().any(is_own)
+        };
         for (input, &before) in self.request.boundary.inputs.iter().zip(&self.inputs.parameters) {
             match input.place {
-                Place::Register(number) if is_changed(cpu.stored(Slot::gpr(number)), before) => {
+                Place::Register(number) if is_changed(cpu.stored(Slot::gpr(number)), before) && !is_left_over(number) => {
                     leaving.registers.insert(number);
                 }
                 Place::Stack(offset) if offset as i64 >= risen && is_changed(cell(offset), before) => {

@@ -104,8 +104,7 @@ pub fn around(image: &Image, start: u64, ports: &[Port], exits: &BTreeMap<u64, L
                 code.memory(LOAD, AX, SP, size + offset as i64);
                 code.memory(STORE, AX, SP, copy);
             }
-            #[allow(unreachable_patterns, reason = "other places are for floating point")]
-            _ => return Err("an integer argument has an unusual place"),
+            Place::Vector(_) => return Err("an integer argument has an unusual place"),
         }
     }
     if let Some(stack) = copy_of(Port::Stack) {
