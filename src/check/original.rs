@@ -134,7 +134,9 @@ impl<'a> Original<'a> {
                     process.emulator.answer(vec![random.u64(..), random.u64(..)]);
                     continue;
                 }
-                Halt::Asked(Intrinsic::Cpuid, arguments) if subject.assumes("cpu") || subject.image.is_cpu_check(at, arguments[0]) => {
+                Halt::Asked(Intrinsic::Cpuid, arguments)
+                    if subject.assumes("cpu") || subject.image.is_cpu_check(at, arguments[0]) =>
+                {
                     process
                         .emulator
                         .answer(crate::emulate::fixed_cpu(Intrinsic::Cpuid, &arguments).unwrap_or_default());

@@ -14,7 +14,8 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
     let project = Saved { options: saved.clone(), notes };
     let options = options(arguments, saved)?;
-    let image = if options.program { image } else { super::unpack::opened(image, options.loader_steps(), arguments.quiet) };
+    let image =
+        if options.program { image } else { super::unpack::opened(image, options.loader_steps(), arguments.quiet) };
     if arguments.all {
         return all::run(&image, &options, arguments.strict);
     }
@@ -69,7 +70,8 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
         report_choices(&lifted);
     }
     if !lifted.is_complete() && !options.region && !options.program && !arguments.quiet {
-        let is_entry = |it: &unvirt::Candidate| it.address == lifted.address() && it.kind == unvirt::CandidateKind::VmEntry;
+        let is_entry =
+            |it: &unvirt::Candidate| it.address == lifted.address() && it.kind == unvirt::CandidateKind::VmEntry;
         if unvirt::scan(image).iter().any(is_entry) {
             terminal::note("hint", "this is a VM entry: if it lies in the middle of a function, lift it with --region");
         }

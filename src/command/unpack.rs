@@ -42,7 +42,9 @@ pub fn run(arguments: &Unpack) -> Result<Status, Failure> {
 
 /// The image to scan and lift: what its loader leaves, if it looks packed.
 pub fn opened(image: Image, steps: u64, is_quiet: bool) -> Image {
-    let Some(unpacked) = (steps > 0 && unvirt::is_packed(&image)).then(|| unpack(&image, steps).ok()).flatten() else { return image };
+    let Some(unpacked) = (steps > 0 && unvirt::is_packed(&image)).then(|| unpack(&image, steps).ok()).flatten() else {
+        return image;
+    };
     if !is_quiet {
         report(&image, &unpacked);
     }

@@ -60,7 +60,7 @@ pub fn boundary(
     }
     let result = declared.as_ref().map_or(Some(word), Signature::result);
     Ok(Boundary {
- region: None,
+        region: None,
         name: declared.as_ref().map_or(name, |signature| signature.name.clone()),
         address,
         inputs,

@@ -136,7 +136,7 @@ impl Job<'_> {
                 left_changed,
                 own_sections,
                 state,
-leavings: explored.leavings,
+                leavings: explored.leavings,
             },
         };
         if !options.no_check && self.program.is_none() {

@@ -28,10 +28,15 @@ pub fn uses_clock(lifted: &Lifted) -> Option<bool> {
     let function = lifted.function();
     let placed = || function.blocks.iter().flat_map(|block| &block.instructions).map(|id| &function.instructions[id.0]);
     let is_clock = |kind: &Kind| match kind {
-        Kind::Call { callee, .. } => function.declarations.callees[callee.0].target == Target::Intrinsic(Intrinsic::Rdtsc),
+        Kind::Call { callee, .. } => {
+            function.declarations.callees[callee.0].target == Target::Intrinsic(Intrinsic::Rdtsc)
+        }
         _ => false,
     };
     let added = unpack::added_sections(&lifted.image);
     placed().find(|instruction| is_clock(&instruction.kind) && added.contains(&instruction.origin))?;
-    Some(placed().any(|it| matches!(it.kind, Kind::Project { call, .. } if is_clock(&function.instructions[call.0].kind))))
+    Some(
+        placed()
+            .any(|it| matches!(it.kind, Kind::Project { call, .. } if is_clock(&function.instructions[call.0].kind))),
+    )
 }

@@ -26,13 +26,18 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let draft = Options { no_check: true, ..options.clone() };
     let types = job.types.clone();
     let mut lift = |boundary, image: &Image, options: &Options| {
-        retry::best(&mut Job { options, types: types.clone(), boundary, program: None, progress: &mut *job.progress }, image, plan)
+        retry::best(
+            &mut Job { options, types: types.clone(), boundary, program: None, progress: &mut *job.progress },
+            image,
+            plan,
+        )
     };
 
     let first = lift(bare(start, bits, Region { native, until }), image, &draft)?;
     let mut exits = first.leads.leavings.clone();
     if exits.is_empty() {
-        let never = if until.is_some() { "no path gets to --until" } else { "no path goes back into its parent's code" };
+        let never =
+            if until.is_some() { "no path gets to --until" } else { "no path goes back into its parent's code" };
         return if first.is_complete() { Err(bad(never)) } else { Ok(first) };
     }
     let mut ports: Vec<Port> = registers(bits).map(Port::Input).chain([Port::Flags, Port::Stack]).collect();
@@ -62,11 +67,19 @@ fn registers(bits: u8) -> impl Iterator<Item = u8> {
 fn bare(address: u64, bits: u8, region: Region) -> Boundary {
     let word = u64::from(bits / 8);
     let in_registers = registers(bits).map(|number| (Slot::gpr(number).name(bits), Place::Register(number)));
-    let on_stack = (1..STACK_SEEN / word).map(|index| (format!("stack_{:x}", index * word), Place::Stack(index * word)));
+    let on_stack =
+        (1..STACK_SEEN / word).map(|index| (format!("stack_{:x}", index * word), Place::Stack(index * word)));
     let scalar = Scalar::Integer { width: bits, signed: false };
     let input = |(name, place)| Input { parameter: Parameter { name, scalar }, place, fixed: None };
     let inputs = in_registers.chain(on_stack).map(input).collect();
-    Boundary { name: format!("region_{address:x}"), address, inputs, result: None, declared: None, region: Some(region) }
+    Boundary {
+        name: format!("region_{address:x}"),
+        address,
+        inputs,
+        result: None,
+        declared: None,
+        region: Some(region),
+    }
 }
 
 /// Keeps of each exit only the registers that the parent may still read.

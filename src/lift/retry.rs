@@ -5,7 +5,7 @@
 //! that are as good, the one that assumes less.
 
 use super::once::{Ground, Job};
-use super::{protections, Lifted, Phase};
+use super::{Lifted, Phase, protections};
 use crate::check::Broken;
 use crate::explore::{Class, Lesson, Plan, Reason, local_positions};
 use crate::ir::Storage;
@@ -30,7 +30,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         let mut plan = asked.clone();
         plan.learn(Lesson::IgnoreClock, Reason::ProtectorsClock);
         let lifted = settle(job, &ground, plan.clone())?;
-        if faults(&lifted) <= faults(&best) && !lifted.failed_check() {
+        if lifted.faults() <= best.faults() && !lifted.failed_check() {
             (asked, best) = (plan, lifted);
         }
     }

@@ -170,7 +170,8 @@ impl Search<'_> {
             let steps = self.process.emulator.steps;
             let is_settled = |best: &Arrival| {
                 let has_run_long = best.first_call.is_some_and(|first| steps > first + ENOUGH_STEPS);
-                (best.way == Way::Home || best.has_called_home && best.was_written) && (best.other_calls >= ENOUGH_CALLS || has_run_long)
+                (best.way == Way::Home || best.has_called_home && best.was_written)
+                    && (best.other_calls >= ENOUGH_CALLS || has_run_long)
             };
             if self.laid_out.is_some() || self.best.as_ref().is_some_and(is_settled) {
                 return None;

@@ -151,6 +151,8 @@ impl Prober<'_> {
         process.store_word(top - word, return_address)?;
         process.emulator.set(Slot::SP, top - word);
         process.emulator.jump(code);
+        // The first instruction may be charged for dropping all the code that was decoded before.
+        process.emulator.step();
         let end = self.last_step.min(process.emulator.steps + limit);
         let (halt, pc) = loop {
             let (halt, pc) = (process.emulator.run(end), process.emulator.pc);

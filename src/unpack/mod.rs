@@ -146,7 +146,14 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
     for range in kept.map(|range| range.start..range.end.min(heap.end)) {
         image.patch(range.start, &heap_bytes[(range.start - heap.start) as usize..(range.end - heap.start) as usize]);
     }
-    image.set_loaded(Loaded { packed: packed.clone(), heap, written, stop: stop.clone(), steps, cpu_checks: Default::default() });
+    image.set_loaded(Loaded {
+        packed: packed.clone(),
+        heap,
+        written,
+        stop: stop.clone(),
+        steps,
+        cpu_checks: Default::default(),
+    });
     Ok(Unpacked {
         file,
         image,

@@ -21,9 +21,11 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("LoadCursor* LoadIcon*", "pp", |process, _| process.new_object(Object::Other)),
     ("GetStockObject GetSysColorBrush CreateSolidBrush", "d", |process, _| process.new_object(Object::Other)),
-    ("RegisterClass* RegisterClassEx* RegisterWindowMessage* RegisterClipboardFormat* GlobalAddAtom*", "p", |process, _| {
-        Some(FIRST_ATOM + process.new_object(Object::Other)? / 4 % 0x4000)
-    }),
+    (
+        "RegisterClass* RegisterClassEx* RegisterWindowMessage* RegisterClipboardFormat* GlobalAddAtom*",
+        "p",
+        |process, _| Some(FIRST_ATOM + process.new_object(Object::Other)? / 4 % 0x4000),
+    ),
     ("FindWindow*", "pp", zero),
     ("FindWindowEx*", "pppp", zero),
     ("EnumWindows", "pp", one),

@@ -77,7 +77,8 @@ fn version_offset(bits: u8) -> u64 {
 
 /// What a load of `width` bits at this offset in the PEB gives, if that lies in the version of Windows.
 pub fn version_field(bits: u8, offset: i64, width: u8) -> Option<u64> {
-    let (start, bytes) = (usize::try_from(offset.checked_sub(version_offset(bits) as i64)?).ok()?, VERSION.map(u32::to_le_bytes));
+    let (start, bytes) =
+        (usize::try_from(offset.checked_sub(version_offset(bits) as i64)?).ok()?, VERSION.map(u32::to_le_bytes));
     let field = bytes.as_flattened().get(start..)?.get(..usize::from(width / 8))?;
     Some(field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
@@ -178,7 +179,10 @@ impl Process {
     }
 
     pub(in crate::emulate) fn show_version(&mut self) -> Option<()> {
-        self.write(self.environment_block() + version_offset(self.abi.bits), VERSION.map(u32::to_le_bytes).as_flattened())
+        self.write(
+            self.environment_block() + version_offset(self.abi.bits),
+            VERSION.map(u32::to_le_bytes).as_flattened(),
+        )
     }
 
     fn fill_environment_block(&mut self) -> Option<()> {

@@ -105,7 +105,11 @@ fn the_peb_lists_kernel32_whose_export_table_agrees_with_the_import_slots() -> A
         for (table, scale) in [(0x24, 2), (0x1c, 4)] {
             code.mov(eax, dword_ptr(edx + table))?;
             code.add(eax, ebx)?;
-            if scale == 2 { code.movzx(ecx, word_ptr(eax + ecx * 2)) } else { code.add(ebx, dword_ptr(eax + ecx * 4)) }?;
+            if scale == 2 {
+                code.movzx(ecx, word_ptr(eax + ecx * 2))
+            } else {
+                code.add(ebx, dword_ptr(eax + ecx * 4))
+            }?;
         }
         code.lea(eax, ptr(ebx + 7))?;
         code.sub(eax, dword_ptr(SLOTS))?;

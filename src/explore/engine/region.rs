@@ -54,7 +54,10 @@ impl Engine<'_> {
                 let is_in_call = self.active_calls(cpu).any(|call| region.native.contains(&call.target));
                 let is_matched = self.path.calls.iter().any(|call| call.returns_to.as_constant() == Some(destination));
                 let is_unmatched_return = matches!(control, Control::Return(_)) && !is_matched;
-                is_unmatched_return && region.native.contains(&destination) && !returns_to_code && !is_in_call
+                is_unmatched_return
+                    && region.native.contains(&destination)
+                    && !returns_to_code
+                    && !is_in_call
                     && !self.goes_back(destination, &region.native)
             }
         };
@@ -63,18 +66,19 @@ impl Engine<'_> {
         }
         let (risen, word) = (signed(top.offset(), self.bits), self.word() as i64);
         let mut leaving = Leaving { risen, ..Leaving::default() };
-        let is_changed = |now: Value, before: Value| now != before && (now == Value::ABSENT || !self.symbols.is_undefined(now));
+        let is_changed =
+            |now: Value, before: Value| now != before && (now == Value::ABSENT || !self.symbols.is_undefined(now));
         // What a callee has left in a register may have been taken as zero since.
         let is_left_over = |number: u8| {
             let start = format!("{} after ", Slot::gpr(number).name(self.bits));
-            let is_own = |&symbol: &Value| {
-                matches!(self.symbols.source(symbol), Some(Source::Undefined { name }) if name.starts_with(&start))
-            };
+            let is_own = |&symbol: &Value| matches!(self.symbols.source(symbol), Some(Source::Undefined { name }) if name.starts_with(&start));
             cpu.stored(Slot::gpr(number)).as_constant() == Some(0) && self.seen.presumed.keys().any(is_own)
         };
         for (input, &before) in self.request.boundary.inputs.iter().zip(&self.inputs.parameters) {
             match input.place {
-                Place::Register(number) if is_changed(cpu.stored(Slot::gpr(number)), before) && !is_left_over(number) => {
+                Place::Register(number)
+                    if is_changed(cpu.stored(Slot::gpr(number)), before) && !is_left_over(number) =>
+                {
                     leaving.registers.insert(number);
                 }
                 Place::Stack(offset) if offset as i64 >= risen && is_changed(cell(offset), before) => {

@@ -7,6 +7,10 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, OpA
 const MOST_INSTRUCTIONS: usize = 64;
 const STATUS_FLAGS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::CF | RflagsBits::PF;
 
+/// `ecx` and `edx`; and those, `rax`, `rsi`, `rdi`, `r8` and `r9`.
+const NARROW_ARGUMENTS: u32 = 0b110;
+const WIDE_ARGUMENTS: u32 = 0b11_1100_0111;
+
 pub struct Live {
     /// A bit for each register's number.
     pub registers: u32,
@@ -20,7 +24,8 @@ pub fn at(image: &Image, mut address: u64) -> Live {
     for _ in 0..MOST_INSTRUCTIONS {
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let length = image.read_into(address, &mut bytes);
-        let instruction = Decoder::with_ip(image.bits().into(), &bytes[..length], address, DecoderOptions::NONE).decode();
+        let instruction =
+            Decoder::with_ip(image.bits().into(), &bytes[..length], address, DecoderOptions::NONE).decode();
         let mut overwritten = 0;
         for used in factory.info(&instruction).used_registers().iter().filter(|used| used.register().is_gpr()) {
             let bit = 1 << used.register().full_register().number();
@@ -36,7 +41,12 @@ pub fn at(image: &Image, mut address: u64) -> Live {
             FlowControl::Next => instruction.next_ip(),
             FlowControl::UnconditionalBranch => instruction.near_branch_target(),
             // No convention passes the flags to a function or back.
-            FlowControl::IndirectCall | FlowControl::Return => {
+            FlowControl::IndirectCall => {
+                read |= !written & if image.bits() == 32 { NARROW_ARGUMENTS } else { WIDE_ARGUMENTS };
+                (written, written_flags) = (written | 1, STATUS_FLAGS);
+                instruction.next_ip()
+            }
+            FlowControl::Return => {
                 written_flags = STATUS_FLAGS;
                 break;
             }

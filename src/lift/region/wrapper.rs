@@ -49,7 +49,8 @@ pub fn prototype(start: u64, bits: u8, ports: &[Port]) -> String {
         Port::Output(number) => format!("uint{bits}_t *{}_out", name(number)),
         Port::FlagsOutput => format!("uint{bits}_t *flags_out"),
     };
-    let parameters = if ports.is_empty() { "void".to_owned() } else { ports.iter().map(declare).collect::<Vec<_>>().join(", ") };
+    let parameters =
+        if ports.is_empty() { "void".to_owned() } else { ports.iter().map(declare).collect::<Vec<_>>().join(", ") };
     format!("uint{bits}_t region_{start:x}({parameters})")
 }
 
@@ -83,7 +84,12 @@ fn jump(from: u64, to: u64) -> Vec<u8> {
 }
 
 /// Gives the image with the function added and a jump to it at each exit, and its address.
-pub fn around(image: &Image, start: u64, ports: &[Port], exits: &BTreeMap<u64, Leaving>) -> Result<(Image, u64), &'static str> {
+pub fn around(
+    image: &Image,
+    start: u64,
+    ports: &[Port],
+    exits: &BTreeMap<u64, Leaving>,
+) -> Result<(Image, u64), &'static str> {
     let (bits, convention) = (image.bits(), Convention::default_for(Abi::of(image)));
     let (word, saved) = (i64::from(bits / 8), convention.preserved().iter().filter(|&&number| number != SP));
     let is_near = |end: &u64| end.abs_diff(start) < 1 << 30;
@@ -119,7 +125,9 @@ pub fn around(image: &Image, start: u64, ports: &[Port], exits: &BTreeMap<u64, L
         code.mask_flags();
         code.bytes.extend([PUSH_AX, POP_FLAGS]);
     }
-    let inputs = ports.iter().filter_map(|&port| if let Port::Input(number) = port { Some((number, copy_of(port)?)) } else { None });
+    let inputs = ports
+        .iter()
+        .filter_map(|&port| if let Port::Input(number) = port { Some((number, copy_of(port)?)) } else { None });
     inputs.for_each(|(number, copy)| code.memory(LOAD, number, SP, copy));
     code.bytes.extend(jump(code.here(), start));
 
