@@ -77,6 +77,7 @@ fn bare(address: u64, bits: u8, region: Region) -> Boundary {
         address,
         inputs,
         result: None,
+        pair: None,
         declared: None,
         region: Some(region),
     }
