@@ -25,6 +25,7 @@
 mod analysis;
 mod boundary;
 mod check;
+mod demangle;
 mod emit;
 mod emulate;
 mod error;

@@ -178,7 +178,7 @@ pub fn lift_with_progress(
         }
     }
     let image = &protections::prepare(image, address, &mut plan);
-    let job = &mut Job { options, types, boundary, program: None, progress };
+    let job = &mut Job { options, types, boundary, program: None, progress, corrections: Vec::new() };
     match image.recorded_lift() {
         _ if options.region => region::lift(job, image, &plan),
         Some(record) => replay::lift(job, image, record, &plan),

@@ -11,6 +11,8 @@ pub enum Spelling {
     Address,
     /// Written out, and the same wherever the file is loaded.
     Literal,
+    /// A run at another base has shown that it is no address.
+    Number,
 }
 
 #[derive(Default)]
@@ -24,6 +26,11 @@ pub struct Mentions {
 impl Mentions {
     pub fn add(&mut self, value: u64, at: u64, spelling: Spelling) {
         self.spellings.entry(value).or_default().push((at, spelling));
+    }
+
+    /// Overrules the instructions with what a run has shown.
+    pub fn correct(&mut self, value: u64, spelling: Spelling) {
+        self.spellings.insert(value, vec![(0, spelling)]);
     }
 
     /// How the nearest instruction before `at` spells the value, and whether all the others agree.

@@ -342,7 +342,12 @@ impl<'a> Original<'a> {
 
 /// Carries out a call that lifting may have, unless the recovered function makes that call too.
 fn carries_out(subject: &Subject, process: &mut Process, name: &str, expected: Option<(&Callee, &[u64])>) -> bool {
-    if !(name == "raise" || name.ends_with("signal") || subject.carried_out.iter().any(|own| own == name)) {
+    let finds_thread_data = name.ends_with("_tls_get_addr") || name == "_tlv_bootstrap";
+    if !(finds_thread_data
+        || name == "raise"
+        || name.ends_with("signal")
+        || subject.carried_out.iter().any(|own| own == name))
+    {
         return false;
     }
     // The argument that tells such calls apart: a length, or else the first.

@@ -1,10 +1,10 @@
 //! The result as plain data, described in `docs/json.md`. The page reads the same document.
 
-use crate::Report;
 use crate::hex::Hex;
 use crate::ir::{
     self, CalleeId, Exit, Function, InstructionId, Kind, Module, ObjectId, Operand, Printer, Storage, Target,
 };
+use crate::{Report, demangle};
 use serde::Serialize;
 
 /// The version of [`crate::Lifted::to_json`]'s format. It rises when a field goes or changes its meaning.
@@ -14,6 +14,8 @@ pub const JSON_VERSION: u32 = 1;
 pub struct Document<'a> {
     version: u32,
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    demangled: Option<String>,
     address: Hex,
     bits: u8,
     complete: bool,
@@ -63,6 +65,8 @@ struct Pointer {
 #[derive(Serialize)]
 struct Callee<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    demangled: Option<String>,
     operand: String,
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +145,7 @@ impl<'a> Document<'a> {
         Document {
             version: JSON_VERSION,
             name: &declared.name,
+            demangled: demangle::declaration(&declared.name),
             address: Hex(declared.address),
             bits: declared.pointer_width,
             complete: !function.blocks.iter().any(|block| matches!(block.exit, Exit::Unresolved { .. })),
@@ -182,6 +187,7 @@ fn object<'a>(printer: &Printer, id: ObjectId, object: &'a ir::Object) -> Object
 fn callee<'a>(printer: &Printer, id: CalleeId, callee: &'a ir::Callee, function: Option<&'a str>) -> Callee<'a> {
     Callee {
         name: &callee.name,
+        demangled: demangle::declaration(&callee.name),
         operand: printer.callee(id).into(),
         kind: callee.target.keyword(),
         address: if let Target::Internal { address } = callee.target { Some(Hex(address)) } else { None },

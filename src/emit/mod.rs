@@ -4,5 +4,6 @@ pub mod c;
 pub mod dot;
 pub mod json;
 pub mod llvm;
+mod symbols;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! Mach-O programs and libraries, with dyld's binding opcodes, chained fixups, or only indirect symbols.
 
 use super::Addressing;
+use super::ThreadTemplate;
 use super::loader::{Loader, UNLINKED, file_part, foreign, text};
 use crate::Error;
 use object::read::macho::{FatArch, Fixup, LoadCommandVariant, MachHeader, MachOFatFile, MachOFile, Nlist, Section};
@@ -60,7 +61,18 @@ fn read_file<Mach: MachHeader<Endian = Endianness>>(file: &MachOFile<Mach>, load
             section.address(),
             section.size(),
         );
-        if holds_slots(raw) || raw.name() == b"__const" {
+        let kind = raw.section_type(LE);
+        if matches!(kind, macho::S_THREAD_LOCAL_REGULAR | macho::S_THREAD_LOCAL_ZEROFILL) {
+            // The sections of initial values come first, and those of zeros follow them.
+            let (start, end) = (section.address(), section.address().saturating_add(section.size()));
+            let template =
+                loader.layout.thread_template.get_or_insert(ThreadTemplate { initial: start..start, size: 0 });
+            template.size = end.saturating_sub(template.initial.start).saturating_add(15) & !15;
+            if kind == macho::S_THREAD_LOCAL_REGULAR {
+                template.initial.end = end;
+            }
+        }
+        if holds_slots(raw) || raw.name() == b"__const" || kind == macho::S_THREAD_LOCAL_VARIABLES {
             loader.seal(section.address(), section.size());
         }
     }

@@ -2,8 +2,10 @@
 
 use super::callees::Part;
 use super::{Lifted, Phase, Progress, callees, infer, interpreter, missing};
+use crate::analysis::{Mentions, Spelling};
 use crate::boundary::Boundary;
-use crate::explore::{Class, Explored, Plan, Request, explore};
+use crate::check::Broken;
+use crate::explore::{Class, Explored, Plan, Request, Trail, explore};
 use crate::ir::{Exit, Function};
 use crate::memory::Extents;
 use crate::program::Program;
@@ -18,6 +20,8 @@ pub struct Job<'a> {
     pub boundary: Boundary,
     pub program: Option<&'a Program>,
     pub progress: &'a mut dyn FnMut(Progress),
+    /// The constants that a check has shown to be addresses, or not to be.
+    pub corrections: Vec<(u64, Spelling)>,
 }
 
 /// The memory that a lift starts from: the file's, or what start-up left.
@@ -58,6 +62,25 @@ impl Job<'_> {
         (self.progress)(Progress { phase, steps, blocks });
     }
 
+    fn mentions(&self, trail: &Trail, image: &Image) -> Mentions {
+        let mut mentions = trail.mentions(image);
+        self.corrections.iter().for_each(|&(value, spelling)| mentions.correct(value, spelling));
+        mentions
+    }
+
+    /// Takes in what the check found out about a constant. Whether that is news.
+    pub fn correct(&mut self, lifted: &Lifted) -> bool {
+        let (value, spelling) = match lifted.report.check.as_ref().and_then(|it| it.mismatch.as_ref()?.broken.as_ref())
+        {
+            Some(&Broken::Address(value)) => (value, Spelling::Address),
+            Some(&Broken::Number(value)) => (value, Spelling::Number),
+            _ => return false,
+        };
+        let is_news = self.corrections.iter().all(|&(earlier, _)| earlier != value);
+        self.corrections.extend(is_news.then_some((value, spelling)));
+        is_news
+    }
+
     pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
         let (options, image) = (self.options, &ground.image);
         self.tell(Phase::Explore, 0, 0);
@@ -78,7 +101,8 @@ impl Job<'_> {
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
             None => {
-                let (draft, _) = passes::finish(explored.flow.clone(), image, &|| explored.native.mentions(image));
+                let (draft, _) =
+                    passes::finish(explored.flow.clone(), image, &|| self.mentions(&explored.native, image));
                 infer::signature(&mut explored, &self.boundary, &draft, self.types.abi())
             }
         };
@@ -87,7 +111,7 @@ impl Job<'_> {
         let (explored, others, signatures) = callees::split(callees::add(&request, Part { explored, signature }));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
         let flows = [flow].into_iter().chain(others).collect();
-        let (module, assumptions) = passes::finish_module(flows, image, &|| explored.native.mentions(image));
+        let (module, assumptions) = passes::finish_module(flows, image, &|| self.mentions(&explored.native, image));
         let function = &module.functions[0];
         image.check_omitted()?;
         let interpreter = interpreter::find(function);

@@ -30,7 +30,7 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     let mut hasty = options.clone();
     hasty.limits.steps /= UNROLLING_SHARE;
     hasty.limits.blocks /= UNROLLING_SHARE as usize;
-    let mut job = Job { options: &hasty, types, boundary, program: Some(&program), progress };
+    let mut job = Job { options: &hasty, types, boundary, program: Some(&program), progress, corrections: Vec::new() };
     let mut lifted = job.lift(&ground, plan.clone())?;
     if lifted.leads.reached_limit {
         job.options = options;

@@ -27,7 +27,14 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let types = job.types.clone();
     let mut lift = |boundary, image: &Image, options: &Options| {
         retry::best(
-            &mut Job { options, types: types.clone(), boundary, program: None, progress: &mut *job.progress },
+            &mut Job {
+                options,
+                types: types.clone(),
+                boundary,
+                program: None,
+                progress: &mut *job.progress,
+                corrections: Vec::new(),
+            },
             image,
             plan,
         )

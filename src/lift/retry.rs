@@ -120,7 +120,7 @@ fn better(earlier: Lifted, later: Lifted) -> Lifted {
 fn settle(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Error> {
     let mut best = job.lift(ground, plan.clone())?;
     for _ in 0..MOST_WITHDRAWALS {
-        let mut is_news = false;
+        let mut is_news = job.correct(&best);
         for lesson in withdrawals(&best) {
             is_news |= plan.learn(lesson, Reason::Refuted);
         }

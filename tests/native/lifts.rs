@@ -81,4 +81,4 @@ macro_rules! files {
     )*};
 }
 
-files!(evidence folding tracker merging calls interpreters machine windows);
+files!(addresses evidence folding tracker merging calls interpreters machine windows);

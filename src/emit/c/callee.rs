@@ -2,7 +2,7 @@
 
 use super::code::{Code, Definition};
 use super::memory::{Catalog, Typing};
-use crate::ir::{Callee, Declarations, Intrinsic, Module, Scalar, Target};
+use crate::ir::{Callee, Declarations, Function, Intrinsic, Module, Scalar, Target};
 use crate::types::{Field, Prototype, Record, Signature, Type};
 
 /// The declared prototype, if that is the one that the call was lifted with. Several results make a struct.
@@ -28,6 +28,20 @@ pub fn prototype(callee: &Callee, catalog: &mut Catalog) -> Prototype {
         _ => results(callee.target, &callee.results, catalog),
     };
     Prototype { result, parameters, variadic: callee.variadic, never_returns: false, convention: None }
+}
+
+/// C fixes the types of `main`, whatever the machine code makes of them. The body converts them as it needs.
+pub fn as_c_demands((signature, function): (&Signature, &Function)) -> Signature {
+    let mut signature = signature.clone();
+    let strings = Type::CHAR.pointer().pointer();
+    if function.declarations.name == "main" && !signature.is_declared {
+        signature.is_declared = true;
+        signature.parameter_types.iter_mut().zip([Type::INT, strings.clone(), strings]).for_each(|(own, of)| *own = of);
+        if matches!(signature.result_type.scalar(), Some(Scalar::Integer { .. } | Scalar::Pointer)) {
+            signature.result_type = Type::INT;
+        }
+    }
+    signature
 }
 
 /// The type that the function is defined with.

@@ -7,6 +7,7 @@ mod callee;
 mod classes;
 mod code;
 mod control;
+mod fills;
 mod floats;
 mod idioms;
 mod lower;
@@ -44,6 +45,19 @@ struct Unit<'a> {
 
 /// `signatures` has one entry for each function.
 pub(crate) fn file(module: &Module, signatures: &[Signature], types: &Types) -> MappedText {
+    let respelt = fills::respell(module, types);
+    let mut text =
+        write(&respelt, &signatures.iter().zip(&module.functions).map(callee::as_c_demands).collect::<Vec<_>>(), types);
+    // The strings that were made here stand for nothing in the IR.
+    let functions = &text.functions;
+    text.values.retain(|(span, operand)| {
+        let owner = &module.functions[functions.partition_point(|function| function.end <= span.start)];
+        !matches!(operand, Operand::Object(id) if id.0 >= owner.declarations.objects.len())
+    });
+    text
+}
+
+fn write(module: &Module, signatures: &[Signature], types: &Types) -> MappedText {
     let mut shared = memory::Shared::new(module, types);
     let mut units = Vec::new();
     for (function, signature) in module.functions.iter().zip(signatures) {

@@ -47,6 +47,22 @@ pub fn file(module: &Module, opaque_projections: bool) -> String {
         definitions.push(format!("define {result} {name}({parameters}) null_pointer_is_valid {{\n{code}}}\n"));
     }
     names.iter().for_each(|names| _ = externals.remove(&names.function));
+    let weak = super::symbols::weak(module);
+    for (function, names) in module.functions.iter().zip(&names) {
+        let declared = &function.declarations;
+        let objects = declared.objects.iter().map(|object| &object.name).zip(&names.objects);
+        for (symbol, name) in objects.chain(declared.callees.iter().map(|callee| &callee.name).zip(&names.callees)) {
+            let Some(line) =
+                externals.get_mut(name).filter(|line| !line.contains("extern_weak") && !line.contains(" ; "))
+            else {
+                continue;
+            };
+            if weak.contains(symbol.as_str()) {
+                *line = line.replacen("declare", "declare extern_weak", 1).replacen("= external", "= extern_weak", 1);
+            }
+            line.extend(crate::demangle::declaration(symbol).map(|text| format!(" ; {text}")));
+        }
+    }
     let first = &module.functions[0].declarations;
     let layout = if first.pointer_width == 32 { "target datalayout = \"e-p:32:32\"\n" } else { "" };
     let sections = [

@@ -42,6 +42,11 @@ pub const FUNCTIONS: &[Row] = &[
     }),
     ("__tls_get_addr", 1, |process, [index, ..]| thread_address(process, index)),
     ("___tls_get_addr", 0, |process, _| thread_address(process, process.emulator.get(Slot::AX))),
+    // Mach-O's descriptor has one more word in front.
+    ("_tlv_bootstrap", 1, |process, [descriptor, ..]| {
+        let descriptor = if process.word() == 4 { process.emulator.get(Slot::AX) } else { descriptor };
+        thread_address(process, descriptor.wrapping_add(process.word()))
+    }),
     ("getauxval", 1, |process, [kind, ..]| {
         Some(auxiliary_vector(process)?.into_iter().find(|&(own, _)| own == kind).map_or(0, |(_, value)| value))
     }),

@@ -169,7 +169,8 @@ impl Engine<'_> {
             return Ok(value);
         }
         self.note_fetch(address)?;
-        Ok(self.traced_constant(address, value))
+        let value = self.traced_constant(address, value);
+        Ok(self.if_present(value))
     }
 
     /// What tracked memory holds at a constant address, unless some of it is lost or not mapped.

@@ -119,6 +119,8 @@ pub struct Cursor {
     pub decided: Option<Value>,
     /// The stack pointer as the current run of instructions began.
     pub stack_pointer: Option<Value>,
+    /// How many branches of this block were not constant, and yet could go only one way.
+    pub decided_branches: u32,
     pub next_look: u64,
     pub next_report: u64,
 }

@@ -5,6 +5,7 @@ use crate::explore::evidence::live::Live;
 use crate::explore::paths::symbols::{Source, Symbols};
 use crate::ir::{Facts, Terms, Value, mask};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 pub struct Inputs {
     pub sp: Value,
@@ -12,6 +13,8 @@ pub struct Inputs {
     pub parameters: Vec<Value>,
     /// By width: what a frame cell holds on a path that never touched it.
     pub unset: FxHashMap<u8, Value>,
+    /// The real address of each weak import that was read, by the one that stands for it in the image.
+    pub weak_imports: BTreeMap<u64, Value>,
 }
 
 /// A user-mode stack, far enough from both ends of its range that no offset carries into the known bits.
@@ -29,7 +32,7 @@ impl Inputs {
         let return_address = symbols.make(terms, Facts::unknown(bits), Source::Token { name: "the return address" });
         let widths = boundary.inputs.iter().map(|input| input.parameter.scalar.width(bits));
         let parameters = widths.map(|width| terms.symbol(Facts::unknown(width))).collect();
-        Inputs { sp, return_address, parameters, unset: FxHashMap::default() }
+        Inputs { sp, return_address, parameters, unset: FxHashMap::default(), weak_imports: BTreeMap::new() }
     }
 }
 

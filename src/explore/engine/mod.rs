@@ -37,6 +37,7 @@ mod steer;
 mod stop;
 mod thread;
 mod transfer;
+mod weak;
 mod writable;
 
 pub use attempt::{Allowance, Engine};

@@ -43,6 +43,9 @@ impl Engine<'_> {
         if let Some(program) = self.request.program {
             return self.call_in(program, cpu, name).map(Some);
         }
+        if let Some(control) = self.find_thread_variable(cpu, name)? {
+            return Ok(Some(control));
+        }
         if let Some(control) = self.call_fill(cpu, name)? {
             return Ok(Some(control));
         }

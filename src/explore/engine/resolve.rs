@@ -36,6 +36,7 @@ impl Engine<'_> {
         };
         let mut substitution = self.final_values(plan, live, &mut flow);
         self.declare_thread_objects(live, &mut flow, &mut substitution);
+        self.declare_weak_imports(live, &mut flow);
 
         flow.terms = std::mem::take(&mut self.terms);
         super::guess::settle_results(live, &mut flow, &mut substitution);

@@ -25,6 +25,7 @@ impl Engine<'_> {
         (self.block, self.path, self.body) = (id, path, Body::default());
         (self.cursor.fetch, self.cursor.is_quiet, self.cursor.next_look) = (None, false, 0);
         self.cursor.substituted.clear();
+        self.cursor.decided_branches = 0;
         self.survey.marks.begin_run();
         let mut pending = Vec::new();
         let (position, stop) = match self.graph[id].start.clone() {

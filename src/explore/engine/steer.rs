@@ -23,6 +23,9 @@ const FETCH_ASSIGNMENTS: u64 = 32;
 pub const MOST_WAYS: usize = 64;
 /// The prover's budget for one branch. The finished function gets a larger one.
 const CONFLICTS: u64 = 100;
+/// How many branches of one block the ranges of its guards may decide. In a long run of tests of one value, every
+/// path would otherwise run alone to the end. An arm that cannot be taken costs only size, and the passes remove it.
+const MOST_DECIDED: u32 = 12;
 /// Stands for a jump target that comes from unknown memory. Nothing is mapped there.
 const NOWHERE: u64 = u64::MAX;
 
@@ -121,10 +124,18 @@ impl Engine<'_> {
         if let Some(bits) = self.presume(root, &leaves, Use::Branch)? {
             return Ok(Outcomes::One(bits));
         }
-        let cut = self.find_cut(root, BRANCH_ASSIGNMENTS, true, None);
+        let cut = if self.cursor.decided_branches < MOST_DECIDED {
+            self.find_cut(root, BRANCH_ASSIGNMENTS, true, None)
+        } else {
+            let guards = std::mem::take(&mut self.path.guards);
+            let cut = self.find_cut(root, BRANCH_ASSIGNMENTS, true, None);
+            self.path.guards = guards;
+            cut
+        };
         let comparison = cut.as_ref().map_or(root, |cut| cut.value);
         let outcomes = cut.and_then(|cut| self.outcomes(root, cut, None));
         if let Some(Outcomes::One(bits)) = outcomes {
+            self.cursor.decided_branches += 1;
             return Ok(Outcomes::One(bits));
         }
         self.presume_undefined(&leaves)?;

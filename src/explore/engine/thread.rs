@@ -2,11 +2,12 @@
 
 use super::attempt::Engine;
 use super::inputs::Thread;
+use super::stop::Stop;
 use crate::emulate::{PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::explore::evidence::live::Live;
 use crate::ir::{Flow, Object, Storage, Substitution, Value, signed};
 use crate::types::System;
-use crate::x86::{Cpu, Slot};
+use crate::x86::{Control, Cpu, Slot};
 
 /// The sizes declared for the system's own blocks. They hold every documented field.
 const TEB_SIZE: u64 = 0x1800;
@@ -47,6 +48,28 @@ impl Engine<'_> {
             (System::Windows, _) if crate::memory::Linear::of(&self.terms, base).has_base(blocks) => Some(block),
             _ => None,
         }
+    }
+
+    /// Carries out the call by which a library finds one of its own thread-local variables, if `name` is that.
+    pub(super) fn find_thread_variable(&mut self, cpu: &mut Cpu, name: &str) -> Result<Option<Control>, Stop> {
+        // The argument points to a module and an offset, or on Darwin to a thunk, a key and an offset.
+        let (register, position) = match (name, self.bits) {
+            ("__tls_get_addr", 64) => (Slot::DI, 1),
+            ("___tls_get_addr", 32) => (Slot::AX, 1),
+            ("_tlv_bootstrap", bits) => (if bits == 64 { Slot::DI } else { Slot::AX }, 2),
+            _ => return Ok(None),
+        };
+        let field = |index: u64| {
+            let at = cpu.stored(register).as_constant()?.wrapping_add(index * self.word());
+            self.image.read(at, self.bits / 8)
+        };
+        // The loader numbers this module 1.
+        let offset = field(position).filter(|_| position == 2 || field(0) == Some(1));
+        let Some((offset, template)) = offset.zip(self.image.thread_template()) else { return Ok(None) };
+        let returns_to = self.return_address(cpu)?;
+        cpu.set(Slot::SP, cpu.stored(Slot::SP).plus(self.word()));
+        cpu.set(Slot::AX, self.thread.pointer.plus(offset.wrapping_sub(template.size)));
+        Ok(Some(Control::Return(returns_to)))
     }
 
     /// The stack cookie, if that is the variable at `address`.

@@ -11,8 +11,9 @@ const MOST_STORING_ROUNDS: u32 = 64;
 /// Rounds after which a loop that leaves nothing is rolled up, for it may never end.
 const MOST_IDLE_ROUNDS: u32 = 1 << 18;
 
-/// Rounds after which a loop is rolled up even though that turns its VM registers or buffer into an array.
-const MOST_BANNED_ROUNDS: u32 = 300;
+/// Rounds after which a loop is rolled up even though that turns its VM registers or buffer into an array. No VM has
+/// this many registers to copy, and ciphers and hashes have more rounds.
+const MOST_BANNED_ROUNDS: u32 = 40;
 
 /// The work that a block has done so far.
 #[derive(Clone, Copy)]

@@ -171,7 +171,11 @@ fn callee_text(name: &str, callee: &Callee) -> String {
     let parameters =
         list(callee.parameters.iter().map(|&s| scalar_name(s)).chain(callee.variadic.then(|| "...".into())));
     let arrow = if callee.results.is_empty() { "" } else { " -> " };
-    format!("{kind} {name}({parameters}){arrow}{}{place}\n", list(callee.results.iter().map(|&s| scalar_name(s))))
+    let source = crate::demangle::declaration(&callee.name).map_or(String::new(), |text| format!(" ; {text}"));
+    format!(
+        "{kind} {name}({parameters}){arrow}{}{place}{source}\n",
+        list(callee.results.iter().map(|&s| scalar_name(s)))
+    )
 }
 
 pub fn scalar_name(scalar: Scalar) -> String {

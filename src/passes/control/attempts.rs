@@ -8,6 +8,7 @@ use crate::passes::support::cfg::{self, Cfg};
 const ALLOWANCE: usize = 30_000;
 const ATTEMPTS_AT_ANY_SIZE: usize = 8;
 
+#[derive(Default)]
 pub struct Attempts {
     budget: usize,
 }
@@ -42,7 +43,7 @@ impl Attempts {
                 let saved = flow.blocks.clone();
                 if let Some(more_loops) = change(flow, candidate) {
                     cfg::order(flow);
-                    crate::passes::clean(flow);
+                    crate::passes::pipeline::clean(flow);
                     let after = Cfg::of(flow);
                     let is_shaped =
                         after.loops() <= cfg.loops() + more_loops && (after.is_reducible || !cfg.is_reducible);

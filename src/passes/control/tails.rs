@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 /// Longer tails are merged a part at a time.
 const MOST_TERMS: usize = 512;
+const MOST_CONSTANT_PHIS: usize = 2;
 /// How many later blocks of a group each block is paired with.
 const PARTNERS: usize = 3;
 
@@ -197,6 +198,10 @@ fn merge(flow: &mut Flow, &(blocks, count): &Candidate) -> Option<usize> {
     tail.phis = unifier.phis.iter().map(|&(phi, _)| phi).collect();
     // A branch on a phi of two tests saves an operation and hides both.
     (!matches!(tail.exit, Exit::Branch { condition, .. } if tail.phis.contains(&condition))).then_some(())?;
+    // Two messages that are put out a letter at a time are no better as one with a phi for each letter.
+    let onward = uses(&first).zip(uses(&second)).filter(|&(a, b)| a != b && a.is_constant() && b.is_constant());
+    let calls = first.effects.iter().any(|effect| matches!(effect.action, Action::Call { .. }));
+    (!calls || onward.count() <= MOST_CONSTANT_PHIS).then_some(())?;
     let target = BlockId(flow.blocks.len());
     for (side, block) in blocks.into_iter().enumerate() {
         let block = &mut flow.blocks[block];

@@ -18,11 +18,16 @@ type Candidate = (usize, Vec<(Link, Option<u64>)>);
 
 /// Whether anything changed.
 pub fn run(flow: &mut Flow, attempts: &mut Attempts) -> bool {
-    if retarget_edges(flow) {
+    let found = candidates(flow);
+    if found.is_empty() {
+        return false;
+    }
+    if retarget_edges(flow, &found) {
         cfg::order(flow);
         return true;
     }
-    attempts.run(flow, candidates, copy_block)
+    let first = std::cell::Cell::new(Some(found));
+    attempts.run(flow, |flow| first.take().unwrap_or_else(|| candidates(flow)), copy_block)
 }
 
 fn candidates(flow: &mut Flow) -> Vec<Candidate> {
@@ -38,6 +43,9 @@ fn candidates(flow: &mut Flow) -> Vec<Candidate> {
         contents.exit.value().copied().filter(|_| count <= MOST_TERMS && !matches!(contents.exit, Exit::Return(_)))
     };
     let tests: Vec<Option<Value>> = (0..flow.blocks.len()).map(is_testing).collect();
+    if tests.iter().all(Option::is_none) {
+        return Vec::new();
+    }
     let mut found: BTreeMap<usize, Vec<_>> = BTreeMap::new();
     Known::default().walk(flow, &cfg, |known, flow, place| {
         let Place::Edge(link) = place else { return };
@@ -57,18 +65,14 @@ fn candidates(flow: &mut Flow) -> Vec<Candidate> {
 }
 
 /// The cases that copy nothing: no later block reads the phis, and the edge onward computes nothing from them.
-fn retarget_edges(flow: &mut Flow) -> bool {
-    let candidates = candidates(flow);
-    if candidates.is_empty() {
-        return false;
-    }
+fn retarget_edges(flow: &mut Flow, candidates: &[Candidate]) -> bool {
     let (cfg, census, mut changed) = (Cfg::of(flow), Census::of(flow), false);
-    for (block, links) in candidates {
+    for &(block, ref links) in candidates {
         let phis = flow.blocks[block].phis.clone();
         if cfg.has_back_edge(block) || !cfg.is_reducible || phis.iter().any(|&phi| census.get(phi).last_use > block) {
             continue;
         }
-        for (link, bits) in links {
+        for &(link, bits) in links {
             let Some(mut onward) = bits.and_then(|bits| edge_for(&flow.blocks[block].exit, bits)).cloned() else {
                 continue;
             };

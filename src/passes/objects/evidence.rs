@@ -78,6 +78,7 @@ impl<'a> Evidence<'a> {
         let is_guessed = match self.mentions.spelling(value, origin) {
             Some((Spelling::Address, true)) => return true,
             Some((Spelling::Address, false)) => true,
+            Some((Spelling::Number, _)) => false,
             Some((Spelling::Literal, _)) if is_low || self.mentions.has_relocations => false,
             _ if company == Company::Word => value > u32::MAX.into(),
             _ if company == Company::Pointer && regions.is_near_claim(value, drift) => true,

@@ -2,4 +2,6 @@
 
 pub mod census;
 pub mod cfg;
+mod print;
 pub mod variables;
+pub mod verify;

@@ -1,6 +1,7 @@
 //! Each case is a function as text, and the text that the passes make of it.
 
 mod addresses;
+mod files;
 mod graphs;
 mod phis;
 pub mod random;

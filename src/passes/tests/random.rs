@@ -365,7 +365,7 @@ pub fn run(flow: &Flow, arguments: [u64; 3]) -> (u64, World) {
         let edge = match &block.exit {
             Exit::Return(_) => return (bits, visible(world)),
             Exit::Jump(edge) => edge,
-            exit => crate::passes::tidy::edge_for(exit, bits).unwrap(),
+            exit => crate::passes::cleanup::tidy::edge_for(exit, bits).unwrap(),
         };
         let inputs: Vec<u64> = edge.inputs.iter().map(|&input| get(&symbols, input)).collect();
         block = &flow.blocks[edge.target.0];
@@ -385,7 +385,7 @@ pub fn arguments(random: &mut Rng) -> [u64; 3] {
 
 #[test]
 fn passes_keep_behaviour() {
-    use crate::passes::cfg::{Cfg, order};
+    use crate::passes::support::cfg::{Cfg, order};
     let image = super::no_image();
     let seeds = std::env::var("UNVIRT_SEEDS").unwrap_or("0..300".into());
     let (first, end) = seeds.split_once("..").expect("UNVIRT_SEEDS is FIRST..END");

@@ -1,6 +1,7 @@
 //! Passes on phis and the terms over them.
 
 pub mod addends;
+pub mod bits;
 pub mod conditions;
 pub mod counters;
 pub mod divisions;

@@ -49,7 +49,7 @@ pub fn run(flow: &mut Flow, unproved: &mut Unproved) -> bool {
 }
 
 /// The terms nearest to `root`, and whether any of them is reached twice.
-fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
+pub(super) fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
     let (mut pending, mut found, mut has_sharing) = (VecDeque::from_iter(root.term()), Vec::new(), false);
     while let Some(term) = pending.pop_front().filter(|_| found.len() < TERMS) {
         if found.contains(&term) {
@@ -63,7 +63,8 @@ fn top(terms: &Terms, root: Value) -> (Vec<TermId>, bool) {
     (found, has_sharing)
 }
 
-fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
+/// Whether it is proved that the values never all have these bits.
+pub(super) fn is_impossible(terms: &Terms, equations: &[(Value, u64)]) -> bool {
     let mut opened: Vec<TermId> = equations.iter().flat_map(|&(value, _)| top(terms, value).0).collect();
     opened.sort_unstable();
     opened.dedup();

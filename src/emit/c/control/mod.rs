@@ -9,7 +9,7 @@ mod placement;
 mod polish;
 mod scope;
 
-use super::syntax::{Expression, Statement};
+use super::syntax::{Expression, Form, Statement};
 use super::variables::Variables;
 use nest::Nested;
 
@@ -53,10 +53,14 @@ impl Node {
         }
     }
 
-    /// Whether it is one short statement that leaves the function, which a jump to it may as well repeat.
+    /// Whether it leaves the function after at most a few short calls, which a jump to it may as well repeat.
     fn is_bare_stop(&self) -> bool {
-        self.end == End::Stop
-            && matches!(&self.statements[..], [only] if only.expressions().iter().all(|value| value.size() <= 3))
+        let is_short = |statement: &Statement| match &statement.form {
+            Form::Evaluate(call) => call.size() <= 6,
+            Form::Assign(_) => false,
+            _ => statement.expressions().iter().all(|value| value.size() <= 3),
+        };
+        self.end == End::Stop && (1..=3).contains(&self.statements.len()) && self.statements.iter().all(is_short)
     }
 }
 

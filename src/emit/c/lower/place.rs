@@ -6,7 +6,7 @@ use crate::analysis::ranges::Interval;
 use crate::emit::c::code::{Address, Definition, Id};
 use crate::emit::c::memory::{Path, Step, Want, unaligned};
 use crate::emit::c::syntax::{Expression, Head};
-use crate::emit::c::text::string_literal;
+use crate::emit::c::text::{string_literal, unit_size};
 use crate::ir::{Op, mask};
 use crate::types::Type;
 
@@ -63,7 +63,18 @@ impl Lowering<'_> {
             && self.literals[index]
             && let Some(text) = string_literal(&self.code.declarations.objects[index], skipped)
         {
-            return Typed::new(Expression::atom(text), Type::CHAR.pointer());
+            let unit = match unit_size(&self.code.declarations.objects[index]) {
+                Some(size @ 2..) => Type::integer(8 * size as u8, false),
+                _ => Type::CHAR,
+            };
+            return Typed::new(Expression::atom(text), unit.pointer());
+        }
+        if let Definition::Object(index) = self.code[base]
+            && self.typing.functions[index]
+        {
+            self.uses.objects.insert(index);
+            let name = Expression { values: vec![base], ..Expression::atom(&self.names.objects[index]) };
+            return Typed::new(name.cast(Type::Void.pointer()), Type::Void.pointer());
         }
         let target = target.filter(|target| *target.plain() != Type::Void);
         match self.typing.path(self.code, self.ranges, &address, block, Want::Pointer(target)) {

@@ -254,6 +254,13 @@ impl Lowering<'_> {
         let (fixed, further) = arguments.split_at(prototype.parameters.len().min(arguments.len()));
         let mut passed: Vec<Expression> =
             fixed.iter().zip(&prototype.parameters).map(|(&id, (_, of))| self.converted(id, of, block)).collect();
+        for (index, (name, _)) in prototype.parameters.iter().enumerate().take(fixed.len()) {
+            let letter =
+                self.code.as_constant(fixed[index]).filter(|&it| it < 0x80 && name.as_deref() == Some("character"));
+            if let Some(letter) = letter {
+                passed[index].head = Typed::number(letter, Style::Quantity).spelled_for(&Type::CHAR).expression.head;
+            }
+        }
         let is_format = prototype.parameters.last().is_some_and(|(name, _)| name.as_deref() == Some("format"));
         let format = fixed.last().filter(|_| is_format).and_then(|&id| match self.code[id] {
             Definition::Object(index) => Some(&self.code.declarations.objects[index]),

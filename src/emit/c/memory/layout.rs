@@ -45,6 +45,11 @@ impl Access {
         scaled.fold(Interval::point(self.offset), Interval::plus)
     }
 
+    /// Whether nothing keeps its indexes within an object of this size.
+    fn may_leave(&self, size: u64) -> bool {
+        !self.reach().within(Interval::new(0, size.saturating_sub(self.size)))
+    }
+
     fn overlaps(&self, other: &Access) -> bool {
         self.offset < other.offset + other.size as i64 && other.offset < self.offset + self.size as i64
     }
@@ -137,6 +142,10 @@ impl<'b, 'a> Builder<'b, 'a> {
                 .retain(|access| access.terms.is_empty() && !pointers.iter().any(|pointer| pointer.overlaps(access)));
             return self.record([pointers, accesses].concat(), Some(size), 0);
         }
+        let first_word = object.bytes.split(|&byte| byte == 0).next().and_then(crate::emit::c::text::as_text);
+        if object.identity().is_none() && first_word.is_some_and(|text| text.len() >= 4) {
+            return Type::CHAR.array(size);
+        }
         if accesses.is_empty() {
             return if crate::emit::c::text::is_text(object) { Type::CHAR } else { Type::integer(8, false) }
                 .array(size);
@@ -149,6 +158,15 @@ impl<'b, 'a> Builder<'b, 'a> {
                 let element = self.element(&accesses, 0, stride, 0);
                 let length = size / self.catalog.size_of(&element).unwrap_or(1).max(1);
                 element.array(length)
+            }
+            // A compiler takes an index to stay in its array. One that may reach any field makes all of them one array.
+            _ if let Some(access) = accesses.iter().find(|access| access.may_leave(size))
+                && object.identity().is_none() =>
+            {
+                let element =
+                    Some(access).filter(|access| size.is_multiple_of(access.size) && access.pointer.is_none());
+                let (bytes, is_signed) = element.map_or((1, false), |access| (access.size, access.is_signed));
+                unaligned(8 * bytes as u8, is_signed).array(size / bytes)
             }
             _ => self.record(accesses, Some(size), 0),
         }

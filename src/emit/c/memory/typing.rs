@@ -9,8 +9,8 @@ use crate::analysis::pointers::carriers;
 use crate::analysis::ranges::Ranges;
 use crate::emit::c::code::{Address, Code, Definition, Id};
 use crate::emit::c::floats;
-use crate::ir::{Exit, Op, Scalar, Storage, Target};
-use crate::types::{Prototype, Signature, Type};
+use crate::ir::{Exit, Object, Op, Scalar, Storage, Target};
+use crate::types::{Prototype, Signature, Type, Types};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -23,6 +23,8 @@ pub struct Typing<'a> {
     pub types: Vec<Option<Type>>,
     pub objects: Vec<Option<Type>>,
     pub callees: Vec<Prototype>,
+    /// For each object, whether it is a function of which only the address is used.
+    pub functions: Vec<bool>,
     /// Whether other functions of the file may access the same memory, as other types.
     pub has_neighbours: bool,
     /// Whether the value may be the base of an address, or is handed on as a pointer.
@@ -54,6 +56,7 @@ impl<'a> Typing<'a> {
             types: Vec::new(),
             objects,
             callees,
+            functions: Vec::new(),
             has_neighbours: shared.is_module,
             is_wanted: Vec::new(),
             is_used: Vec::new(),
@@ -89,6 +92,7 @@ impl<'a> Typing<'a> {
         infer::layouts(&mut typing, code, &ranges, votes);
         typing.spread(code, &ranges, &order);
         halves::join(code, &typing, &ranges);
+        typing.functions = functions(code, types);
         (typing, ranges)
     }
 
@@ -319,13 +323,18 @@ impl<'a> Typing<'a> {
                         && object.size.is_multiple_of(stride as u64)
                         && length > 0
                     {
-                        self.objects[index] = Some(if length == 1 { target } else { target.array(length) });
+                        let of = if length == 1 { target } else { target.array(length) };
+                        self.objects[index] =
+                            Some(of).filter(|of| crate::emit::c::text::can_hold(&self.catalog, of, object));
                     }
                 }
                 (Definition::Parameter(_), Some(_))
                     if !signature.is_declared && self.is_pointer(code, id) && (is_record || !is_accessed[id]) =>
                 {
                     self.types[id] = Some(of.unqualified())
+                }
+                (Definition::Load(_), _) if code.values[id].width == code.pointer_width() => {
+                    self.types[id].get_or_insert(Type::Void.pointer());
                 }
                 (Definition::Call(..), Some(_)) if is_record && self.is_pointer(code, id) => {
                     self.types[id] = Some(target.pointer())
@@ -417,6 +426,22 @@ impl<'a> Typing<'a> {
             _ => true,
         }
     }
+}
+
+fn functions(code: &Code, types: &Types) -> Vec<bool> {
+    let declared = code.declarations;
+    let is_function = |object: &Object| {
+        let is_called = declared.callees.iter().any(|callee| callee.name == object.name);
+        matches!(object.storage, Storage::External { .. })
+            && (object.size == 1 || is_called || types.prototype(&object.name).is_some())
+    };
+    let mut functions: Vec<bool> = declared.objects.iter().map(is_function).collect();
+    for base in code.live().into_iter().filter_map(|id| code[id].address()?.base) {
+        if let Definition::Object(index) = code[base] {
+            functions[index] = false;
+        }
+    }
+    functions
 }
 
 /// The terms that could be the pointer.

@@ -238,3 +238,54 @@ fn spans_cover_the_text_of_their_values() {
     assert!(says(Operand::Parameter(1), "b") && says(Operand::Result(crate::ir::InstructionId(3)), "a % b"));
     assert!(mapped.blocks.iter().any(|(range, block)| block.0 == 3 && mapped.text[range.clone()] == *"return a;"));
 }
+
+#[test]
+fn constant_stores_are_an_initializer_or_a_library_call() {
+    let ir = r#"function @f(%p: ptr) -> s32
+        local @text[16] at -16
+        import @puts(ptr) -> s32
+        b0:
+          store @text, i32 0x6c6c6568
+          %rest: i64 = add @text, 4
+          store %rest, i16 0x6f
+          %first: i32 = call @puts(@text)
+          store %rest, i16 0x65
+          store @text, i32 0x67616761
+          %second: i32 = call @puts(@text)
+          %a: i64 = add %p, 8
+          %b: i64 = add %p, 16
+          %c: i64 = add %p, 24
+          store %p, i64 0
+          store %b, i64 0
+          store %a, i64 0
+          store %c, i64 0
+          return 0"#;
+    let text = c(ir);
+    assert_says(
+        &text,
+        r#"char text[16] = "hello"; puts(text); memcpy(text, "agage", 6); puts(text); memset(p, 0, 32);"#,
+    );
+    let main = "int main(void) { char b[33] = {[31] = 1, [32] = 2}; f(b); return b[31] + b[32] - 2; }";
+    compile_and_run("fills", 64, &(text + main), "hello\nagage\n");
+}
+
+#[test]
+fn a_mangled_name_reads_as_its_source_and_links_as_itself() {
+    let ir = "function @_ZN4Safe4openEi(%x: s32) -> s32
+        import @_ZN4Lock4turnEi(s32) -> s32
+        b0:\n %0: i32 = call @_ZN4Lock4turnEi(%x)\n return %0";
+    let text = c(ir);
+    assert_says(&text, r#"// Lock::turn(int) int32_t Lock_turn(int32_t) __asm__("_ZN4Lock4turnEi");"#);
+    assert_says(&text, "{ return Lock_turn(x); }");
+    let rest = "int32_t Lock_turn(int32_t x) { return x + 1; } int _ZN4Safe4openEi(int);
+        int main(void) { return _ZN4Safe4openEi(1) - 2; }";
+    compile_and_run("mangled", 64, &(text + rest), "");
+}
+
+#[test]
+fn main_has_the_types_that_c_demands() {
+    let ir = "function @main(%n: u64, %v: ptr) -> u64
+        b0:\n %first: i64 = load %v\n %same: i1 = eq %first, 0\n %r: i64 = zext %same\n return %r";
+    assert_says(&c(ir), "int main(int n, char **v)");
+    compile_and_run("main", 64, &c(ir), "");
+}

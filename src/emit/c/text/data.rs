@@ -1,16 +1,18 @@
 //! Globals, tables and local arrays, with their initial values.
 
-use super::names::{Names, link};
-use super::strings::{as_text, quoted, string_literal};
+use super::names::{Names, link, source_comment};
+use super::strings::{as_text, quoted, string_literal, string_table};
 use super::types::Declarer;
 use crate::emit::c::lower::{Style, Typed};
 use crate::emit::c::memory::{Catalog, Typing};
 use crate::ir::{Declarations, Object, Scalar, Storage, signed};
-use crate::types::Type;
+use crate::types::{Prototype, Type};
 use std::collections::BTreeSet;
 
 /// The length that a row of numbers is kept under.
 const ROW_WIDTH: usize = 100;
+/// Fewer zeros than this are written out.
+const SHORTEST_GAP: usize = 48;
 
 /// The shape of an initializer. Numbers are positions in the object.
 enum Initial {
@@ -89,7 +91,11 @@ fn end_of(object: &Object) -> u64 {
 
 /// Whether the object can be defined as an `of`, with all of its initial value.
 pub fn can_hold(catalog: &Catalog, of: &Type, object: &Object) -> bool {
-    let Storage::Global { writable, .. } = object.storage else { return true };
+    let writable = match object.storage {
+        Storage::Global { writable, .. } => writable,
+        Storage::Local { .. } if !object.bytes.is_empty() => true,
+        _ => return true,
+    };
     if catalog.size_of(of) != Some(object.size) || (writable && of.is_const()) {
         return false;
     }
@@ -104,6 +110,8 @@ pub struct Data<'d, 'a> {
     pub typing: &'d Typing<'d>,
     pub names: &'d Names<'d>,
     pub declarer: &'d mut Declarer<'a>,
+    /// The symbols that may be absent.
+    pub weak: &'d BTreeSet<&'d str>,
     /// The strings that are written inside an initializer.
     pub literals: BTreeSet<usize>,
 }
@@ -149,7 +157,7 @@ impl Data<'_, '_> {
                 &Initial::new(&self.typing.catalog, &self.type_of(index), 0, end_of(object)),
                 0,
             );
-            text += &format!("{head} = {value};\n");
+            text += &format!("{head} ={}{value};\n", if value.starts_with('\n') { "" } else { " " });
         }
         text
     }
@@ -162,13 +170,26 @@ impl Data<'_, '_> {
 
     fn head(&mut self, index: usize) -> String {
         let (object, name, of) = (&self.declared.objects[index], &self.names.objects[index], self.type_of(index));
+        let weak = if self.weak.contains(object.name.as_str()) { super::WEAK } else { "" };
+        if self.typing.functions[index] {
+            let known = self.typing.catalog.types.prototype(&object.name);
+            let (result, parameters) = known.as_ref().map_or((Type::Void, Vec::new()), |known| {
+                (known.result_type.clone(), known.parameter_types.iter().map(|of| (None, of.clone())).collect())
+            });
+            let variadic = known.is_none_or(|known| known.variadic);
+            let of = Type::Function(
+                Prototype { result, parameters, variadic, never_returns: false, convention: None }.into(),
+            );
+            let head = self.declarer.declaration(&of, name);
+            return format!("{}{head}{}{weak}", source_comment(&object.name), link(name, &object.name));
+        }
         self.declarer.complete(&of);
         let declaration = self.declarer.declaration(&of, name);
         match object.storage {
             Storage::Global { writable: false, .. } => format!("static {declaration}"),
             Storage::Global { .. } | Storage::Local { .. } => declaration,
             Storage::Thread { .. } => format!("_Thread_local {declaration}"),
-            Storage::External { .. } => format!("extern {declaration}{}", link(name, &object.name)),
+            Storage::External { .. } => format!("extern {declaration}{}{weak}", link(name, &object.name)),
         }
     }
 
@@ -198,6 +219,9 @@ impl Data<'_, '_> {
                     return quoted(text);
                 }
                 let used = &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)];
+                if let Some(lines) = string_table(used).filter(|_| (used.len() as u64) < *size) {
+                    return lines.iter().map(|line| format!("\n{}{line}", "    ".repeat(depth + 1))).collect();
+                }
                 let is_signed = matches!(of.scalar(), Some(Scalar::Integer { signed: true, .. }));
                 used.iter()
                     .map(|&byte| if is_signed { (byte as i8).to_string() } else { format!("{byte:#04x}") })
@@ -211,14 +235,19 @@ impl Data<'_, '_> {
                 members.iter().map(item).collect()
             }
         };
-        braced(&items, depth)
+        braced(&without_long_gaps(items), depth)
     }
 
     fn pointer(&self, object: &Object, position: u64, bits: u64) -> String {
         match object.pointers.iter().find(|entry| entry.0 == position) {
             Some(&(_, target, offset)) if self.literals.contains(&target.0) => {
                 let text = string_literal(&self.declared.objects[target.0], 0).unwrap_or_default();
-                if offset == 0 { text } else { format!("{text} + {}", offset as i64) }
+                let cast = if text.starts_with('"') { "" } else { "(char *)" };
+                if offset == 0 {
+                    format!("{}{text}", cast.replace("char", "void"))
+                } else {
+                    format!("{cast}{text} + {}", offset as i64)
+                }
             }
             Some(&(_, target, 0)) => format!("(void *)&{}", self.names.objects[target.0]),
             Some(&(_, target, offset)) => {
@@ -233,6 +262,22 @@ impl Data<'_, '_> {
 fn number(bits: u64, width: u8, is_signed: bool) -> String {
     let value = if is_signed { i128::from(signed(bits, width)) } else { i128::from(bits) };
     super::body::literal(&Typed::number(value, Style::Quantity).expression)
+}
+
+/// Leaves out each long run of zeros, and gives the element after it its index.
+fn without_long_gaps(items: Vec<String>) -> Vec<String> {
+    let is_zero = |item: &String| matches!(item.as_str(), "0" | "0x00" | "NULL");
+    let (mut kept, mut index, mut follows_gap) = (Vec::new(), 0, false);
+    for run in items.chunk_by(|a, b| is_zero(a) == is_zero(b)) {
+        let is_gap = is_zero(&run[0]) && run.len() >= SHORTEST_GAP;
+        if !is_gap {
+            kept.push(if follows_gap { format!("[{index}] = {}", run[0]) } else { run[0].clone() });
+            kept.extend_from_slice(&run[1..]);
+        }
+        index += run.len();
+        follows_gap = is_gap;
+    }
+    kept
 }
 
 /// On one line if they fit, and else in rows of a power of two, so that an index is easy to find.

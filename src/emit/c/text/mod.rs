@@ -11,7 +11,7 @@ mod types;
 pub use data::can_hold;
 pub use helpers::Helper;
 pub use names::{Names, is_reserved};
-pub use strings::{character, format_widths, is_text, string_literal};
+pub use strings::{as_text, character, format_widths, is_text, string_literal, unit_size};
 
 use super::MappedText;
 use super::callee::defined;
@@ -26,12 +26,16 @@ use types::Declarer;
 
 const SSE_ARITHMETIC: &str = "#pragma GCC target(\"sse2,fpmath=sse\")\n";
 
+const WEAK: &str = " __attribute__((weak))";
+
 pub struct File<'a> {
     module: &'a Module,
     definitions: &'a [Prototype],
     declarer: Declarer<'a>,
     /// The names of file scope that have their declaration.
     written: BTreeSet<String>,
+    /// The symbols that may be absent.
+    weak: BTreeSet<&'a str>,
     prototypes: String,
     globals: String,
     helpers: Vec<String>,
@@ -41,7 +45,17 @@ pub struct File<'a> {
 impl<'a> File<'a> {
     pub fn new(module: &'a Module, catalog: &'a Catalog, definitions: &'a [Prototype]) -> File<'a> {
         let (written, prototypes, globals, helpers, functions) = Default::default();
-        File { module, definitions, declarer: Declarer::new(catalog), written, prototypes, globals, helpers, functions }
+        File {
+            module,
+            definitions,
+            declarer: Declarer::new(catalog),
+            weak: crate::emit::symbols::weak(module),
+            written,
+            prototypes,
+            globals,
+            helpers,
+            functions,
+        }
     }
 
     /// Adds the module's next function, and what it needs that no earlier one did.
@@ -52,7 +66,7 @@ impl<'a> File<'a> {
         body: &[Statement],
         variables: &[Variable],
         names: Names,
-        uses: Uses,
+        mut uses: Uses,
     ) {
         let declared = code.declarations;
         let mut bases: Vec<Type> =
@@ -61,18 +75,35 @@ impl<'a> File<'a> {
         bases.iter().for_each(|of| self.declarer.complete(of));
 
         let declarer = &mut self.declarer;
-        let mut data = data::Data { declared, typing, names: &names, declarer, literals: BTreeSet::new() };
+        let mut data =
+            data::Data { declared, typing, names: &names, declarer, weak: &self.weak, literals: BTreeSet::new() };
         let (locals, mut globals): (Vec<usize>, Vec<usize>) = data
             .reached_from(uses.objects)
             .into_iter()
             .partition(|&index| matches!(declared.objects[index].storage, Storage::Local { .. }));
-        globals.retain(|&index| self.written.insert(names.objects[index].clone()));
+        let mut defined_here = Vec::new();
+        globals.retain(|&index| {
+            let (object, name) = (&declared.objects[index], &names.objects[index]);
+            let is_external = matches!(object.storage, Storage::External { .. });
+            let mut functions = self.module.functions.iter();
+            let function = functions.position(|it| is_external && it.declarations.name == object.name);
+            let callee = names.callees.iter().position(|other| other == name).filter(|_| function.is_none());
+            defined_here.extend(function.map(|function| (function, name)));
+            uses.callees.extend(callee);
+            function.or(callee).is_none() && self.written.insert(name.clone())
+        });
         let locals = data.definitions(&locals);
         self.globals += &data.definitions(&globals);
 
         let through_pointers =
             declared.callees.iter().zip(&typing.callees).filter(|(it, _)| it.target == Target::Indirect);
         through_pointers.for_each(|(_, prototype)| self.declarer.complete(&prototype.result));
+        // A mangled name needs a declaration to carry it, and one whose address is taken may be needed early.
+        let own = Some((self.functions.len(), &names.function))
+            .filter(|_| crate::demangle::identifier(&declared.name).is_some());
+        for (function, name) in defined_here.into_iter().chain(own) {
+            self.declare_function(function, name);
+        }
         for index in uses.callees {
             self.declare_callee(code, index, &typing.callees[index], &names.callees[index]);
         }
@@ -97,9 +128,10 @@ impl<'a> File<'a> {
 
     fn declare_callee(&mut self, code: &Code, index: usize, prototype: &Prototype, name: &str) {
         let callee = code.callee(index);
-        let is_defined = defined(self.module, code.declarations, callee).is_some_and(|at| at <= self.functions.len());
-        if is_defined || !self.written.insert(name.to_owned()) {
-            return;
+        match defined(self.module, code.declarations, callee) {
+            Some(function) if function > self.functions.len() => return self.declare_function(function, name),
+            None if self.written.insert(name.to_owned()) => {}
+            _ => return,
         }
         self.declarer.complete(&prototype.result);
         if let Target::Intrinsic(intrinsic) = callee.target {
@@ -113,9 +145,20 @@ impl<'a> File<'a> {
             false => "",
         };
         let head = self.declarer.declaration(&Type::Function(prototype.clone().into()), name);
-        let is_here = defined(self.module, code.declarations, callee).is_some();
-        let link = if is_here { String::new() } else { names::link(name, &callee.name) };
-        self.prototypes += &format!("{promise}{head}{link};\n");
+        let (link, source) = (names::link(name, &callee.name), names::source_comment(&callee.name));
+        let weak = if self.weak.contains(callee.name.as_str()) { WEAK } else { "" };
+        self.prototypes += &format!("{source}{promise}{head}{link}{weak};\n");
+    }
+
+    /// Declares a function of the module ahead of its definition.
+    fn declare_function(&mut self, index: usize, name: &str) {
+        if self.written.insert(name.to_owned()) {
+            let symbol = &self.module.functions[index].declarations.name;
+            let head = self.declarer.declaration(&Type::Function(self.definitions[index].clone().into()), name);
+            let source = names::source_comment(symbol);
+            let link = if source.is_empty() { String::new() } else { names::link(name, symbol) };
+            self.prototypes += &format!("{source}{head}{link};\n");
+        }
     }
 
     pub fn finish(mut self) -> MappedText {

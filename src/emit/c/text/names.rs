@@ -1,7 +1,7 @@
 //! Distinct, valid C identifiers for things that a binary or a user named.
 
 use crate::emit::c::callee::defined;
-use crate::ir::{Callee, Module, SharedObject, Storage, Target};
+use crate::ir::{Callee, Declarations, Module, SharedObject, Storage, Target};
 use crate::types::Types;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +30,7 @@ impl<'a> Names<'a> {
         let all = || module.functions.iter().map(|function| &function.declarations);
         let (function, parameters, objects, callees, taken) = Default::default();
         let mut file = Names { function, parameters, objects, callees, types, taken };
-        let functions: Vec<String> = all().map(|declared| file.claim(&declared.name)).collect();
+        let functions: Vec<String> = all().map(|declared| file.claim_function(declared)).collect();
         let mut outside: Vec<(&Callee, String)> = Vec::new();
         let mut callees = vec![Vec::new(); functions.len()];
         for (declared, names) in all().zip(&mut callees) {
@@ -41,17 +41,25 @@ impl<'a> Names<'a> {
                     None if let Some((_, name)) = outside.iter().find(|(other, _)| is_same_function(other, callee)) => {
                         name.clone()
                     }
-                    None => outside.push_mut((callee, file.claim(&callee.name))).1.clone(),
+                    None => outside.push_mut((callee, file.claim_symbol(&callee.name))).1.clone(),
                 });
             }
         }
         // What is defined elsewhere chooses before a parameter of the first function, which chooses before the rest.
         let mut globals: FxHashMap<SharedObject, String> = FxHashMap::default();
+        // A function whose address is taken goes by one name, if each function that takes it also calls it.
+        let function_named = |symbol: &String| {
+            let own = all().position(|declared| declared.name == *symbol).map(|index| functions[index].clone());
+            let mut takers = all().filter(|declared| declared.objects.iter().any(|object| object.name == *symbol));
+            let called = outside.iter().find(|(callee, _)| callee.name == *symbol);
+            own.or(called.filter(|(callee, _)| takers.all(|it| it.callees.contains(callee))).map(|it| it.1.clone()))
+        };
         let mut name_globals = |file: &mut Names, are_external: bool| {
             for object in all().flat_map(|declared| &declared.objects) {
                 let is_external = matches!(object.storage, Storage::External { .. });
                 if let Some(identity) = object.identity().filter(|_| is_external == are_external) {
-                    globals.entry(identity).or_insert_with(|| file.claim(&object.name));
+                    let name = function_named(&object.name).filter(|_| is_external);
+                    globals.entry(identity).or_insert_with(|| name.unwrap_or_else(|| file.claim_symbol(&object.name)));
                 }
             }
         };
@@ -76,6 +84,20 @@ impl<'a> Names<'a> {
 
     pub fn is_free(&self, name: &str) -> bool {
         !self.taken.contains_key(name) && !is_reserved(name) && !self.types.defines(name)
+    }
+
+    /// An identifier for a symbol, which reads as its source does.
+    fn claim_symbol(&mut self, symbol: &str) -> String {
+        self.claim(crate::demangle::identifier(symbol).as_deref().unwrap_or(symbol))
+    }
+
+    fn claim_function(&mut self, declared: &Declarations) -> String {
+        // No `main` may have a fourth parameter.
+        self.claim_symbol(if declared.name == "main" && declared.parameters.len() > 3 {
+            "main_"
+        } else {
+            &declared.name
+        })
     }
 
     /// An identifier as near to `wanted` as is free.
@@ -112,6 +134,11 @@ pub fn is_reserved(name: &str) -> bool {
         || crate::emit::c::floats::is_bit_cast(name)
         || has(&["__"], &["__"])
         || has(&["unaligned_"], &["16", "32", "64"])
+}
+
+/// A line that says what a mangled symbol stands for, or nothing.
+pub fn source_comment(symbol: &str) -> String {
+    crate::demangle::declaration(symbol).map_or(String::new(), |text| format!("// {text}\n"))
 }
 
 /// What ties the identifier `name` to `symbol`, if they differ. The assembler reads it, so only plain symbols get one.

@@ -38,7 +38,6 @@ pub fn quoted(bytes: &[u8]) -> String {
 /// `bytes` without the zeros at their end, if they then read as text.
 pub fn as_text(bytes: &[u8]) -> Option<&[u8]> {
     let text = &bytes[..bytes.iter().rposition(|&byte| byte != 0)? + 1];
-    let is_readable = |c: char| !c.is_control() || matches!(c, '\n' | '\r' | '\t' | '\x1b');
     (text.len() <= MAX_LENGTH && str::from_utf8(text).ok()?.chars().all(is_readable)).then_some(text)
 }
 
@@ -49,8 +48,53 @@ pub fn is_text(object: &Object) -> bool {
 /// The literal for a constant object that is one string, from `skipped` bytes in.
 pub fn string_literal(object: &Object, skipped: usize) -> Option<String> {
     let is_constant = matches!(object.storage, Storage::Global { writable: false, .. }) && object.pointers.is_empty();
-    let text = as_text(&object.bytes).filter(|text| is_constant && text.len() as u64 + 1 == object.size)?;
-    Some(quoted(text.get(skipped..)?))
+    match unit_size(object).filter(|_| is_constant)? {
+        1 => Some(quoted(as_text(&object.bytes)?.get(skipped..)?)),
+        size if skipped.is_multiple_of(size) => {
+            let mut text = String::from(if size == 2 { "u\"" } else { "U\"" });
+            for unit in units(&object.bytes, size).skip(skipped / size) {
+                match u8::try_from(unit) {
+                    Ok(byte) => escape(byte, b'"', &mut text),
+                    _ => text += &format!("\\u{unit:04x}"),
+                }
+            }
+            (skipped < object.size as usize).then(|| text + "\"")
+        }
+        _ => None,
+    }
+}
+
+/// The bytes in each character, if the object is one string with its terminator.
+pub fn unit_size(object: &Object) -> Option<usize> {
+    if as_text(&object.bytes).is_some_and(|text| text.len() as u64 + 1 == object.size) {
+        return Some(1);
+    }
+    // One character could as well be a small number, and a surrogate has no escape of its own.
+    let is_letter = |unit: u32| char::from_u32(unit).is_some_and(|c| unit <= 0xffff && is_readable(c));
+    [2, 4].into_iter().find(|&size| {
+        let count = object.bytes.len().div_ceil(size);
+        (2..=MAX_LENGTH).contains(&count)
+            && ((count + 1) * size) as u64 == object.size
+            && units(&object.bytes, size).next().is_some_and(|first| first < 0x80)
+            && units(&object.bytes, size).all(is_letter)
+    })
+}
+
+fn units(bytes: &[u8], size: usize) -> impl Iterator<Item = u32> {
+    bytes.chunks(size).map(|unit| unit.iter().rev().fold(0, |bits, &byte| bits << 8 | u32::from(byte)))
+}
+
+fn is_readable(c: char) -> bool {
+    !c.is_control() || matches!(c, '\n' | '\r' | '\t' | '\x1b')
+}
+
+/// Bytes that are mostly strings, as literals that the compiler joins: one for each string.
+pub fn string_table(bytes: &[u8]) -> Option<Vec<String>> {
+    let letters = bytes.iter().filter(|&&byte| byte.is_ascii() && is_readable(byte.into())).count();
+    let words = bytes.windows(4).filter(|run| run.iter().all(u8::is_ascii_alphabetic)).count();
+    let pieces = bytes.chunk_by(|&a, &b| a != 0 || b == 0).flat_map(|piece| piece.chunks(96));
+    (bytes.len() >= 16 && 3 * letters >= 2 * bytes.len() && 8 * words >= bytes.len())
+        .then(|| pieces.map(quoted).collect())
 }
 
 /// For each argument of a `printf` format: 32 where it is read as an `int`.

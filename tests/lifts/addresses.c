@@ -1,0 +1,77 @@
+// Addresses that are not accessed through, and numbers that only look like them. The check moves every object.
+//! build -O0 -shared -fPIC -Wl,-Bsymbolic
+//! build -O2 -shared -fPIC -Wl,-Bsymbolic
+//! build -O2 -m32 -shared -fPIC -Wl,-Bsymbolic
+
+static char pool[64], *top = pool;
+static int first[4] = {1, 2, 3, 4}, second[4] = {5, 6, 7, 8};
+static __thread int total = 5;
+int optional(int) __attribute__((weak));
+
+//= with --emit c
+//= has "granted"
+//= has "denied"
+void stores_a_choice(const char **out, int ok) {
+    *out = ok ? "granted" : "denied";
+}
+
+//= with --emit c
+//= inferred
+//= has return "hello";
+const char *returns_a_string(void) {
+    return "hello";
+}
+
+//= has @pool
+long subtracts_the_start(unsigned n) {
+    if (top + 16 > pool + 64) top = pool;
+    *top = 1;
+    top += n & 7;
+    return top - pool;
+}
+
+//= loops 1
+long runs_down_from_the_end(unsigned a, unsigned b) {
+    long r = 0;
+#pragma nounroll
+    for (int *q = second + 4; q != second + (a & 3);) r = r * 3 + (*--q += first[b & 3]++);
+    return r;
+}
+
+//= lacks global @
+//= lacks constant @
+unsigned long adds_a_number(unsigned long x, unsigned long *out) {
+    *out = 0x3000;
+    return x * 1103515245 + 12345;
+}
+
+//= with --emit c
+//= has __attribute__((weak))
+int tests_a_weak_import(int x) {
+    return optional ? optional(x) + 1 : -1;
+}
+
+//= has thread @
+//= lacks call @
+int adds_to_a_thread_local(int x) {
+    return total += x;
+}
+
+//= with --emit c
+//= has u"wide text"
+const void *returns_utf16(void) {
+    return u"wide text";
+}
+
+//= once switch %
+unsigned switches_in_a_loop(const unsigned char *code, unsigned x) {
+    for (unsigned pc = 0;; pc += 2) switch (code[pc]) {
+        case 1: x += code[pc + 1]; break;
+        case 2: x *= 3; break;
+        case 3: x ^= x >> 5; break;
+        case 4: x <<= code[pc + 1] & 7; break;
+        case 5: x = ~x; break;
+        case 6: x -= x >> 9; break;
+        default: return x;
+    }
+}
