@@ -3,9 +3,10 @@
 //! Once lifted, `lea rax, [rip + 0xf00]` and `mov eax, 0x2000` may be the same constant. This is what is left to tell
 //! them apart.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Spelling {
     /// Counted from the instruction's own place, or listed by a relocation.
     Address,

@@ -38,6 +38,8 @@ pub struct Leads {
     pub plan: Plan,
     #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only links hold it"))]
     pub started: Option<Extents>,
+    #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only links hold it"))]
+    pub corrections: Vec<(u64, Spelling)>,
     pub may_need_startup: bool,
     pub reached_limit: bool,
     pub left_changed: Extents,
@@ -155,6 +157,7 @@ impl Job<'_> {
             leads: Leads {
                 plan,
                 started: ground.started.clone(),
+                corrections: self.corrections.clone(),
                 reached_limit: explored.reached_limit,
                 may_need_startup,
                 left_changed,

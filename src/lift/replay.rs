@@ -5,6 +5,7 @@
 
 use super::Lifted;
 use super::once::{Ground, Job};
+use crate::analysis::Spelling;
 use crate::explore::{Lesson, Plan, Reason};
 use crate::{Assumption, Error, Image, Options};
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,8 @@ struct Record {
     choices: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     startup: Option<Startup>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    corrections: Vec<(u64, Spelling)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +59,9 @@ impl Lifted {
         // Start-up may write thousands of ranges, and the receiver can tell that they are trusted.
         let is_own = |(_, reason): &&(Lesson, Reason)| !matches!(reason, Reason::Asked | Reason::WrittenByStartup);
         let choices = self.leads.plan.choices().iter().filter(is_own).map(|choice| json!(choice)).collect();
-        let image = self.image.for_link(json!(Record { made_under: digest(options), choices, startup }))?;
+        let corrections = self.leads.corrections.clone();
+        let image =
+            self.image.for_link(json!(Record { made_under: digest(options), choices, startup, corrections }))?;
         super::lift(&image, options)?;
         Ok(image.excerpt().unwrap_or_default())
     }
@@ -89,6 +94,7 @@ pub fn lift(job: &mut Job, image: &Image, record: &Value, asked: &Plan) -> Resul
             _ => {}
         }
     }
+    job.corrections = record.corrections;
     job.lift(&ground, plan)
 }
 
