@@ -39,6 +39,7 @@ pub struct Explored {
     pub plan: Plan,
     /// Frozen data that a call leaves changed, so that the result may be right only for the first call.
     pub left_changed: Extents,
+    pub entropy: Extents,
     /// The imports that were carried out.
     pub carried_out: Vec<String>,
     /// The writable sections in which both code and stores were seen.
@@ -151,8 +152,8 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     }
     revision.add(Learner::Constants, constants::review(&engine.evidence(), &revision.plan));
     let live = engine.liveness(&revision.plan);
-    let changes = changes::review(&engine.evidence(), &revision.plan, &live, request.started.as_ref());
-    revision.add(Learner::Constants, changes.lessons);
+    let mut changes = changes::review(&engine.evidence(), &revision.plan, &live, request.started.as_ref());
+    revision.add(Learner::Constants, std::mem::take(&mut changes.lessons));
     revision.add(Learner::Constants, changes::decrypted(&engine.evidence(), &live));
     revision.add(Learner::Calls, engine.calls_with_float_results(&live));
     revision.add(Learner::Constants, constants::hidden_operands(&engine.evidence(), &revision.plan, &live));
@@ -174,9 +175,9 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     }
 
     let evidence = Evidence { plan: &revision.plan, ..engine.evidence() };
-    let assumptions = findings::assumptions(&evidence, &live, &reached.guessed, &changes.missed);
+    let assumptions = findings::assumptions(&evidence, &live, &reached.guessed, &changes);
     let (may_need_startup, advice) = (findings::may_need_startup(&evidence), findings::shared_state(&evidence));
-    let (vm, pinned) = (findings::virtual_machine(&evidence), findings::pinned(&evidence));
+    let (vm, pinned) = (findings::virtual_machine(&evidence), findings::pinned(&evidence, &changes.entropy));
     let (choices, stuck) = (explain::choices(&evidence), explain::stuck(&evidence));
     let own_sections = findings::own_sections(&evidence);
     let fills = FILLS.iter().filter(|_| engine.seen.fills).map(|&name| name.to_owned());
@@ -198,6 +199,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     Some(Explored {
         flow,
+        entropy: changes.entropy,
         reached_limit,
         image,
         choices,

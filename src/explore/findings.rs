@@ -3,6 +3,7 @@
 use super::evidence::Evidence;
 use super::evidence::live::Live;
 use super::explain::coarse;
+use super::learn::changes::Review;
 use super::paths::state::describe_range;
 use super::paths::symbols::Source;
 use super::plan::{Choice, Class, Lesson, Reason};
@@ -22,7 +23,7 @@ fn listed(items: impl IntoIterator<Item = String>) -> String {
     items.join(", ")
 }
 
-pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: &Extents) -> Vec<Assumption> {
+pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes: &Review) -> Vec<Assumption> {
     let (seen, mut all) = (evidence.seen, Vec::new());
     let mut assume = |holds: bool, kind, text: String| all.extend(holds.then_some(Assumption { kind, text }));
     let ranges = |extents: &Extents| listed(extents.ranges().iter().map(describe_range));
@@ -45,7 +46,13 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, missed: 
     let mut pinned = evidence.plan.still(Class::Constant, |reason| reason != Reason::WrittenByStartup);
     pinned.include(&evidence.plan.still(Class::ByteCode, |_| true));
     pinned.include(&evidence.plan.still(Class::Private, |reason| reason == Reason::Restored));
-    let coarse = coarse(&pinned);
+    let Review { missed, entropy, .. } = changes;
+    assume(
+        any(entropy),
+        "entropy",
+        format!("other code writes this, and the result does not depend on it: {}", ranges(entropy)),
+    );
+    let coarse = coarse(&pinned.ranges().iter().filter(|range| !entropy.covers(range)).cloned().collect());
     assume(
         any(&coarse),
         "byte-code",
@@ -164,9 +171,9 @@ pub fn virtual_machine(evidence: &Evidence) -> VirtualMachine {
 }
 
 /// The writable memory whose value the result relies on, as data or as code.
-pub fn pinned(evidence: &Evidence) -> Extents {
+pub fn pinned(evidence: &Evidence, entropy: &Extents) -> Extents {
     let code = evidence.survey.code.ranges().filter(|bytes| evidence.image.is_writable(bytes.start));
     let data = [Class::ByteCode, Class::Constant].into_iter().flat_map(|class| evidence.plan.memory.ranges(class));
     let started = evidence.plan.ever(Class::Constant, |reason| reason == Reason::WrittenByStartup);
-    data.chain(started.ranges().iter().cloned()).chain(code).collect()
+    data.filter(|range| !entropy.covers(range)).chain(started.ranges().iter().cloned()).chain(code).collect()
 }

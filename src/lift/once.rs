@@ -43,6 +43,7 @@ pub struct Leads {
     pub may_need_startup: bool,
     pub reached_limit: bool,
     pub left_changed: Extents,
+    pub entropy: Extents,
     pub own_sections: Extents,
     /// The parameter behind which the interpreter that is left keeps its state.
     pub state: Option<usize>,
@@ -155,6 +156,7 @@ impl Job<'_> {
             // One call of a slow VM takes about as long as lifting it did.
             check_steps: options.limits.check_steps.saturating_add(2 * steps),
             leads: Leads {
+                entropy: explored.entropy,
                 plan,
                 started: ground.started.clone(),
                 corrections: self.corrections.clone(),

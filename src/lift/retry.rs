@@ -147,6 +147,9 @@ fn withdrawals(lifted: &Lifted) -> Vec<Lesson> {
             .map(|range| Lesson::Memory(range.clone(), class(range)))
             .collect()
     };
+    if lifted.failed_check() && !lifted.leads.entropy.ranges().is_empty() {
+        return thaw(lifted.leads.entropy.ranges());
+    }
     match check.and_then(|check| check.mismatch.as_ref()?.broken.as_ref()) {
         Some(Broken::Frozen(ranges) | Broken::Private(ranges)) => thaw(ranges),
         Some(Broken::Extent { storage: Storage::Local { offset }, offsets }) => {

@@ -7,6 +7,7 @@ use super::attempt::Engine;
 use super::stop::Stop;
 use super::writable::Use;
 use crate::explore::cause::Cause;
+use crate::explore::learn::control;
 use crate::explore::paths::symbols::{Conditions, Leaves, Source};
 use crate::ir::Value;
 
@@ -26,6 +27,10 @@ impl Engine<'_> {
         globals.retain(|&leaf| is_alone || self.evidence().looks_like_operand(leaf));
         if globals.is_empty() {
             return Ok(None);
+        }
+        let compared = control::compared_operand(&self.terms, root).and_then(|operand| self.symbols.global(operand));
+        if let Some(read) = compared.and_then(|(address, _)| self.seen.reads.get_mut(&address)) {
+            read.is_compared = true;
         }
         let mut replacements = self.presume_globals(&globals, if is_alone { used } else { Use::Address });
         if used == Use::Branch && is_alone && others == 0 {

@@ -113,6 +113,8 @@ pub struct Read {
     /// It was read when no path had stored there yet.
     pub is_before_stores: bool,
     pub is_presumed: bool,
+    /// A branch compared it, as it is, with a constant.
+    pub is_compared: bool,
     /// An earlier attempt confirmed it, and it needs no more evidence.
     pub is_settled: bool,
     pub bits: u64,

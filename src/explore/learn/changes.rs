@@ -7,9 +7,10 @@ use super::extents;
 use super::others::{Others, Threat};
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::live::Live;
+use crate::explore::evidence::seen::{FEWEST_SITES, Read};
 use crate::explore::paths::exposure::{Exposure, Touch};
 use crate::explore::plan::{Choice, Class, Lesson, Plan, Reason};
-use crate::memory::Extents;
+use crate::memory::{Extents, span};
 use std::ops::Range;
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Review {
     pub lessons: Vec<Choice>,
     /// The byte code that an index with no bounds is assumed to miss.
     pub missed: Extents,
+    /// Variables that other code writes, and that the result is assumed not to depend on.
+    pub entropy: Extents,
 }
 
 /// `plan` has this attempt's byte code confirmed. `started` is what start-up wrote.
@@ -51,6 +54,7 @@ pub fn review(evidence: &Evidence, plan: &Plan, live: &Live, started: Option<&Ex
     let Some(others) = others else { return review };
     for range in frozen.ranges().iter().filter(|range| started.is_none_or(|written| !written.overlaps(range))) {
         match others.threat_to(range) {
+            Some(Threat::Written(_)) if is_entropy(evidence, plan, range) => _ = review.entropy.insert(range.clone()),
             Some(Threat::Written(at)) => thaw(range.clone(), Reason::WrittenElsewhere(at)),
             Some(Threat::PassedOn(at)) if !plan.is_trusting => thaw(range.clone(), Reason::PassedOn(at)),
             Some(Threat::Exported) if !plan.is_trusting => thaw(range.clone(), Reason::Exported),
@@ -58,6 +62,14 @@ pub fn review(evidence: &Evidence, plan: &Plan, live: &Live, started: Option<&Ex
         }
     }
     review
+}
+
+/// Obfuscators feed opaque predicates from a variable that holds anything. Many handlers read it for themselves, and
+/// none tests it as it is. The self-check varies such a variable, and it is thawed if that shows a difference.
+fn is_entropy(evidence: &Evidence, plan: &Plan, range: &Range<u64>) -> bool {
+    let is_stirred =
+        |read: &Read| span(range.start, read.width) == *range && read.sites.len() >= FEWEST_SITES && !read.is_compared;
+    !plan.is_walked(range) && evidence.seen.reads.get(&range.start).is_some_and(is_stirred)
 }
 
 /// Byte code that every path puts back as it was, and that no other code looks at, needs no stores in the result.
