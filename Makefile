@@ -12,7 +12,7 @@ FULL_TARGET := $(abspath $(TARGET))
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
-.PHONY: serve site package wasm test test-native test-wasm test-page test-install fuzz bench bench-native bench-survey bench-page lint
+.PHONY: serve site package wasm test test-native test-wasm test-page test-install test-wine fuzz bench bench-native bench-survey bench-page lint
 
 serve: site
 	cd www && npx vite preview --port $(PORT)
@@ -61,6 +61,10 @@ test-page: site package
 # Slow, so not part of `make test`.
 test-install:
 	cargo test --locked --test native -- --ignored install
+
+# Runs patched Windows programs. Wine is large, so this is not part of `make test` either.
+test-wine:
+	$(WITH) compilers wine -- cargo test --locked --profile $(TEST_PROFILE) --test native -- --ignored wine
 
 fuzz:
 	bash .ci/fuzz/run

@@ -138,6 +138,9 @@ pub enum Error {
     /// No function was named, none looks protected, and the file is no program.
     #[error("no function looks protected: name one with --at")]
     NothingToLift,
+    /// No code can be added to the file, for this reason.
+    #[error("the file cannot be patched: {0}")]
+    NotPatchable(String),
     /// An option has a value that makes no sense.
     #[error("bad {option} {value:?}: {cause}")]
     BadOption {

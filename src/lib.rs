@@ -25,6 +25,7 @@
 mod analysis;
 mod boundary;
 mod check;
+mod codegen;
 mod demangle;
 mod emit;
 mod emulate;
@@ -40,6 +41,7 @@ mod notes;
 mod open;
 mod options;
 mod passes;
+mod patch;
 mod program;
 mod report;
 mod run;
@@ -65,6 +67,7 @@ pub use ir::{Argument, Ir, Stop};
 pub use lift::{Lifted, Phase, Progress, lift, lift_likeliest, lift_with_progress};
 pub use notes::{Anchor, Annotated, NoteKind, Notes, Unplaced};
 pub use options::{Limits, Options};
+pub use patch::{Patched, PatchedFunction, Patcher, Replacement, patch};
 pub use report::{
     Advice, Assumption, Check, Choice, Mismatch, NativeBlock, Overrule, Report, Unresolved, Verdict, VirtualMachine,
 };

@@ -44,7 +44,10 @@ pub struct Lifted {
     native: Trail,
     pinned: Extents,
     carried_out: Vec<String>,
-    check_steps: u64,
+    pub(crate) check_steps: u64,
+    /// What the original does at its returns, whatever its signature says: see [`crate::explore::Explored`].
+    pub(crate) popped_bytes: u64,
+    pub(crate) changed_registers: u32,
     leads: Leads,
 }
 

@@ -27,6 +27,7 @@ fn main() -> Result<()> {
     let is_wanted = |case: &Case| words.is_empty() || words.iter().any(|&word| case.name.contains(word));
     let cases: Vec<_> = cases::generated()?.into_iter().chain(cases::listed()?).filter(is_wanted).collect();
     let measured = phases(&cases)?;
+    patching(&cases)?;
     against_triton(&cases, &measured)?;
     scaling(cases::scaled()?.into_iter().filter(|[small, _]| is_wanted(small)))
 }
@@ -47,6 +48,15 @@ fn phases(cases: &[Case]) -> Result<Vec<Measured>> {
         Ok(it)
     };
     cases.iter().map(row).collect()
+}
+
+fn patching(cases: &[Case]) -> Result<()> {
+    heading("Patching, with its lift and its check", &["Case", "Lift ms", "Patch ms", "Time ratio"]);
+    for case in cases {
+        let [lift, patch] = measure::patch(case)?;
+        println!("| {} | {:.1} | {:.1} | {:.2} |", case.name, lift * 1e3, patch * 1e3, patch / lift);
+    }
+    Ok(())
 }
 
 fn against_triton(cases: &[Case], measured: &[Measured]) -> Result<()> {

@@ -67,6 +67,21 @@ pub fn lift(case: &Case) -> Result<Measured> {
     Ok(Measured { process, succeeded, ..best(by_phase, Measured::total)? })
 }
 
+/// The seconds that the library takes to lift a function, and to lift it and patch it in.
+pub fn patch(case: &Case) -> Result<[f64; 2]> {
+    let file = std::fs::read(&case.file)?;
+    let timed = |work: &dyn Fn(&Image) -> Result<bool>| {
+        let once = || {
+            let before = cpu_seconds(UsageWho::RUSAGE_SELF);
+            let succeeded = work(&Image::parse(&file)?)?;
+            Ok(if succeeded { cpu_seconds(UsageWho::RUSAGE_SELF) - before } else { f64::NAN })
+        };
+        best(once, |&seconds| seconds)
+    };
+    let lift = timed(&|image| Ok(unvirt::lift(image, &case.options)?.is_complete()))?;
+    Ok([lift, timed(&|image| Ok(unvirt::patch(image, std::slice::from_ref(&case.options))?.is_complete()))?])
+}
+
 fn command(case: &Case) -> Command {
     let (mut command, options) = (Command::new(env!("CARGO_BIN_EXE_unvirt")), &case.options);
     command.arg("lift").arg(&case.file).args(["--emit", "llvm"]).args(options.startup.then_some("--startup"));

@@ -42,6 +42,7 @@ use trial::Sides;
 /// An input that adds no coverage is tried if, for one of these, the counts of inputs and of the original's
 /// instructions are expected to stay within it.
 const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (4, 4_000_000)];
+const BRIEF_EFFORTS: [(u32, u64); 1] = [(8, 500_000)];
 
 /// The most trials that are repeated as a second call, and with the image moved.
 const SECOND_CALLS: u32 = 2;
@@ -85,7 +86,7 @@ impl Subject<'_> {
     }
 
     /// With none, the callee's arguments were guessed.
-    fn prototype(&self, callee: &Callee) -> Option<Signature> {
+    pub fn prototype(&self, callee: &Callee) -> Option<Signature> {
         match (callee.target, self.module.called(&self.function.declarations, callee)) {
             (Target::Indirect | Target::Intrinsic(_), _) => None,
             (_, Some(index)) => Some(self.signatures[index].clone()).filter(|own| {
@@ -154,13 +155,23 @@ impl Trials<'_> {
 /// Checks each function of the module by itself. Their calls of each other are compared like any other call, so what
 /// holds for all of them holds for the whole. The original runs about `budget` instructions at most for each.
 pub fn check(subject: &Subject, budget: u64) -> Check {
-    let mut whole = check_function(subject, budget);
+    check_with(subject, budget, &EFFORTS)
+}
+
+/// [`check`] with the same coverage, but few inputs that add none. It is for code that was made from the result.
+pub fn check_briefly(subject: &Subject, budget: u64) -> Check {
+    check_with(subject, budget, &BRIEF_EFFORTS)
+}
+
+fn check_with(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Check {
+    let mut whole = check_function(subject, budget, efforts);
     for (function, signature) in subject.module.functions.iter().zip(subject.signatures).skip(1) {
         if whole.verdict == Verdict::Failed {
             break;
         }
         let fixed_arguments = &vec![None; function.declarations.parameters.len()];
-        let part = check_function(&Subject { function, signature, fixed_arguments, ..subject.clone() }, budget);
+        let part =
+            check_function(&Subject { function, signature, fixed_arguments, ..subject.clone() }, budget, efforts);
         let name = &function.declarations.name;
         whole.inputs += part.inputs;
         whole.edges += part.edges;
@@ -175,7 +186,7 @@ pub fn check(subject: &Subject, budget: u64) -> Check {
     whole
 }
 
-fn check_function(subject: &Subject, budget: u64) -> Check {
+fn check_function(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Check {
     let sides = Sides::new(subject.image);
     let setup = Setup::new(subject, &sides.original.places);
     let mut trials = Trials { setup: &setup, sides, budget, repeated: Repeated::default() };
@@ -185,7 +196,7 @@ fn check_function(subject: &Subject, budget: u64) -> Check {
     for (index, rehearsal) in found.urgent.iter().chain(&found.rehearsals).chain(&found.beginnings).enumerate() {
         let spent = trials.sides.original.emulator.steps;
         let expected = spent.saturating_add(spent.saturating_mul(rehearsal.seen.work) / work.max(1));
-        let is_cheap = EFFORTS.iter().any(|&(most_inputs, most_steps)| inputs < most_inputs && expected <= most_steps);
+        let is_cheap = efforts.iter().any(|&(most_inputs, most_steps)| inputs < most_inputs && expected <= most_steps);
         let adds_nothing = index >= found.urgent.len()
             && inputs > 0
             && covered.includes(&rehearsal.seen.coverage)

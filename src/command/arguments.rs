@@ -40,6 +40,9 @@ pub enum Command {
     /// Run a Linux or Windows console program in the emulator
     #[command(after_help = super::run::EXAMPLES)]
     Run(super::run::Run),
+    /// Write a copy of the file in which recovered code replaces the protected
+    #[command(after_help = super::patch::EXAMPLES)]
+    Patch(Box<super::patch::Patch>),
     /// List the likely protected functions and VM entries, most likely first
     #[command(after_help = "Example:\n  unvirt scan protected.exe | head")]
     Scan {
@@ -74,12 +77,39 @@ pub struct Lift {
     /// The function: a hexadecimal address or a symbol [default: the first that `scan` lists]
     #[arg(long, value_name = "ADDRESS|SYMBOL")]
     pub at: Option<String>,
-    /// Its C prototype [default: inferred from use]
-    #[arg(long, value_name = "PROTOTYPE")]
-    pub signature: Option<String>,
     /// The form of the result [default: ir]
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     pub emit: Option<Emit>,
+    /// Report each choice with its reason, and what is known of each unresolved edge
+    #[arg(long)]
+    pub explain: bool,
+    /// Lift the whole program as a `main`, with standard input and any `--argv '?'` unknown
+    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "all"])]
+    pub program: bool,
+    /// Lift from a VM entry in the middle of a function to where it leaves the VM, with registers as inputs and outputs
+    #[arg(long, requires = "at", conflicts_with_all = ["signature", "fixed", "all", "program"])]
+    pub region: bool,
+    /// Where the region ends instead
+    #[arg(long, value_name = "ADDRESS", requires = "region")]
+    pub until: Option<String>,
+    /// In LLVM output, read each part of a multi-result operation with a declared function
+    #[arg(long)]
+    pub opaque_projections: bool,
+    /// Lift all that `scan` lists, on all cores, and write a line of JSON for each
+    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "opaque_projections"])]
+    pub all: bool,
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub lifting: Lifting,
+}
+
+// What `lift` and `patch` share.
+#[derive(Args)]
+pub struct Lifting {
+    /// Its C prototype [default: inferred from use]
+    #[arg(long, value_name = "PROTOTYPE")]
+    pub signature: Option<String>,
     /// Fix one argument
     #[arg(long = "arg", value_name = "NAME=VALUE")]
     pub fixed: Vec<String>,
@@ -107,21 +137,9 @@ pub struct Lift {
     /// Never run it
     #[arg(long, conflicts_with = "startup")]
     pub no_startup: bool,
-    /// Lift from a VM entry in the middle of a function to where it leaves the VM, with registers as inputs and outputs
-    #[arg(long, requires = "at", conflicts_with_all = ["signature", "fixed", "all", "program"])]
-    pub region: bool,
-    /// Where the region ends instead
-    #[arg(long, value_name = "ADDRESS", requires = "region")]
-    pub until: Option<String>,
-    /// Lift the whole program as a `main`, with standard input and any `--argv '?'` unknown
-    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "all"])]
-    pub program: bool,
     /// A file that the program can open as NAME; a lone PATH keeps its name
     #[arg(long = "file", value_name = "NAME=PATH")]
     pub files: Vec<String>,
-    /// Report each choice with its reason, and what is known of each unresolved edge
-    #[arg(long)]
-    pub explain: bool,
     /// One argument of the program, for start-up
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub argv: Vec<String>,
@@ -134,17 +152,9 @@ pub struct Lift {
     /// Also exit with 3 if the check is inconclusive
     #[arg(long, conflicts_with = "no_check")]
     pub strict: bool,
-    /// In LLVM output, read each part of a multi-result operation with a declared function
-    #[arg(long)]
-    pub opaque_projections: bool,
-    /// Lift all that `scan` lists, on all cores, and write a line of JSON for each
-    #[arg(long, conflicts_with_all = ["at", "signature", "fixed", "opaque_projections"])]
-    pub all: bool,
     /// Report only what makes the result partial or wrong
     #[arg(long, short)]
     pub quiet: bool,
-    #[command(flatten)]
-    pub input: Input,
     #[command(flatten)]
     pub limits: WorkLimits,
 }

@@ -1,6 +1,6 @@
 //! `unvirt lift`, for one function.
 
-use super::arguments::{Emit, Lift};
+use super::arguments::{Emit, Input, Lift, Lifting};
 use super::notes::Saved;
 use super::numbers::counted;
 use super::{Failure, Status, all, input, terminal};
@@ -13,11 +13,15 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     let mut notes = Notes::default();
     let (image, saved) = input::open_with_notes(&arguments.input, &mut notes)?;
     let project = Saved { options: saved.clone(), notes };
-    let options = options(arguments, saved)?;
+    let mut options = options(&arguments.lifting, &arguments.input, saved)?;
+    options.at = arguments.at.clone().unwrap_or(options.at);
+    options.program |= arguments.program;
+    options.region |= arguments.region;
+    options.until = arguments.until.clone().or(options.until);
     let image =
         if options.program { image } else { super::unpack::opened(image, options.loader_steps(), arguments.quiet) };
     if arguments.all {
-        return all::run(&image, &options, arguments.strict);
+        return all::run(&image, &options, arguments.lifting.strict);
     }
     if options.limits.nesting <= Limits::default().nesting {
         return lift_one(&image, &options, &project, arguments);
@@ -46,10 +50,10 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
         false => unvirt::lift_likeliest(image, &mut chosen, &mut progress)?,
     };
     bar.finish_and_clear();
-    if !is_named && !arguments.quiet {
+    if !is_named && !arguments.lifting.quiet {
         report_chosen(image, &chosen);
     }
-    let annotated = project.annotate(&lifted, &notes, arguments.quiet);
+    let annotated = project.annotate(&lifted, &notes, arguments.lifting.quiet);
     let text = match arguments.emit.unwrap_or(Emit::Ir) {
         Emit::Ir => annotated.to_ir(),
         Emit::Llvm => annotated.to_llvm(arguments.opaque_projections),
@@ -60,10 +64,10 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
     let is_read = terminal::output(text)?;
     report_faults(&lifted, arguments.explain);
     let inconclusive = lifted.report().check.as_ref().filter(|check| check.verdict == Verdict::Inconclusive);
-    if let Some(check) = inconclusive.filter(|_| arguments.strict && arguments.quiet) {
+    if let Some(check) = inconclusive.filter(|_| arguments.lifting.strict && arguments.lifting.quiet) {
         terminal::warning("check", check);
     }
-    if is_read && !arguments.quiet {
+    if is_read && !arguments.lifting.quiet {
         report_findings(&lifted);
     }
     if is_read && arguments.explain {
@@ -76,15 +80,14 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
             terminal::note("hint", "this is a VM entry: if it lies in the middle of a function, lift it with --region");
         }
     }
-    Ok(status(&lifted, arguments.strict))
+    Ok(status(&lifted, arguments.lifting.strict))
 }
 
 /// The command line's options, over those that a project file holds.
-fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
-    options.at = arguments.at.clone().unwrap_or(options.at);
+pub fn options(arguments: &Lifting, input: &Input, mut options: Options) -> Result<Options, Failure> {
     options.signature = arguments.signature.clone().or(options.signature);
     if let Some(path) = &arguments.types {
-        options.types = Some(String::from_utf8_lossy(&input::read(path, arguments.input.limits())?).into_owned());
+        options.types = Some(String::from_utf8_lossy(&input::read(path, input.limits())?).into_owned());
     }
     for (given, list) in [
         (&arguments.fixed, &mut options.arguments),
@@ -99,12 +102,7 @@ fn options(arguments: &Lift, mut options: Options) -> Result<Options, Failure> {
             list.clone_from(given);
         }
     }
-    options.program |= arguments.program;
-    options.region |= arguments.region;
-    options.until = arguments.until.clone().or(options.until);
-    options
-        .files
-        .extend(super::run::invocation(&arguments.input.file, &[], &arguments.files, arguments.input.limits())?.files);
+    options.files.extend(super::run::invocation(&input.file, &[], &arguments.files, input.limits())?.files);
     options.startup = (options.startup || arguments.startup) && !arguments.no_startup;
     options.no_startup = (options.no_startup || arguments.no_startup) && !arguments.startup;
     options.keep_native_calls |= arguments.keep_native_calls;

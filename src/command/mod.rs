@@ -6,6 +6,7 @@ mod input;
 mod lift;
 mod notes;
 mod numbers;
+mod patch;
 mod run;
 mod scan;
 mod simplify;
@@ -35,6 +36,8 @@ enum Failure {
     Read { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot write the result: {0}")]
     Write(std::io::Error),
+    #[error("cannot write {}: {cause}", path.display())]
+    Save { path: std::path::PathBuf, cause: std::io::Error },
     #[error("cannot start a thread: {0}")]
     Thread(std::io::Error),
 }
@@ -62,6 +65,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
     let status = match command {
         Command::Run(arguments) => return Ok(run::run(&arguments)),
         Command::Lift(arguments) => lift::run(&arguments),
+        Command::Patch(arguments) => patch::run(&arguments),
         Command::Scan { input, json } => scan::run(&input, json),
         Command::Unpack(arguments) => unpack::run(&arguments),
         Command::Simplify { expression, width } => simplify::run(expression, width),

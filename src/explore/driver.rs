@@ -25,6 +25,8 @@ pub struct Explored {
     pub image: Image,
     /// How many bytes of arguments the function removes from the stack.
     pub popped_bytes: u64,
+    /// A bit for each general register that it may leave changed.
+    pub changed_registers: u32,
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,
     pub assumptions: Vec<Assumption>,
@@ -183,6 +185,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let fills = FILLS.iter().filter(|_| engine.seen.fills).map(|&name| name.to_owned());
     let carried_out = fills.chain(engine.seen.carried_out.iter().cloned()).collect();
     let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
+    let changed_registers = engine.seen.changed_registers;
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
     let reached_limit = engine.exhausted().is_some();
@@ -210,6 +213,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
         own_sections,
         pinned,
         popped_bytes,
+        changed_registers,
         returns_value,
         assumptions,
         may_need_startup,

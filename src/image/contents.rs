@@ -50,6 +50,11 @@ impl Contents {
         Contents { chunks: Vec::new(), file }
     }
 
+    /// The same file, with nothing mapped.
+    pub fn unmapped(&self) -> Contents {
+        Contents::of_file(self.file.clone())
+    }
+
     pub fn file(&self) -> &[u8] {
         &self.file
     }

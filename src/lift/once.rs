@@ -152,6 +152,8 @@ impl Job<'_> {
             fixed_arguments,
             native: explored.native,
             pinned: explored.pinned,
+            popped_bytes: explored.popped_bytes,
+            changed_registers: explored.changed_registers,
             carried_out: explored.carried_out,
             // One call of a slow VM takes about as long as lifting it did.
             check_steps: options.limits.check_steps.saturating_add(2 * steps),

@@ -10,6 +10,7 @@ mod install;
 mod lifts;
 mod limits;
 mod notes;
+mod patch;
 mod programs;
 mod random_programs;
 mod run;

@@ -1,4 +1,4 @@
-//! Protects random programs, lifts them, and compares the IR and the compiled C with the source.
+//! Protects random programs, lifts them, and compares the IR, the compiled C and the patched file with the source.
 //!
 //! `UNVIRT_SEEDS=100..5000` tries other seeds.
 
@@ -6,9 +6,39 @@ use crate::support::{run, saved};
 use crate::virtualizer::{BUFFER_SIZE, Dispatch, ENTRY, Program, Protection, protect, random_program, signature};
 use fastrand::Rng;
 use std::process::Command;
+use std::sync::LazyLock;
 use unvirt::{Argument, Image, Ir, Lifted, Options};
 
 const VECTORS: usize = 24;
+const CAN_RUN: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+
+/// For 32 and 64 bits: a program that maps an ELF file, and calls its entry point on each input that it reads.
+static LOADERS: LazyLock<[String; 2]> = LazyLock::new(|| {
+    const LOADER: &str = r#"
+        #include <stdio.h>
+        #include <link.h>
+        #include <sys/mman.h>
+        int main(int count, char **arguments) {
+            ElfW(Ehdr) *file = mmap(0, 1 << 20, PROT_READ, MAP_PRIVATE, fileno(fopen(arguments[1], "r")), 0);
+            for (ElfW(Phdr) *s = (void *)file + file->e_phoff, *end = s + file->e_phnum; s < end; s++)
+                if (s->p_type == PT_LOAD)
+                    __builtin_memcpy(mmap((void *)s->p_vaddr, s->p_memsz, 7, MAP_FIXED | MAP_PRIVATE | MAP_ANON, -1, 0),
+                                     (char *)file + s->p_offset, s->p_filesz);
+            unsigned long (*f)(unsigned long, unsigned long, unsigned char *) = (void *)file->e_entry;
+            struct { unsigned long long a, b; unsigned char buffer[BUFFER_SIZE]; } input;
+            while (fread(&input, sizeof input, 1, stdin)) {
+                printf("%lu", f(input.a, input.b, input.buffer));
+                for (int i = 0; i < BUFFER_SIZE; i++) printf(" %d", input.buffer[i]);
+                puts("");
+            }
+        }"#;
+    let (source, size) = (saved("loader.c", LOADER), format!("-DBUFFER_SIZE={BUFFER_SIZE}"));
+    ["-m32", "-m64"].map(|bits| {
+        let program = format!("{source}{bits}");
+        run(Command::new("cc").args([bits, &size, "-fPIE", "-pie", &source, "-o", &program]), &[]).expect(0, "");
+        program
+    })
+});
 
 struct Case {
     seed: u64,
@@ -44,11 +74,16 @@ impl Case {
         )
     }
 
-    fn lift(&self) -> Result<Lifted, String> {
+    fn options(&self) -> Options {
         let mut options = Options::at(format!("{ENTRY:#x}"));
         options.signature = Some(signature("f", self.program.bits));
         options.limits.steps = 20_000_000;
-        let lifted = unvirt::lift(&Image::parse(&self.file).unwrap(), &options).map_err(|error| error.to_string())?;
+        options
+    }
+
+    fn lift(&self) -> Result<Lifted, String> {
+        let lifted =
+            unvirt::lift(&Image::parse(&self.file).unwrap(), &self.options()).map_err(|error| error.to_string())?;
         match lifted.report().unresolved.first() {
             Some(edge) => Err(format!("partial: {}", edge.cause)),
             None => Ok(lifted),
@@ -95,8 +130,37 @@ impl Case {
         }
     }
 
+    fn check_patch(&self) -> Result<(), String> {
+        let patched =
+            unvirt::patch(&Image::parse(&self.file).unwrap(), &[self.options()]).map_err(|error| error.to_string())?;
+        if let Some(cause) = &patched.functions[0].left_because {
+            return Err(format!("not patched, because {cause}"));
+        }
+        let is_wrong =
+            CAN_RUN && self.on_the_cpu(&format!("{}-patched.bin", self.name()), &patched.file) != self.expected();
+        if is_wrong { Err("WRONG once patched".into()) } else { Ok(()) }
+    }
+
+    /// As [`Case::expected`], from the function at the entry point of `file`.
+    fn on_the_cpu(&self, name: &str, file: &[u8]) -> Vec<(u64, Vec<u8>)> {
+        let input =
+            self.inputs.iter().flat_map(|(a, b, buffer)| [&a.to_le_bytes(), &b.to_le_bytes(), &buffer[..]].concat());
+        let loader = &LOADERS[usize::from(self.program.bits / 64)];
+        let ran = run(Command::new(loader).arg(saved(name, file)), &input.collect::<Vec<_>>());
+        let outcome = |line: &str| {
+            let mut numbers = line.split(' ').map(|number| number.parse::<u64>().unwrap());
+            (numbers.next().unwrap(), numbers.map(|byte| byte as u8).collect())
+        };
+        ran.stdout.lines().map(outcome).collect()
+    }
+
     fn fault(&self) -> Option<String> {
-        let check = || self.lift().and_then(|lifted| self.check_ir(&lifted).and_then(|()| self.check_c(&lifted)));
+        let check = || {
+            let lifted = self.lift()?;
+            self.check_ir(&lifted)?;
+            self.check_c(&lifted)?;
+            self.check_patch()
+        };
         let fault = std::panic::catch_unwind(check).unwrap_or(Err("panic".into())).err()?;
         let (path, signature) = (saved(&format!("{}.bin", self.name()), &self.file), signature("f", self.program.bits));
         Some(format!("{fault}\n  unvirt lift {path} --at {ENTRY:#x} --signature '{signature}'"))
@@ -137,37 +201,12 @@ protections! {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn the_virtualizer_keeps_the_meaning() {
-    const LOADER: &str = "
-        #include <stdio.h>
-        #include <stdlib.h>
-        #include <link.h>
-        #include <sys/mman.h>
-        int main(int count, char **arguments) {
-            ElfW(Ehdr) *file = mmap(0, 1 << 20, PROT_READ, MAP_PRIVATE, fileno(fopen(arguments[1], \"r\")), 0);
-            for (ElfW(Phdr) *s = (void *)(file + 1), *end = s + file->e_phnum; s < end; s++)
-                __builtin_memcpy(mmap((void *)s->p_vaddr, s->p_memsz, 7, MAP_FIXED | MAP_PRIVATE | MAP_ANON, -1, 0),
-                                 (char *)file + s->p_offset, s->p_filesz);
-            char buffer[64];
-            fread(buffer, 1, sizeof buffer, stdin);
-            unsigned long (*f)(unsigned long, unsigned long, char *) = (void *)file->e_entry;
-            printf(\"%lu\", f(strtoul(arguments[2], 0, 0), strtoul(arguments[3], 0, 0), buffer));
-        }";
-    let source = saved("loader.c", LOADER);
-    for bits in ["-m32", "-m64"] {
-        run(Command::new("cc").args([bits, "-fPIE", "-pie", &source, "-o", &format!("{source}{bits}")]), &[])
-            .expect(0, "");
-    }
     use Dispatch::*;
     for (dispatch, seed) in [Native, Switch, IfChain, Threaded, Calls, Encrypted].into_iter().cycle().zip(0..96) {
         let case = Case::new(
             seed / 6,
             Protection { flattened: seed % 5 < 2, nested: seed % 7 < 3, ..Protection::plain(dispatch) },
         );
-        let ((a, b, buffer), file) = (&case.inputs[0], saved("on-the-cpu.bin", &case.file));
-        let ran = run(
-            Command::new(format!("{source}-m{}", case.program.bits)).args([file, a.to_string(), b.to_string()]),
-            buffer,
-        );
-        assert_eq!(ran.stdout, case.expected()[0].0.to_string(), "{}", case.name());
+        assert_eq!(case.on_the_cpu("on-the-cpu.bin", &case.file), case.expected(), "{}", case.name());
     }
 }

@@ -91,4 +91,4 @@ fn write(module: &Module, signatures: &[Signature], types: &Types) -> MappedText
 }
 
 #[cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
-mod tests;
+pub mod tests;

@@ -69,6 +69,7 @@ impl Engine<'_> {
                 Place::Stack(_) => {}
             }
         }
+        self.seen.entry_registers = (0..self.bits / 4).map(|number| cpu.stored(Slot::gpr(number))).collect();
         let mut path = Path::default();
         for range in [Class::Scratch, Class::Mirrored].into_iter().flat_map(|class| self.plan.memory.ranges(class)) {
             path.memory.fixed.lose(&mut self.terms, &range);

@@ -38,6 +38,9 @@ pub struct Seen {
     /// The files that the result opens.
     pub opened_files: BTreeSet<String>,
     pub popped_bytes: u64,
+    /// Each general register at entry, and a bit for each that some return finds changed.
+    pub entry_registers: Vec<Value>,
+    pub changed_registers: u32,
     pub returns_value: bool,
     pub reads_unmapped: bool,
     pub stores_outside: bool,

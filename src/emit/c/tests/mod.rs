@@ -1,5 +1,5 @@
 mod cases;
-mod generate;
+pub mod generate;
 mod random;
 
 use crate::ir::Function;

@@ -1,0 +1,219 @@
+//! The calling conventions: entering and leaving the function, and the calls that it makes.
+
+use super::Selector;
+use super::build::Source;
+use crate::codegen::machine::{self, AX, Address, Argument, BP, BX, CX, DI, DX, Origin, SI, SP, Step, Symbol, general};
+use crate::codegen::opcodes::at_word;
+use crate::codegen::{Unsupported, unsupported};
+use crate::ir::{Callee, CalleeId, Intrinsic, Operand, Scalar, Target};
+use crate::types::{Convention, Place, Signature, System};
+use iced_x86::Code;
+use regalloc2::{Operand as Use, PRegSet, VReg};
+
+/// After its second return, such a function finds whatever later code has left in the frame.
+const RETURN_TWICE: [&str; 6] = ["setjmp", "setjmp3", "setjmpex", "sigsetjmp", "vfork", "getcontext"];
+
+impl Selector<'_> {
+    /// Takes the parameters that were asked for. It comes before all else in the function.
+    pub fn enter(&mut self) -> Result<(), Unsupported> {
+        let wanted =
+            |selector: &Self, index| (0..2).any(|part| selector.names.contains_key(&(Operand::Parameter(index), part)));
+        let places: Vec<_> =
+            self.contract.parameters.iter().enumerate().filter(|&(index, _)| wanted(self, index)).collect();
+        let mut received = Vec::new();
+        for &(index, &place) in &places {
+            if let Place::Register(number) = place {
+                received.push(Use::reg_fixed_def(self.name(Operand::Parameter(index), 0), general(number)));
+            }
+        }
+        self.group(&received, Vec::new());
+        for (index, &place) in places {
+            if let Place::Stack(offset) = place {
+                let parameter = Operand::Parameter(index);
+                let parts = self.load_parts(Address::at(Origin::Entry, offset as i64), self.width(parameter).max(8));
+                self.bind(parameter, &parts);
+            }
+        }
+        if let Some(anchor) = self.anchor {
+            self.group(&[], vec![Step::FindAnchor(Use::reg_def(anchor))]);
+        }
+        Ok(())
+    }
+
+    /// A value as it is passed or returned. Clang's code relies on narrow ones being extended to 32 bits.
+    fn passed(&mut self, value: Operand, scalar: Option<Scalar>) -> Vec<Source> {
+        if self.width(value) >= 32 {
+            return self.parts(value);
+        }
+        vec![self.extended(value, 32, matches!(scalar, Some(Scalar::Integer { signed: true, .. })))]
+    }
+
+    fn fixed_use(&mut self, value: Source, width: u8, number: u8) -> Use {
+        Use::reg_fixed_use(self.in_register(value, width.min(self.bits)), general(number))
+    }
+
+    pub fn leave(&mut self, value: Option<Operand>) -> Result<(), Unsupported> {
+        let (scalar, mut results) = (self.function.declarations.result, Vec::new());
+        if matches!(scalar, Some(Scalar::Float { .. })) {
+            return unsupported("it returns a floating-point number");
+        }
+        if let Some(value) = value {
+            let parts = match scalar {
+                // An inferred result is narrow because the rest of its register is zero, which callers may rely on.
+                Some(Scalar::Integer { width: ..=32, signed: false }) => vec![self.extended(value, self.bits, false)],
+                _ => self.passed(value, scalar),
+            };
+            for (part, number) in parts.into_iter().zip([AX, DX]) {
+                results.push(self.fixed_use(part, self.width(value), number));
+            }
+        }
+        self.group(&results, vec![Step::Return]);
+        Ok(())
+    }
+
+    /// Gives the registers of the results.
+    pub fn call(&mut self, callee: CalleeId, arguments: &[Operand]) -> Result<Vec<Source>, Unsupported> {
+        let callee = &self.function.declarations.callees[callee.0];
+        if let Target::Intrinsic(intrinsic) = callee.target {
+            return Ok(self.intrinsic(intrinsic, arguments));
+        }
+        if RETURN_TWICE.contains(&callee.name.trim_start_matches('_')) {
+            return unsupported(format!("it calls {}, which returns twice", callee.name));
+        }
+        if callee.parameters.iter().chain(&callee.results).any(|scalar| matches!(scalar, Scalar::Float { .. })) {
+            return unsupported("it passes a floating-point number");
+        }
+        let prototype = (self.platform.prototype)(callee);
+        let convention =
+            prototype.as_ref().map_or(Convention::default_for(self.platform.abi), |known| known.convention);
+        let mut operands = self.pass(callee, prototype.as_ref(), convention, arguments);
+        let mut steps = vec![self.call_step(callee, arguments, &mut operands)?];
+        let seen = Some(callee.passing.popped_bytes).filter(|&bytes| bytes > 0);
+        match seen.or(prototype.map(|known| known.popped_bytes())) {
+            Some(0) => {}
+            Some(bytes) => steps.push(Step::Unpop(bytes)),
+            // The callee may be `__stdcall`, so the stack pointer is kept in a register that it preserves.
+            None if self.bits == 32
+                && self.platform.abi.system == System::Windows
+                && callee.passing.registers.is_none() =>
+            {
+                let kept = Argument::Value(Use::reg_fixed_def_at_start(self.fresh(), general(SI)), 32);
+                let top = Argument::Fixed(machine::sized(SP, 32));
+                steps.insert(0, Step::Plain(Code::Mov_r32_rm32, vec![kept, top]));
+                steps.push(Step::Plain(Code::Mov_r32_rm32, vec![top, kept]));
+            }
+            None => {}
+        }
+        let words: usize =
+            callee.results.iter().map(|scalar| usize::from(scalar.width(self.bits).div_ceil(self.bits))).sum();
+        let Some(outputs) = [AX, DX].get(..words) else {
+            return unsupported(format!("{} has more results than registers", callee.name));
+        };
+        let is_kept = |number: u8| convention.preserved().contains(&number) || callee.passing.kept >> number & 1 == 1;
+        let clobbered = machine::general_registers(self.bits).filter(|&number| !is_kept(number));
+        Ok(self.with_results(operands, steps, outputs, clobbered.map(general).collect()))
+    }
+
+    /// Stores the arguments that go on the stack, and gives those that go in registers.
+    fn pass(
+        &mut self,
+        callee: &Callee,
+        prototype: Option<&Signature>,
+        convention: Convention,
+        all: &[Operand],
+    ) -> Vec<Use> {
+        let word = u64::from(self.bits / 8);
+        let mut places = prototype.map_or(Vec::new(), Signature::places).into_iter();
+        let (mut slots, mut operands, mut in_registers) = (0, Vec::new(), Vec::new());
+        // A Windows callee may store its four register arguments above its return address.
+        let mut outgoing = if convention == Convention::Windows64 { 4 * word } else { 0 };
+        for (index, &argument) in all.iter().enumerate().skip(usize::from(callee.target == Target::Indirect)) {
+            let (parts, width) =
+                (self.passed(argument, callee.parameters.get(index).copied()), self.width(argument).max(32));
+            match places.next().unwrap_or(convention.place_with(&callee.passing, slots)) {
+                Place::Register(number) => in_registers.push((parts[0], width, number)),
+                Place::Stack(offset) => {
+                    self.store_parts(Address::at(Origin::Outgoing, (offset - word) as i64), width, &parts);
+                    outgoing = outgoing.max(offset - word + word * parts.len() as u64);
+                }
+            }
+            slots += parts.len();
+        }
+        // A variadic callee reads from `al` how many vector registers hold arguments.
+        if convention == Convention::SystemV
+            && callee.passing.registers.is_none()
+            && prototype.is_none_or(|known| known.variadic)
+        {
+            in_registers.push((Source::Immediate(0), 32, AX));
+        }
+        operands.extend(in_registers.into_iter().map(|(value, width, number)| self.fixed_use(value, width, number)));
+        self.body.outgoing = self.body.outgoing.max(Some(outgoing));
+        operands
+    }
+
+    fn call_step(
+        &mut self,
+        callee: &Callee,
+        arguments: &[Operand],
+        operands: &mut Vec<Use>,
+    ) -> Result<Step, Unsupported> {
+        let target = match callee.target {
+            Target::Internal { address } => {
+                // A linker's stub may need the anchor as well.
+                self.pass_anchor(operands);
+                return Ok(Step::Call(Symbol::Address(self.platform.in_file(address)?)));
+            }
+            Target::Import => {
+                let mut slot = self.symbol(Symbol::Address(self.platform.slot_of(&callee.name)?));
+                slot.base = self.pass_anchor(operands).or(slot.base);
+                Argument::Memory(slot)
+            }
+            _ => {
+                let pointer = self.register(arguments[0]);
+                self.read(pointer, self.bits)
+            }
+        };
+        Ok(Step::Plain(at_word(self.bits, [Code::Call_rm32, Code::Call_rm64]), vec![target]))
+    }
+
+    /// In a 32-bit ELF file, the stub that binds an import on its first call expects the anchor in `ebx`.
+    fn pass_anchor(&mut self, operands: &mut Vec<Use>) -> Option<Use> {
+        let anchor = if self.platform.abi.system == System::Linux { self.anchor() } else { None };
+        anchor.map(|anchor| Use::reg_fixed_use(anchor, general(BX))).inspect(|&in_bx| operands.push(in_bx))
+    }
+
+    /// Steps that leave their results in the registers `outputs`, and junk in `clobbers`.
+    fn with_results(
+        &mut self,
+        mut operands: Vec<Use>,
+        steps: Vec<Step>,
+        outputs: &[u8],
+        mut clobbers: PRegSet,
+    ) -> Vec<Source> {
+        let results: Vec<VReg> = outputs.iter().map(|_| self.fresh()).collect();
+        for (&result, &number) in results.iter().zip(outputs) {
+            operands.push(Use::reg_fixed_def(result, general(number)));
+            clobbers.remove(general(number));
+        }
+        self.group(&operands, steps);
+        self.chosen.last_mut().expect("one was just added").clobbers = clobbers;
+        results.into_iter().map(Source::from).collect()
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Operand]) -> Vec<Source> {
+        let (code, inputs, outputs): (_, &[u8], &[u8]) = match intrinsic {
+            Intrinsic::Cpuid => (Code::Cpuid, &[AX, CX], &[AX, BX, CX, DX]),
+            Intrinsic::Rdtsc => (Code::Rdtsc, &[], &[AX, DX]),
+            Intrinsic::Rdtscp => (Code::Rdtscp, &[], &[AX, DX, CX]),
+            Intrinsic::Xgetbv => (Code::Xgetbv, &[CX], &[AX, DX]),
+            Intrinsic::Syscall => (Code::Syscall, &[AX, DI, SI, DX, 10, 8, 9], &[AX, CX, 11]),
+            Intrinsic::Int80 => (Code::Int_imm8, &[AX, BX, CX, DX, SI, DI, BP], &[AX]),
+        };
+        let mut operands = Vec::new();
+        for (&argument, &number) in arguments.iter().zip(inputs) {
+            operands.push(Use::reg_fixed_use(self.register(argument), general(number)));
+        }
+        let vector = if intrinsic == Intrinsic::Int80 { vec![Argument::Immediate(0x80)] } else { Vec::new() };
+        self.with_results(operands, vec![Step::Plain(code, vector)], outputs, PRegSet::empty())
+    }
+}
