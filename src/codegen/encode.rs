@@ -14,6 +14,7 @@ use regalloc2::{Allocation, Block, Operand, RegClass};
 /// Windows grows a stack only when the page just past its end is touched.
 const GUARD_PAGE: u64 = 0x1000;
 const CALL: u8 = 0xe8;
+const LOCK: u8 = 0xf0;
 
 /// Bytes up to a jump, whose size depends on where everything ends up.
 #[derive(Clone, Debug, Default)]
@@ -96,12 +97,24 @@ impl<'a> Writer<'a> {
             self.write(at_width(bits, opcodes::STORE), &[self.on_stack(offset as i64), self.word(number)])?;
             self.note(Change::Saved(number, offset));
         }
+        for &(number, offset) in &frame.vectors {
+            self.write(
+                Code::Movups_xmmm128_xmm,
+                &[self.on_stack(offset as i64), Real::Register(Register::XMM0 + u32::from(number))],
+            )?;
+        }
         Ok(())
     }
 
     /// In the one form that Windows recognises when it unwinds from the middle of it.
     fn epilogue(&mut self) -> Written {
         let (frame, bits) = (self.frame, self.bits);
+        for &(number, offset) in &frame.vectors {
+            self.write(
+                Code::Movups_xmm_xmmm128,
+                &[Real::Register(Register::XMM0 + u32::from(number)), self.on_stack(offset as i64)],
+            )?;
+        }
         for &(number, offset) in &frame.moved {
             self.write(at_word(bits, opcodes::MOVE), &[self.word(number), self.on_stack(offset as i64)])?;
         }
@@ -174,6 +187,7 @@ impl<'a> Writer<'a> {
                     self.current.bytes.extend([CALL, 0, 0, 0, 0]);
                     self.refer(self.current.bytes.len() - 4, symbol, -4, Measure::Relative);
                 }
+                Step::Lock => self.current.bytes.push(LOCK),
                 Step::Unpop(bytes) => {
                     self.note(Change::Depth(self.frame.size - bytes));
                     self.move_stack(Binary::Subtract, bytes)?;

@@ -4,6 +4,7 @@
 //! next.
 
 use super::opcodes::Condition;
+use crate::types::{Abi, System};
 use iced_x86::{Code, Register};
 use regalloc2::{Block, Inst, InstRange, Operand, PReg, PRegSet, RegClass, VReg};
 use std::ops::Range;
@@ -24,6 +25,18 @@ pub fn general_registers(bits: u8) -> impl Iterator<Item = u8> {
 
 pub fn general(number: u8) -> PReg {
     PReg::new(number.into(), RegClass::Int)
+}
+
+/// Where registers of both kinds are numbered together, `xmm0` has this number.
+pub const FIRST_VECTOR: u8 = 16;
+
+/// Those that the convention lets a function change.
+pub fn vector_registers(abi: Abi) -> Range<u8> {
+    0..if (abi.bits, abi.system) == (64, System::Windows) { 6 } else { abi.bits / 4 }
+}
+
+pub fn vector(number: u8) -> PReg {
+    PReg::new(number.into(), RegClass::Float)
 }
 
 /// The low `width` bits of a general register.
@@ -95,6 +108,8 @@ pub enum Step {
     /// With no condition, it is always taken.
     Jump(Option<Condition>, Block),
     Call(Symbol),
+    /// The prefix that makes the next step atomic.
+    Lock,
     /// Takes back the bytes of arguments that a callee has removed from the stack.
     Unpop(u64),
     /// Puts the anchor's address in a register.

@@ -18,12 +18,13 @@ mod tests;
 pub mod unwind;
 
 pub use link::{Compiled, Layout};
+pub use machine::FIRST_VECTOR;
 pub use places::{Slots, surroundings};
 
 use crate::Image;
 use crate::ir::{Callee, Function};
 use crate::types::{Abi, Place, Signature};
-use regalloc2::{MachineEnv, PReg, PRegSet, RegClass, RegallocOptions};
+use regalloc2::{MachineEnv, PRegSet, RegallocOptions};
 
 /// Why a function cannot be turned into machine code. It completes the sentence "It was left as it was, because".
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +87,7 @@ pub struct Platform<'a> {
 pub struct Contract {
     pub parameters: Vec<Place>,
     pub popped_bytes: u64,
-    /// The general registers to leave as they were, by number.
+    /// The registers to leave as they were, by number. Vector registers count from [`FIRST_VECTOR`].
     pub preserved: Vec<u8>,
 }
 
@@ -101,14 +102,16 @@ pub fn compile(function: &Function, contract: &Contract, platform: Platform) -> 
 
 /// A preserved register costs a save, so it is taken last.
 fn registers(contract: &Contract, abi: Abi) -> MachineEnv {
-    let (mut free, mut preserved) = (PRegSet::empty(), PRegSet::empty());
-    for number in machine::general_registers(abi.bits) {
-        let set = if contract.preserved.contains(&number) { &mut preserved } else { &mut free };
-        set.add(PReg::new(number.into(), RegClass::Int));
+    let generals = machine::general_registers(abi.bits).map(|number| (number, machine::general(number)));
+    let vectors = machine::vector_registers(abi).map(|number| (FIRST_VECTOR + number, machine::vector(number)));
+    let (mut free, mut preserved) = ([PRegSet::empty(); 3], [PRegSet::empty(); 3]);
+    for (number, register) in generals.chain(vectors) {
+        let sets = if contract.preserved.contains(&number) { &mut preserved } else { &mut free };
+        sets[register.class() as usize].add(register);
     }
     MachineEnv {
-        preferred_regs_by_class: [free, PRegSet::empty(), PRegSet::empty()],
-        non_preferred_regs_by_class: [preserved, PRegSet::empty(), PRegSet::empty()],
+        preferred_regs_by_class: free,
+        non_preferred_regs_by_class: preserved,
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     }

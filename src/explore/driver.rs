@@ -25,7 +25,7 @@ pub struct Explored {
     pub image: Image,
     /// How many bytes of arguments the function removes from the stack.
     pub popped_bytes: u64,
-    /// A bit for each general register that it may leave changed.
+    /// A bit for each register that it may leave changed: the general ones, and from 16 the vectors.
     pub changed_registers: u32,
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,

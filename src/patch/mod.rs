@@ -18,8 +18,8 @@ mod verify;
 pub use outcome::{Patched, PatchedFunction};
 
 use crate::check::{self, Subject};
-use crate::codegen::{self, Compiled, Contract, Layout, Platform, Slots, Unsupported};
-use crate::ir::{Callee, Function};
+use crate::codegen::{self, Compiled, Contract, FIRST_VECTOR, Layout, Platform, Slots, Unsupported};
+use crate::ir::{Callee, Function, Scalar, Target};
 use crate::types::{Abi, Signature};
 use crate::{Error, Image, Lifted, Notes, Options, Progress};
 use base::Base;
@@ -246,18 +246,26 @@ fn unpacked(image: &Image) -> Result<Option<Image>, Error> {
 
 /// A compiler may know which registers a function really changes, and have its callers keep values in the others.
 fn contract(lifted: &Lifted, function: &Function, signature: &Signature) -> Contract {
-    const RESULT_REGISTERS: [u8; 2] = [0, 2];
     const STACK_POINTER: u8 = 4;
     let (bits, is_first) = (function.declarations.pointer_width, std::ptr::eq(function, lifted.function()));
-    let words = function.declarations.result.map_or(0, |result| result.width(bits).div_ceil(bits));
-    let is_untouched = |number: &u8| {
-        is_first && lifted.changed_registers >> number & 1 == 0 && !RESULT_REGISTERS[..words.into()].contains(number)
+    let results: &[u8] = match function.declarations.result {
+        None => &[],
+        Some(Scalar::Float { .. }) => &[FIRST_VECTOR],
+        Some(result) if result.width(bits) > bits => &[0, 2],
+        Some(_) => &[0],
     };
+    // Of a further function, only what its callers here found is known.
+    let callees = lifted.module.functions.iter().flat_map(|caller| &caller.declarations.callees);
+    let calls = callees.filter(|callee| callee.target == Target::Internal { address: function.declarations.address });
+    let own = if is_first { !lifted.changed_registers } else { 0 };
+    let kept = calls.fold(own, |kept, callee| kept | callee.passing.kept);
+    let is_untouched = |number: &u8| kept >> number & 1 == 1 && !results.contains(number);
     let is_preserved = |number: &u8| signature.convention.preserved().contains(number) || is_untouched(number);
+    let numbers = (0..bits / 4).filter(|&number| number != STACK_POINTER).chain(FIRST_VECTOR..FIRST_VECTOR + bits / 4);
     Contract {
         parameters: signature.places(),
         popped_bytes: if is_first { lifted.popped_bytes } else { signature.popped_bytes() },
-        preserved: (0..bits / 4).filter(|&number| number != STACK_POINTER).filter(is_preserved).collect(),
+        preserved: numbers.filter(is_preserved).collect(),
     }
 }
 

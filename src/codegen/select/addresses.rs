@@ -79,7 +79,7 @@ impl Selector<'_> {
         object.is_some() || terms.iter().any(|&(_, scale)| scale > 1) || terms.len() == 2 && offset != 0
     }
 
-    fn address(&mut self, operand: Operand) -> Address {
+    pub fn address(&mut self, operand: Operand) -> Address {
         let Sum { object, mut terms, offset } = self.sum_of(operand);
         terms.sort_by_key(|&(_, scale)| scale);
         let mut variable = Address::default();
@@ -162,9 +162,20 @@ impl Selector<'_> {
         self.address(address)
     }
 
-    pub fn load(&mut self, address: Operand, width: u8) -> Vec<Source> {
+    pub fn load(&mut self, value: Operand, address: Operand) {
         let address = self.accessed(address);
-        self.load_parts(address, width)
+        self.load_value(value, address);
+    }
+
+    /// Loads into the kind of register that is wanted.
+    pub fn load_value(&mut self, value: Operand, address: Address) {
+        let width = self.width(value).max(8);
+        if self.is_wanted(value) && (0..2).all(|part| !self.names.contains_key(&(value, part))) {
+            let register = self.load_vector(address, width);
+            return self.bind_vector(value, register);
+        }
+        let parts = self.load_parts(address, width);
+        self.bind(value, &parts);
     }
 
     pub fn load_parts(&mut self, address: Address, width: u8) -> Vec<Source> {
@@ -178,6 +189,11 @@ impl Selector<'_> {
             && self.function.declarations.objects[id.0].storage == (Storage::Thread { offset: 0 })
         {
             return unsupported("it installs an exception handler, which expects the original's frame");
+        }
+        if self.is_vector(value) {
+            let address = self.accessed(address);
+            self.store_vector(address, value);
+            return Ok(());
         }
         let (parts, address) = (self.parts(value), self.accessed(address));
         self.store_parts(address, self.width(value), &parts);

@@ -2,10 +2,10 @@
 
 use super::Selector;
 use super::build::Source;
-use crate::codegen::machine::{self, AX, Address, Argument, BP, BX, CX, DI, DX, Origin, SI, SP, Step, Symbol, general};
+use crate::codegen::machine::{self, AX, Address, Argument, BX, DX, Origin, SI, SP, Step, Symbol, general, vector};
 use crate::codegen::opcodes::at_word;
 use crate::codegen::{Unsupported, unsupported};
-use crate::ir::{Callee, CalleeId, Intrinsic, Operand, Scalar, Target};
+use crate::ir::{Callee, CalleeId, Operand, Scalar, Target};
 use crate::types::{Convention, Place, Signature, System};
 use iced_x86::Code;
 use regalloc2::{Operand as Use, PRegSet, VReg};
@@ -16,22 +16,24 @@ const RETURN_TWICE: [&str; 6] = ["setjmp", "setjmp3", "setjmpex", "sigsetjmp", "
 impl Selector<'_> {
     /// Takes the parameters that were asked for. It comes before all else in the function.
     pub fn enter(&mut self) -> Result<(), Unsupported> {
-        let wanted =
-            |selector: &Self, index| (0..2).any(|part| selector.names.contains_key(&(Operand::Parameter(index), part)));
-        let places: Vec<_> =
-            self.contract.parameters.iter().enumerate().filter(|&(index, _)| wanted(self, index)).collect();
-        let mut received = Vec::new();
-        for &(index, &place) in &places {
-            if let Place::Register(number) = place {
-                received.push(Use::reg_fixed_def(self.name(Operand::Parameter(index), 0), general(number)));
+        let (mut received, mut wanted) = (Vec::new(), Vec::new());
+        for (index, &place) in self.contract.parameters.iter().enumerate() {
+            if self.is_wanted(Operand::Parameter(index)) {
+                let register = if matches!(place, Place::Vector(_)) { self.fresh_vector() } else { self.fresh() };
+                match place {
+                    Place::Register(number) => received.push(Use::reg_fixed_def(register, general(number))),
+                    Place::Vector(number) => received.push(Use::reg_fixed_def(register, vector(number))),
+                    Place::Stack(_) => {}
+                }
+                wanted.push((Operand::Parameter(index), place, register));
             }
         }
         self.group(&received, Vec::new());
-        for (index, &place) in places {
-            if let Place::Stack(offset) = place {
-                let parameter = Operand::Parameter(index);
-                let parts = self.load_parts(Address::at(Origin::Entry, offset as i64), self.width(parameter).max(8));
-                self.bind(parameter, &parts);
+        for (parameter, place, register) in wanted {
+            match place {
+                Place::Register(_) => self.bind(parameter, &[register.into()]),
+                Place::Vector(_) => self.bind_vector(parameter, register),
+                Place::Stack(offset) => self.load_value(parameter, Address::at(Origin::Entry, offset as i64)),
             }
         }
         if let Some(anchor) = self.anchor {
@@ -54,10 +56,12 @@ impl Selector<'_> {
 
     pub fn leave(&mut self, value: Option<Operand>) -> Result<(), Unsupported> {
         let (scalar, mut results) = (self.function.declarations.result, Vec::new());
-        if matches!(scalar, Some(Scalar::Float { .. })) {
-            return unsupported("it returns a floating-point number");
-        }
-        if let Some(value) = value {
+        if let (Some(value), Some(Scalar::Float { .. })) = (value, scalar) {
+            match self.bits {
+                32 => self.push_x87(value),
+                _ => results.push(Use::reg_fixed_use(self.in_vector(value), vector(0))),
+            }
+        } else if let Some(value) = value {
             let parts = match scalar {
                 // An inferred result is narrow because the rest of its register is zero, which callers may rely on.
                 Some(Scalar::Integer { width: ..=32, signed: false }) => vec![self.extended(value, self.bits, false)],
@@ -71,17 +75,16 @@ impl Selector<'_> {
         Ok(())
     }
 
-    /// Gives the registers of the results.
-    pub fn call(&mut self, callee: CalleeId, arguments: &[Operand]) -> Result<Vec<Source>, Unsupported> {
+    /// `value` stands for its results.
+    pub fn call(&mut self, value: Operand, callee: CalleeId, arguments: &[Operand]) -> Result<(), Unsupported> {
         let callee = &self.function.declarations.callees[callee.0];
         if let Target::Intrinsic(intrinsic) = callee.target {
-            return Ok(self.intrinsic(intrinsic, arguments));
+            let results = self.intrinsic(value, intrinsic, arguments)?;
+            self.bind(value, &results);
+            return Ok(());
         }
         if RETURN_TWICE.contains(&callee.name.trim_start_matches('_')) {
             return unsupported(format!("it calls {}, which returns twice", callee.name));
-        }
-        if callee.parameters.iter().chain(&callee.results).any(|scalar| matches!(scalar, Scalar::Float { .. })) {
-            return unsupported("it passes a floating-point number");
         }
         let prototype = (self.platform.prototype)(callee);
         let convention =
@@ -104,14 +107,37 @@ impl Selector<'_> {
             }
             None => {}
         }
-        let words: usize =
-            callee.results.iter().map(|scalar| usize::from(scalar.width(self.bits).div_ceil(self.bits))).sum();
-        let Some(outputs) = [AX, DX].get(..words) else {
-            return unsupported(format!("{} has more results than registers", callee.name));
-        };
         let is_kept = |number: u8| convention.preserved().contains(&number) || callee.passing.kept >> number & 1 == 1;
-        let clobbered = machine::general_registers(self.bits).filter(|&number| !is_kept(number));
-        Ok(self.with_results(operands, steps, outputs, clobbered.map(general).collect()))
+        let mut clobbers: PRegSet =
+            machine::general_registers(self.bits).filter(|&it| !is_kept(it)).map(general).collect();
+        let vectors =
+            machine::vector_registers(self.platform.abi).filter(|number| !is_kept(machine::FIRST_VECTOR + number));
+        vectors.for_each(|number| clobbers.add(vector(number)));
+        match callee.results[..] {
+            [Scalar::Float { width }] if self.bits == 32 => {
+                self.with_results(operands, steps, &[], clobbers);
+                let parts = self.pop_x87(width);
+                self.bind(value, &parts);
+            }
+            [Scalar::Float { .. }] => {
+                let result = self.fresh_vector();
+                operands.push(Use::reg_fixed_def(result, vector(0)));
+                clobbers.remove(vector(0));
+                self.with_results(operands, steps, &[], clobbers);
+                self.bind_vector(value, result);
+            }
+            ref results => {
+                let words: usize =
+                    results.iter().map(|scalar| usize::from(scalar.width(self.bits).div_ceil(self.bits))).sum();
+                let has_float = results.iter().any(|scalar| matches!(scalar, Scalar::Float { .. }));
+                let Some(outputs) = [AX, DX].get(..words).filter(|_| !has_float) else {
+                    return unsupported(format!("the results of {} do not fit the usual registers", callee.name));
+                };
+                let parts = self.with_results(operands, steps, outputs, clobbers);
+                self.bind(value, &parts);
+            }
+        }
+        Ok(())
     }
 
     /// Stores the arguments that go on the stack, and gives those that go in registers.
@@ -123,28 +149,29 @@ impl Selector<'_> {
         all: &[Operand],
     ) -> Vec<Use> {
         let word = u64::from(self.bits / 8);
-        let mut places = prototype.map_or(Vec::new(), Signature::places).into_iter();
-        let (mut slots, mut operands, mut in_registers) = (0, Vec::new(), Vec::new());
+        let first = usize::from(callee.target == Target::Indirect);
+        let places = convention.call_places(&callee.passing, &callee.parameters[first..], all.len() - first);
+        let (mut operands, mut in_registers) = (Vec::new(), Vec::new());
         // A Windows callee may store its four register arguments above its return address.
         let mut outgoing = if convention == Convention::Windows64 { 4 * word } else { 0 };
-        for (index, &argument) in all.iter().enumerate().skip(usize::from(callee.target == Target::Indirect)) {
-            let (parts, width) =
-                (self.passed(argument, callee.parameters.get(index).copied()), self.width(argument).max(32));
-            match places.next().unwrap_or(convention.place_with(&callee.passing, slots)) {
-                Place::Register(number) => in_registers.push((parts[0], width, number)),
+        for ((index, &argument), (place, _)) in all.iter().enumerate().skip(first).zip(places) {
+            let (scalar, width) = (callee.parameters.get(index).copied(), self.width(argument).max(32));
+            match place {
+                Place::Register(number) => in_registers.push((self.passed(argument, scalar)[0], width, number)),
+                Place::Vector(number) => operands.push(Use::reg_fixed_use(self.in_vector(argument), vector(number))),
                 Place::Stack(offset) => {
+                    let parts = self.passed(argument, scalar);
                     self.store_parts(Address::at(Origin::Outgoing, (offset - word) as i64), width, &parts);
                     outgoing = outgoing.max(offset - word + word * parts.len() as u64);
                 }
             }
-            slots += parts.len();
         }
         // A variadic callee reads from `al` how many vector registers hold arguments.
         if convention == Convention::SystemV
             && callee.passing.registers.is_none()
             && prototype.is_none_or(|known| known.variadic)
         {
-            in_registers.push((Source::Immediate(0), 32, AX));
+            in_registers.push((Source::Immediate(operands.len() as i64), 32, AX));
         }
         operands.extend(in_registers.into_iter().map(|(value, width, number)| self.fixed_use(value, width, number)));
         self.body.outgoing = self.body.outgoing.max(Some(outgoing));
@@ -183,7 +210,7 @@ impl Selector<'_> {
     }
 
     /// Steps that leave their results in the registers `outputs`, and junk in `clobbers`.
-    fn with_results(
+    pub fn with_results(
         &mut self,
         mut operands: Vec<Use>,
         steps: Vec<Step>,
@@ -198,22 +225,5 @@ impl Selector<'_> {
         self.group(&operands, steps);
         self.chosen.last_mut().expect("one was just added").clobbers = clobbers;
         results.into_iter().map(Source::from).collect()
-    }
-
-    fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Operand]) -> Vec<Source> {
-        let (code, inputs, outputs): (_, &[u8], &[u8]) = match intrinsic {
-            Intrinsic::Cpuid => (Code::Cpuid, &[AX, CX], &[AX, BX, CX, DX]),
-            Intrinsic::Rdtsc => (Code::Rdtsc, &[], &[AX, DX]),
-            Intrinsic::Rdtscp => (Code::Rdtscp, &[], &[AX, DX, CX]),
-            Intrinsic::Xgetbv => (Code::Xgetbv, &[CX], &[AX, DX]),
-            Intrinsic::Syscall => (Code::Syscall, &[AX, DI, SI, DX, 10, 8, 9], &[AX, CX, 11]),
-            Intrinsic::Int80 => (Code::Int_imm8, &[AX, BX, CX, DX, SI, DI, BP], &[AX]),
-        };
-        let mut operands = Vec::new();
-        for (&argument, &number) in arguments.iter().zip(inputs) {
-            operands.push(Use::reg_fixed_use(self.register(argument), general(number)));
-        }
-        let vector = if intrinsic == Intrinsic::Int80 { vec![Argument::Immediate(0x80)] } else { Vec::new() };
-        self.with_results(operands, vec![Step::Plain(code, vector)], outputs, PRegSet::empty())
     }
 }

@@ -11,6 +11,8 @@ impl Selector<'_> {
     pub fn test(&mut self, condition: Operand) -> Condition {
         match self.definition(condition) {
             Some((op, &[a, b])) if op.is_comparison() => self.comparison(op, a, b),
+            // One that has no form is refused where it is defined.
+            Some((Op::Float(op), operands)) if let Ok(holds) = self.float_comparison(op, operands) => holds,
             Some((Op::Not, &[opposite])) => self.test(opposite).opposite(),
             _ => {
                 let value = self.source(condition);

@@ -12,15 +12,19 @@ mod build;
 mod calls;
 mod conditions;
 mod exits;
+mod floats;
 mod integers;
+mod intrinsics;
 mod order;
 mod wide;
+mod x87;
 
 use super::machine::{Body, Instruction, MachineBlock, Step};
 use super::places::Location;
 use super::{Contract, Platform, Unsupported, unsupported};
 use crate::ir::{BlockId, Facts, Function, InstructionId, Kind, Op, Operand};
 use build::Source;
+use floats::IN_VECTOR;
 use regalloc2::{Block, RegClass, VReg};
 use rustc_hash::FxHashMap;
 
@@ -206,22 +210,37 @@ impl<'a> Selector<'a> {
             self.enter()?;
             reversed.extend(self.chosen.drain(..).rev());
         }
-        reversed.reverse();
         for (phi, _) in self.phis(block) {
-            for part in 0..self.part_count(phi) {
-                let parameter = self.name(phi, part);
-                self.body.blocks[own.index()].parameters.push(parameter);
-            }
+            let parameters = self.receive(phi);
+            self.body.blocks[own.index()].parameters.extend(parameters);
         }
+        reversed.extend(self.chosen.drain(..).rev());
+        reversed.reverse();
         Ok(())
+    }
+
+    /// The registers in which a phi's value arrives.
+    fn receive(&mut self, phi: Operand) -> Vec<VReg> {
+        if self.is_vector(phi) {
+            let register = self.fresh_vector();
+            self.bind_vector(phi, register);
+            return vec![register];
+        }
+        let registers: Vec<VReg> = (0..self.part_count(phi)).map(|_| self.fresh()).collect();
+        self.bind(phi, &registers.iter().map(|&register| register.into()).collect::<Vec<_>>());
+        registers
     }
 
     /// Ends the machine block `last` with the edge between two blocks.
     fn jump(&mut self, from: BlockId, to: BlockId, last: Block) {
         let mut arguments = Vec::new();
-        for (_, inputs) in self.phis(to) {
+        for (phi, inputs) in self.phis(to) {
             let inputs = inputs.iter().filter(|&&(source, _)| source == from);
             for &(_, input) in inputs {
+                if self.is_vector(phi) {
+                    arguments.push(self.in_vector(input));
+                    continue;
+                }
                 for part in self.parts(input) {
                     arguments.push(self.in_register(part, self.width(input).min(self.bits)));
                 }
@@ -235,15 +254,18 @@ impl<'a> Selector<'a> {
 
     fn instruction(&mut self, id: InstructionId) -> Result<(), Unsupported> {
         let (instruction, value) = (&self.function.instructions[id.0], Operand::Result(id));
-        let is_wanted = (0..2).any(|part| self.names.contains_key(&(value, part)));
         let parts = match instruction.kind {
             Kind::Phi(_) => return Ok(()),
-            Kind::Pure(..) | Kind::Project { .. } if !is_wanted => return Ok(()),
+            Kind::Pure(..) | Kind::Project { .. } if !self.is_wanted(value) => return Ok(()),
+            Kind::Pure(Op::Float(op), ref operands) => return self.float_operation(value, op, operands),
             Kind::Pure(op, ref operands) if self.is_wide(value) => self.wide_operation(op, operands)?.to_vec(),
             Kind::Pure(op, ref operands) => vec![self.operation(value, op, operands)?],
-            Kind::Load { address } => self.load(address, instruction.width),
+            Kind::Load { address } => {
+                self.load(value, address);
+                return Ok(());
+            }
             Kind::Store { address, value } => return self.store(address, value),
-            Kind::Call { callee, ref arguments } => self.call(callee, arguments)?,
+            Kind::Call { callee, ref arguments } => return self.call(value, callee, arguments),
             Kind::Project { call, index } if !self.is_wide(value) => {
                 vec![self.name(Operand::Result(call), index).into()]
             }
@@ -251,6 +273,10 @@ impl<'a> Selector<'a> {
         };
         self.bind(value, &parts);
         Ok(())
+    }
+
+    fn is_wanted(&self, value: Operand) -> bool {
+        [0, 1, IN_VECTOR].into_iter().any(|part| self.names.contains_key(&(value, part)))
     }
 
     fn part_count(&self, operand: Operand) -> usize {
@@ -267,13 +293,16 @@ impl<'a> Selector<'a> {
         if let Some(&known) = self.names.get(&(value, part)) {
             return known;
         }
-        let register = self.fresh();
+        let register = if part == IN_VECTOR { self.fresh_vector() } else { self.fresh() };
         self.names.insert((value, part), register);
         register
     }
 
     /// Says where the parts of a value have been computed.
     fn bind(&mut self, value: Operand, parts: &[Source]) {
+        if let Some(&name) = self.names.get(&(value, IN_VECTOR)) {
+            self.aliases[name.vreg()] = Some(self.joined(parts, self.width(value)));
+        }
         for (index, &part) in parts.iter().enumerate() {
             if let Some(&name) = self.names.get(&(value, index)) {
                 self.aliases[name.vreg()] = Some(self.in_register(part, self.width(value).min(self.bits)));

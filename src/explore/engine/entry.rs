@@ -69,7 +69,9 @@ impl Engine<'_> {
                 Place::Stack(_) => {}
             }
         }
-        self.seen.entry_registers = (0..self.bits / 4).map(|number| cpu.stored(Slot::gpr(number))).collect();
+        let registers =
+            (0..self.bits / 4).flat_map(|number| [(number, Slot::gpr(number)), (16 + number, Slot::xmm(number, 0))]);
+        self.seen.entry_registers = registers.map(|(bit, slot)| (bit, slot, cpu.stored(slot))).collect();
         let mut path = Path::default();
         for range in [Class::Scratch, Class::Mirrored].into_iter().flat_map(|class| self.plan.memory.ranges(class)) {
             path.memory.fixed.lose(&mut self.terms, &range);

@@ -103,8 +103,8 @@ impl Engine<'_> {
     }
 
     fn leave(&mut self, cpu: &Cpu) -> Stop {
-        for (number, &entry) in (0..).zip(&self.seen.entry_registers) {
-            self.seen.changed_registers |= u32::from(cpu.stored(Slot::gpr(number)) != entry) << number;
+        for &(bit, slot, entry) in &self.seen.entry_registers {
+            self.seen.changed_registers |= u32::from(cpu.stored(slot) != entry) << bit;
         }
         self.seen.popped_bytes = cpu.stored(Slot::SP).offset().saturating_sub(self.word());
         self.seen.returns_value |= !self.symbols.is_undefined(cpu.stored(Slot::AX));

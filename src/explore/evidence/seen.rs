@@ -38,8 +38,8 @@ pub struct Seen {
     /// The files that the result opens.
     pub opened_files: BTreeSet<String>,
     pub popped_bytes: u64,
-    /// Each general register at entry, and a bit for each that some return finds changed.
-    pub entry_registers: Vec<Value>,
+    /// Each general and vector register at entry, with its bit among those that some return finds changed.
+    pub entry_registers: Vec<(u8, crate::x86::Slot, Value)>,
     pub changed_registers: u32,
     pub returns_value: bool,
     pub reads_unmapped: bool,
