@@ -192,6 +192,8 @@ fn mark_targets(line: &mut Line) {
         is_own.then(|| Mark { from: name.start, to: name.end, key: mark.key.clone() })
     };
     let targets: Vec<Mark> = line.marks.iter().filter_map(target).collect();
+    // The emitter marks a target with the phi that the value is on its way to, which may have another variable.
+    line.marks.retain(|mark| !targets.iter().any(|target| (target.from, target.to) == (mark.from, mark.to)));
     line.marks.extend(targets);
 }
 

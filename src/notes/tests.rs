@@ -77,6 +77,10 @@ fn a_name_goes_to_the_variable_that_the_value_is_first_put_in() {
     let gcd = lifted(include_bytes!("../../www/examples/nested.bin"), Options::at("gcd"));
     let c = gcd.annotate(&notes(&[(&key_of(&gcd, "urem"), "rem")], &[])).to_c();
     assert!(c.contains("rem = a0 % a1;") && c.contains("a1 = rem;"), "{c}");
+    let listing = gcd.annotate(&Notes::default()).c_listing();
+    let line = listing.lines.iter().find(|line| line.text.contains("v1 = a0 % a1")).unwrap();
+    let on_variable = line.marks.iter().filter(|mark| &line.text[mark.from..mark.to] == "v1");
+    assert_eq!(Vec::from_iter(on_variable.map(|mark| mark.key.clone())), [key_of(&gcd, "urem")]);
 
     let lifted = power(Some(POWER), &[]);
     let c = lifted.annotate(&notes(&[(&key_of(&lifted, "mul"), "product"), ("@power", "modexp")], &[])).to_c();

@@ -71,12 +71,13 @@ test("a name stays on its counter when memory becomes private", async ({ app }) 
   await app.pick(programs());
   await app.liftAt("collatz");
   await app.shows("collatz");
-  const counter = /phi \[b0: 0\]/;
+  const counter = /phi \[b\d+: 0\]/;
   await app.name(await app.keyOf(counter), "steps");
   await expect(app.graph("Recovered")).toContainText("store");
   await app.liftWith({ "Private memory": ".bss" });
   await expect(app.graph("Recovered")).not.toContainText("store");
-  await expect(app.line(counter)).toContainText("%steps:");
+  await expect(app.line(counter).first()).toContainText("%steps:");
+  await expect(app.line(/= add %steps, 1/)).toHaveCount(1);
 });
 
 test("Back does not bring older notes, or a second row", async ({ app, page }) => {

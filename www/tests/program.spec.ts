@@ -100,3 +100,17 @@ test("a choice can be overruled in Trust", async ({ app, page }) => {
   await expect(app.graph("Recovered")).toContainText("store");
   await expect(page.getByLabel("Variable memory")).toHaveValue(/0x/);
 });
+
+test("the functions of a result are walked by clicking calls", async ({ app, page }) => {
+  await app.pick(wholeProgram());
+  await app.liftAt("twice");
+  await app.shows("twice");
+  await app.selectValue("@paths");
+  await app.shows("paths");
+  await app.name("1:%a0", "depth");
+  await expect(app.code).toContainText(/paths\(\w+ depth\)/);
+  await page.reload();
+  await app.shows("paths");
+  await page.getByLabel("Function of the result").selectOption({ index: 0 });
+  await app.shows("twice");
+});

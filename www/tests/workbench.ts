@@ -43,6 +43,7 @@ export class Workbench {
   }
 
   async liftAt(text: string) {
+    await expect(this.page.locator(".busy", { hasText: "Opening" })).toHaveCount(0);
     const field = this.page.getByLabel("Function name or address");
     await field.fill(text);
     await field.press("Enter");
