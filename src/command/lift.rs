@@ -18,8 +18,11 @@ pub fn run(arguments: &Lift) -> Result<Status, Failure> {
     options.program |= arguments.program;
     options.region |= arguments.region;
     options.until = arguments.until.clone().or(options.until);
-    let image =
-        if options.program { image } else { super::unpack::opened(image, options.loader_steps(), arguments.quiet) };
+    let image = if options.program {
+        image
+    } else {
+        super::unpack::opened(image, options.loader_steps(), arguments.lifting.quiet)
+    };
     if arguments.all {
         return all::run(&image, &options, arguments.lifting.strict);
     }
@@ -73,7 +76,7 @@ fn lift_one(image: &Image, options: &Options, project: &Saved, arguments: &Lift)
     if is_read && arguments.explain {
         report_choices(&lifted);
     }
-    if !lifted.is_complete() && !options.region && !options.program && !arguments.quiet {
+    if !lifted.is_complete() && !options.region && !options.program && !arguments.lifting.quiet {
         let is_entry =
             |it: &unvirt::Candidate| it.address == lifted.address() && it.kind == unvirt::CandidateKind::VmEntry;
         if unvirt::scan(image).iter().any(is_entry) {

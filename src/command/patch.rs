@@ -66,7 +66,8 @@ fn functions(arguments: &Patch, image: &Image, saved: Options) -> Result<Vec<Opt
         wanted.push(saved.at.clone());
     }
     let mut shared = saved.clone();
-    (shared.signature, shared.arguments, shared.program) = (None, Vec::new(), false);
+    (shared.signature, shared.arguments) = (None, Vec::new());
+    (shared.program, shared.region, shared.until) = (false, false, None);
     let [for_own, for_others] = [saved, shared].map(|base| lift::options(&arguments.lifting, &arguments.input, base));
     let (for_own, for_others, mut functions) = (for_own?, for_others?, Vec::new());
     for at in wanted {

@@ -106,8 +106,8 @@ impl Patcher {
 
     /// Lifts and compiles one function. Only bad options are an error.
     pub fn prepare(&self, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Replacement, Error> {
-        if options.program {
-            return Err(Error::NotPatchable("only functions are patched, and no whole program".into()));
+        if options.program || options.region {
+            return Err(Error::NotPatchable("only whole functions are patched: name one with --at".into()));
         }
         let mut lifted = self.base.lift(&self.image, options, progress)?;
         let summary = PatchedFunction::of(&lifted, &self.base);
@@ -251,7 +251,7 @@ fn contract(lifted: &Lifted, function: &Function, signature: &Signature) -> Cont
     let results: &[u8] = match function.declarations.result {
         None => &[],
         Some(Scalar::Float { .. }) => &[FIRST_VECTOR],
-        Some(result) if result.width(bits) > bits => &[0, 2],
+        Some(result) if result.width(bits) > bits || function.declarations.second_result().is_some() => &[0, 2],
         Some(_) => &[0],
     };
     // Of a further function, only what its callers here found is known.

@@ -5,7 +5,7 @@ use super::build::Source;
 use crate::codegen::machine::{self, AX, Address, Argument, BX, DX, Origin, SI, SP, Step, Symbol, general, vector};
 use crate::codegen::opcodes::at_word;
 use crate::codegen::{Unsupported, unsupported};
-use crate::ir::{Callee, CalleeId, Operand, Scalar, Target};
+use crate::ir::{BlockId, Callee, CalleeId, Intrinsic, Kind, Operand, Scalar, Target};
 use crate::types::{Convention, Place, Signature, System};
 use iced_x86::Code;
 use regalloc2::{Operand as Use, PRegSet, VReg};
@@ -54,8 +54,32 @@ impl Selector<'_> {
         Use::reg_fixed_use(self.in_register(value, width.min(self.bits)), general(number))
     }
 
-    pub fn leave(&mut self, value: Option<Operand>) -> Result<(), Unsupported> {
+    /// The word that a block leaves in `dx`, if the function has a second result.
+    fn second_result(&self, block: BlockId) -> Result<Option<Operand>, Unsupported> {
+        let (function, declared) = (self.function, &self.function.declarations);
+        if declared.second_result().is_none() {
+            return Ok(None);
+        }
+        let is_second =
+            |callee: CalleeId| declared.callees[callee.0].target == Target::Intrinsic(Intrinsic::SecondResult);
+        let given =
+            function.blocks[block.0].instructions.iter().rev().find_map(|id| match &function.instructions[id.0].kind {
+                Kind::Call { callee, arguments } if is_second(*callee) => arguments.first().copied(),
+                _ => None,
+            });
+        let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(self.bits) <= self.bits;
+        if given.is_none() || !declared.results().iter().all(is_word) {
+            return unsupported("its two results do not fit the usual registers");
+        }
+        Ok(given)
+    }
+
+    pub fn leave(&mut self, block: BlockId, value: Option<Operand>) -> Result<(), Unsupported> {
         let (scalar, mut results) = (self.function.declarations.result, Vec::new());
+        if let Some(second) = self.second_result(block)? {
+            let whole = self.extended(second, self.bits, false);
+            results.push(self.fixed_use(whole, self.bits, DX));
+        }
         if let (Some(value), Some(Scalar::Float { .. })) = (value, scalar) {
             match self.bits {
                 32 => self.push_x87(value),

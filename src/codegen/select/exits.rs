@@ -24,7 +24,7 @@ impl Selector<'_> {
                 self.group(&[], vec![Step::Jump(Some(holds), taken), Step::Jump(None, not_taken)]);
             }
             Exit::Switch { value, cases, default } => self.switch(value, cases, default),
-            Exit::Return(value) => self.leave(value)?,
+            Exit::Return(value) => self.leave(block, value)?,
             Exit::Trap => self.plain(Code::Ud2, &[]),
             Exit::Unresolved { .. } => return unsupported("it is partial"),
             Exit::Jump(_) => unreachable!("a jump has one successor"),

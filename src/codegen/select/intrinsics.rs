@@ -27,6 +27,8 @@ impl Selector<'_> {
             Intrinsic::Fence => (Mfence, &[], &[]),
             // No load or store is ever moved.
             Intrinsic::Barrier => return Ok(Vec::new()),
+            // The return takes it.
+            Intrinsic::SecondResult => return Ok(Vec::new()),
             Intrinsic::Atomic(update) => return self.atomic(value, update, arguments),
             Intrinsic::Threw => return unsupported("it catches exceptions"),
             _ => return unsupported(format!("the code generator has no form of `{intrinsic}`")),
