@@ -17,6 +17,8 @@ pub type Next = Box<dyn FnOnce(&mut Process) -> Option<u64>>;
 pub struct Function {
     row: &'static Row,
     is_wide: bool,
+    /// It takes `this` first, which 32-bit code passes in `ecx`.
+    is_member: bool,
 }
 
 pub fn zero(_: &mut Process, _: Arguments) -> Option<u64> {
@@ -35,18 +37,31 @@ impl Function {
         let is_named = |own: &str| own == name || stem.is_some() && own.strip_suffix('*') == stem;
         let mut rows = tables.iter().copied().flatten().filter(|row| row.0.contains(stem.unwrap_or(&name)));
         let row = rows.find(|row| row.0.split_ascii_whitespace().any(is_named))?;
-        Some(Function { row, is_wide: name.ends_with('W') })
+        Some(Function { row, is_wide: name.ends_with('W'), is_member: false })
     }
 
+    /// A member function of the C++ library, by its decorated name.
+    pub fn member(name: &str) -> Option<Function> {
+        let function = Function::find(&[super::msvcp::MEMBERS], &super::msvcp::row_name(name)?)?;
+        Some(Function { is_wide: false, is_member: true, ..function })
+    }
+
+    /// In the slots of 32-bit code.
     pub fn arity(&self) -> usize {
-        self.row.1.len()
+        self.row.1.len() + self.row.1.matches('q').count()
     }
 
     pub fn apply(&self, process: &mut Process) -> Option<u64> {
         let mut arguments = Arguments::default();
         // The rest of a narrow argument's register or slot holds anything.
-        for (index, (_, size)) in lay_out(self.row.1, process.word()).enumerate().take(arguments.len()) {
-            arguments[index] = process.word_argument(index)? & mask(8 * size);
+        let mut slot = usize::from(self.is_member && process.abi.bits == 64);
+        arguments[0] = process.emulator.get(Slot::CX) * u64::from(self.is_member);
+        let declared = arguments.iter_mut().skip(self.is_member.into());
+        for (argument, (_, size)) in declared.zip(lay_out(self.row.1, process.word())) {
+            let is_split = u64::from(size) > process.word();
+            let high = if is_split { process.word_argument(slot + 1)? << 32 } else { 0 };
+            *argument = (high | process.word_argument(slot)?) & mask(8 * size);
+            slot += 1 + usize::from(is_split);
         }
         process.describe_program()?;
         (process.windows.is_wide, process.windows.reserved) = (self.is_wide, 0);

@@ -17,6 +17,7 @@ mod files;
 mod heaps;
 mod loader;
 mod modules;
+mod msvcp;
 mod pages;
 mod queries;
 mod scopes;
@@ -59,7 +60,7 @@ const SYSTEM: &[&[Row]] = &[
     unwind::FUNCTIONS,
 ];
 /// What Microsoft's C runtime has beyond the standard library. The caller takes the arguments off the stack.
-const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, scopes::FUNCTIONS, stdio::FUNCTIONS];
+const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, msvcp::FUNCTIONS, scopes::FUNCTIONS, stdio::FUNCTIONS];
 
 #[derive(Default)]
 pub struct State {
@@ -119,6 +120,8 @@ pub struct State {
 
 /// Asked before the C library is.
 pub fn model(name: &str) -> Option<Model> {
-    let of_system = Function::find(SYSTEM, name).map(|function| Model::of_windows(function).popping());
+    let of_system = Function::find(SYSTEM, name)
+        .or_else(|| Function::member(name))
+        .map(|function| Model::of_windows(function).popping());
     of_system.or_else(|| Function::find(RUNTIME, name).map(Model::of_windows))
 }

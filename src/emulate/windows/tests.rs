@@ -47,7 +47,7 @@ impl Program {
         program.put_words(section(3) + 12, &[names - BASE, SLOTS - BASE]);
         program.put(names, b"kernel32.dll");
         for (index, name) in (0..).zip(imports) {
-            let hint = names + 0x40 * (index + 1);
+            let hint = names + 0x80 * (index + 1);
             program.put_words(SLOTS + index * u64::from(bits / 8), &[hint - BASE]);
             program.put(hint + 2, name.as_bytes());
         }
@@ -199,6 +199,30 @@ fn a_thread_runs_while_another_waits_for_it() -> Assembled {
     })?;
     program.write(HANDLER, |code| code.push(dword_ptr(esp + 4)).and(code.pop(dword_ptr(DATA))).and(code.ret_1(4)))?;
     assert_eq!(program.ending(), Ending::Exited(5));
+    Ok(())
+}
+
+#[test]
+fn the_streams_of_the_cpp_library_read_and_write_numbers() -> Assembled {
+    let imports = [
+        "?cin@std@@3V?$basic_istream@DU?$char_traits@D@std@@@1@A",
+        "?cout@std@@3V?$basic_ostream@DU?$char_traits@D@std@@@1@A",
+        "??5?$basic_istream@DU?$char_traits@D@std@@@std@@QAEAAV01@AAH@Z",
+        "??6?$basic_ostream@DU?$char_traits@D@std@@@std@@QAEAAV01@H@Z",
+    ];
+    let mut program = Program::new(32, &imports);
+    program.write(TEXT, |code| {
+        code.push(DATA as u32)?;
+        code.mov(ecx, dword_ptr(SLOTS))?;
+        call_import(code, 2)?;
+        code.neg(dword_ptr(DATA))?;
+        code.push(dword_ptr(DATA))?;
+        code.mov(ecx, dword_ptr(SLOTS + 4))?;
+        call_import(code, 3)?;
+        code.ret()
+    })?;
+    let invocation = Invocation { stdin: b" 42\n".to_vec(), ..Invocation::default() };
+    assert_eq!(crate::run(&program.image(TEXT), &invocation, 1_000_000).unwrap().stdout, b"-42");
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The variables that DLLs export. An import table does not tell them from functions.
 
+use super::msvcp;
 use super::text::class_of;
 use crate::emulate::streams::Stream;
 use crate::emulate::{Guest, Process};
@@ -21,6 +22,8 @@ pub fn size_of_variable(name: &str, bits: u8) -> u64 {
     match name {
         "_iob" => STREAMS * stream_size(bits),
         "_ctype" | "_mbctype" => CLASSES_SIZE,
+        msvcp::FACET_NUMBER => 8,
+        _ if name == msvcp::LOCALE || msvcp::descriptor_of(name).is_some() => msvcp::STREAM_SIZE,
         _ if name.starts_with('_') && WORDS.split_ascii_whitespace().any(|own| own == name) => 8,
         _ => 0,
     }
@@ -28,6 +31,9 @@ pub fn size_of_variable(name: &str, bits: u8) -> u64 {
 
 impl Process {
     pub(super) fn initialise_variable(&mut self, name: &str, address: u64) -> Option<()> {
+        if let Some(descriptor) = msvcp::descriptor_of(name) {
+            return self.set_up_stream(address, descriptor);
+        }
         let given = self.main_arguments().unwrap_or(vec![0; 3]);
         let value = match name {
             "_iob" => return self.bind_standard_streams(address),
@@ -39,7 +45,8 @@ impl Process {
             "_environ" | "__initenv" | "_wenviron" | "__winitenv" => given[2],
             "_acmdln" | "_wcmdln" => self.new_text(&self.windows.command_line.clone(), name == "_wcmdln")?,
             "_pgmptr" => self.new_text(&self.windows.modules[0].path.clone(), false)?,
-            "__mb_cur_max" => 1,
+            msvcp::LOCALE => return self.set_up_locale(address),
+            "__mb_cur_max" | msvcp::FACET_NUMBER => 1,
             "_pctype" | "_pwctype" => {
                 let table = self.allocate(CLASSES_SIZE)?;
                 self.put_classes(table).map(|()| table + 2)?

@@ -190,10 +190,12 @@ impl Engine<'_> {
     fn written_instruction(&mut self, address: u64) -> Result<Rc<Run>, Stop> {
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let mut length = self.image.read_into(address, &mut bytes);
+        let mut unknown = None;
         for index in (0..length).rev() {
-            match self.path.memory.fixed.known(&mut self.terms, address + index as u64, 8).map(Value::as_constant) {
+            let held = self.path.memory.fixed.known(&mut self.terms, address + index as u64, 8);
+            match held.map(Value::as_constant) {
                 Some(Some(byte)) => bytes[index] = byte as u8,
-                Some(None) => length = index,
+                Some(None) => (length, unknown) = (index, held),
                 None if self.path.memory.fixed.has_lost(&span(address + index as u64, 8)) => length = index,
                 None => {}
             }
@@ -207,7 +209,12 @@ impl Engine<'_> {
             let lesson = Lesson::Memory(cached.clone(), Class::Constant);
             return Err(Stop::Restart(Learner::Constants, vec![(lesson, Reason::RunAsCode)]));
         }
-        if length == 0 {
+        if decode(&bytes, address, self.bits).bytes().len() > length {
+            // A merge may have lost a byte that every path knows.
+            if let Some(byte) = unknown {
+                self.presume_for_address(byte)?;
+                self.blame_jump(byte)?;
+            }
             return Err(Stop::Stuck(Cause::UnknownCode(address)));
         }
         Ok(Run::new(vec![instruction], address, &mut self.survey.marks))
