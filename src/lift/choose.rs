@@ -11,6 +11,8 @@ pub fn lift_likeliest(
     options: &mut Options,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Lifted, Error> {
+    let mut tell = |steps| progress(Progress { phase: super::Phase::Startup, steps, blocks: 0 });
+    let image = &crate::unpack::opened(image, options.loader_steps(), &mut tell);
     let can_run = image.entry().is_some() && !image.listed().is_library && !image.listed().is_dump;
     let describes_function = options.signature.is_some() || !options.arguments.is_empty();
     let describes_program =

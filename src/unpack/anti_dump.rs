@@ -33,7 +33,7 @@ pub fn cpu_checks(image: &Image, function: u64) -> BTreeSet<Question> {
     let is_check = |&question: &Question| {
         let end = run(&mut process, function, Some(question), &mut BTreeSet::new());
         let (Some(end), Some(usual)) = (end, &usual) else { return false };
-        !end.is_orderly && end.halt != usual.halt || usual.is_orderly && !end.is_orderly
+        !end.is_orderly && (usual.is_orderly || end.halt != usual.halt)
     };
     asked.into_iter().take(MOST_QUESTIONS).filter(is_check).collect()
 }
