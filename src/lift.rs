@@ -180,7 +180,8 @@ pub fn lift_with_progress(
             plan.learn(Lesson::Memory(range, class), Reason::Asked);
         }
     }
-    let image = &protections::prepare(image, address, &mut plan);
+    let is_replay = image.recorded_lift().is_some();
+    let image = &if is_replay { image.clone() } else { protections::prepare(image, address, &mut plan) };
     let job = &mut Job { options, types, boundary, program: None, progress, corrections: Vec::new() };
     match image.recorded_lift() {
         _ if options.region => region::lift(job, image, &plan),

@@ -9,6 +9,10 @@ export interface Options {
   at: string;
   /** Lift the whole program instead, as a `main`. */
   program?: boolean;
+  /** Lift a stretch of code from `at`, and not a function. */
+  region?: boolean;
+  /** Where that stretch ends. */
+  until?: string | null;
   /** What the program can open, besides those of `addFile`. */
   files?: Record<string, number[]>;
   signature?: string | null;

@@ -148,7 +148,11 @@ impl Program {
         on_progress: Option<OnProgress>,
     ) -> Result<Lift> {
         let project = self.with_files(self.with(options, JsValue::UNDEFINED)?);
-        let image = if project.options.program { self.whole_image().and(self.image())? } else { self.image()? };
+        let image = match &project.options {
+            Options { program: true, .. } => self.whole_image()?,
+            Options { no_startup: true, .. } => self.shipped_image()?,
+            _ => self.image()?,
+        };
         let mut tell = |progress| OnProgress::tell(on_progress.as_ref(), progress);
         let lifted = crate::lift_with_progress(image, &project.options, &mut tell)?;
         Ok(Lift { lifted, project, linked: OnceCell::new() })

@@ -28,6 +28,8 @@ pub struct Excerpt {
 pub struct Learnt {
     addressing: super::Addressing,
     has_run: bool,
+    /// Those of [`super::Loaded`], if the file was unpacked.
+    cpu_checks: Option<std::collections::BTreeSet<(u64, u64)>>,
     /// See `lift/replay.rs`.
     lift: serde_json::Value,
 }
@@ -105,7 +107,8 @@ impl Image {
     /// The image as the receiver of a link would have it, if the link held every byte. It is recording.
     #[cfg(any(target_arch = "wasm32", test))]
     pub(crate) fn for_link(&self, lift: serde_json::Value) -> Result<Image, Error> {
-        let learnt = Learnt { addressing: self.listed.addressing, has_run: self.listed.has_run, lift };
+        let cpu_checks = self.loaded().map(|loaded| loaded.cpu_checks.clone());
+        let learnt = Learnt { addressing: self.listed.addressing, has_run: self.listed.has_run, cpu_checks, lift };
         let runs = self.contents.runs().filter(|(_, bytes)| !bytes.is_empty());
         let runs: Vec<_> = runs.map(|(start, bytes)| (start, bytes.to_vec())).collect();
         let stored = runs.iter().map(|(start, bytes)| *start..start + bytes.len() as u64).collect();
@@ -183,7 +186,16 @@ impl Image {
         let present: Vec<_> = runs.iter().map(|(start, run)| *start..start + run.len() as u64).collect();
         layout.omitted = stored.iter().flat_map(|range| super::layout::gaps(&present, |run| run, range)).collect();
         let (addressing, has_run) = layout.learnt.as_ref().map(|it| (it.addressing, it.has_run)).unwrap_or_default();
-        let listed = Arc::new(Listed { is_excerpt: true, addressing, has_run, ..Listed::default() });
-        Ok(Image { contents, layout: Arc::new(layout), listed, recorder: None, index: Arc::default() }.recording())
+        let listed = Listed { is_excerpt: true, addressing, has_run, ..Listed::default() };
+        let cpu_checks = layout.learnt.as_ref().and_then(|learnt| learnt.cpu_checks.clone());
+        let (layout, listed) = (Arc::new(layout), Arc::new(listed));
+        let mut image = Image { contents, layout, listed, recorder: None, index: Arc::default() };
+        if let Some(cpu_checks) = cpu_checks {
+            // What the loader wrote is in the record of the lift.
+            let (packed, written) = (image.clone(), Vec::new());
+            let loaded = super::Loaded { packed, heap: 0..0, written, stop: None, steps: 0, cpu_checks };
+            Arc::make_mut(&mut image.listed).loaded = Some(Arc::new(loaded));
+        }
+        Ok(image.recording())
     }
 }

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use std::ops::Range;
 
 /// The kinds of assumption that come with start-up's memory.
-const STARTUP_KINDS: [&str; 2] = ["startup", "startup-stopped"];
+const STARTUP_KINDS: [&str; 3] = ["unpacked", "startup", "startup-stopped"];
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -62,7 +62,11 @@ impl Lifted {
         let corrections = self.leads.corrections.clone();
         let image =
             self.image.for_link(json!(Record { made_under: digest(options), choices, startup, corrections }))?;
-        super::lift(&image, options)?;
+        let replayed = super::lift(&image, options)?;
+        if replayed.is_complete() != self.is_complete() || replayed.failed_check() != self.failed_check() {
+            let cause = "the result needs more of the file than a link can hold: use a short link or a project file";
+            return Err(Error::BadOption { option: "function", value: options.at.clone(), cause: cause.to_owned() });
+        }
         Ok(image.excerpt().unwrap_or_default())
     }
 }

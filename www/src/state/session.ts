@@ -60,7 +60,14 @@ async function startAt({ file }: ProgramInfo, address: string, at: string): Prom
   await loadRecent();
   // These describe the program, where the other options describe one function.
   const typed: Options = analysis.value ? typedOptions.value : { at };
-  const { signature: _signature, arguments: _arguments, program: _program, ...shared } = typed;
+  const {
+    signature: _signature,
+    arguments: _arguments,
+    program: _program,
+    region: _region,
+    until: _until,
+    ...shared
+  } = typed;
   const [work, types] = [workOn(file, address), shared.types ?? headerOf(file) ?? null];
   if (!work) return { options: { ...shared, types, at } };
   // Notes of version 1 are placed by the options that they were made with.
