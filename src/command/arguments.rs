@@ -43,6 +43,9 @@ pub enum Command {
     /// Write a copy of the file in which recovered code replaces the protected
     #[command(after_help = super::patch::EXAMPLES)]
     Patch(Box<super::patch::Patch>),
+    /// Find the input that makes a program print some text or exit with some status
+    #[command(after_help = super::solve::EXAMPLES)]
+    Solve(Box<super::solve::Solve>),
     /// List the likely protected functions and VM entries, most likely first
     #[command(after_help = "Example:\n  unvirt scan protected.exe | head")]
     Scan {

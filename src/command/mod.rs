@@ -10,6 +10,7 @@ mod patch;
 mod run;
 mod scan;
 mod simplify;
+mod solve;
 mod terminal;
 mod trace;
 mod unpack;
@@ -67,6 +68,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Lift(arguments) => lift::run(&arguments),
         Command::Patch(arguments) => patch::run(&arguments),
         Command::Scan { input, json } => scan::run(&input, json),
+        Command::Solve(arguments) => solve::run(&arguments),
         Command::Unpack(arguments) => unpack::run(&arguments),
         Command::Simplify { expression, width } => simplify::run(expression, width),
         Command::Completions { shell } => {

@@ -113,7 +113,7 @@ fn the_c_plus_plus_of_decompilers_keeps_its_layout() {
         ),
         (
             "namespace n { union $1A { int a; }; struct s { $1A u; Unknown &r; TCHAR t[3]; int b : 2; }; }",
-            "0 8 16 20 / 24",
+            "0 8 16 20.0 / 24",
         ),
         ("#define UNICODE\nstruct s { TCHAR t[3]; char c; LPOVERLAPPED o; };", "0 6 8 / 16"),
         (

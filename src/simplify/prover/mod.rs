@@ -1,6 +1,7 @@
 //! The prover: bit-blasting onto a SAT solver, bounded by gates and conflicts.
 
 mod circuit;
+mod whole;
 mod words;
 
 use super::graph::{Graph, Id, Kind, allowed};
@@ -10,6 +11,7 @@ pub use circuit::Outcome;
 use circuit::{Circuit, Wire};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
+pub use whole::solve_whole;
 
 /// A model gives bits to each symbol of the conditions.
 pub type Answer = Outcome<Vec<(Value, u64)>>;
