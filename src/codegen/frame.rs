@@ -13,7 +13,7 @@ use regalloc2::{Allocation, Edit, Output, PRegSet, SpillSlot};
 const CALL_ALIGNMENT: u64 = 16;
 const VECTOR_SIZE: usize = 16;
 /// Larger than any system's stack is by default.
-const LARGEST_FRAME: u64 = 16 << 20;
+const LARGEST_FRAME: u64 = 9 << 20;
 
 #[derive(Debug)]
 pub struct Frame {

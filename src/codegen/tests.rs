@@ -207,6 +207,18 @@ fn switches_reach_every_case_and_dense_ones_use_a_table() {
 }
 
 #[test]
+fn a_local_that_was_a_heap_block_takes_only_its_own_size() {
+    let with_size = |size: u64| {
+        let head = "function @f(%a: u64) -> u64 at 0x1000 bits 64";
+        let body = "b0:\n store @block, %a\n %0: i64 = load @block\n return %0";
+        FLAVOURS[0].compile(&parse(&format!("{head}\n local @block[{size}] at -0xa00008\n{body}")).unwrap())
+    };
+    // sub rsp, 0x48
+    assert!(with_size(64).unwrap().bytes.starts_with(&[0x48, 0x83, 0xec, 0x48]));
+    assert!(with_size(1 << 20).is_err());
+}
+
+#[test]
 fn a_windows_frame_is_probed_and_described() {
     let text = "function @f(%a: u64) -> u64 at 0x1000 bits 64
         local @large[0x2000] at -0x2108\n internal @g(u32, ptr) -> u32 at 0x2200

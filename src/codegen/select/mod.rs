@@ -22,11 +22,16 @@ mod x87;
 use super::machine::{Body, Instruction, MachineBlock, Step};
 use super::places::Location;
 use super::{Contract, Platform, Unsupported, unsupported};
-use crate::ir::{BlockId, Facts, Function, InstructionId, Kind, Op, Operand};
+use crate::ir::{BlockId, Facts, Function, InstructionId, Kind, Op, Operand, Storage};
 use build::Source;
 use floats::IN_VECTOR;
 use regalloc2::{Block, RegClass, VReg};
 use rustc_hash::FxHashMap;
+
+/// Lifting turns a function's own heap blocks into locals that lie deeper than this, where no real stack reaches.
+const DEEPEST_LOCAL: i64 = 8 << 20;
+/// How many bytes of those blocks a real stack is asked to hold.
+const MOST_LODGED: u64 = 64 << 10;
 
 /// The machine blocks of one block of the function.
 struct Placed {
@@ -109,7 +114,12 @@ impl<'a> Selector<'a> {
             Operand::Result(id) => self.use_counts[id.0] += 1,
             Operand::Object(id) if self.locations[id.0].is_none() => {
                 let object = &self.function.declarations.objects[id.0];
-                let location = self.platform.locate(object)?;
+                let location = match self.platform.locate(object)? {
+                    Location::Frame(offset) if offset < -DEEPEST_LOCAL => {
+                        Location::Frame(self.lodge(offset, object.size)?)
+                    }
+                    location => location,
+                };
                 if let Location::Frame(offset) = location {
                     self.body.locals.push(offset..offset.saturating_add_unsigned(object.size));
                 }
@@ -118,6 +128,21 @@ impl<'a> Selector<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// A place under the other locals for one that was a heap block, with the same alignment.
+    fn lodge(&self, offset: i64, size: u64) -> Result<i64, Unsupported> {
+        let offsets = self.function.declarations.objects.iter().filter_map(|object| match object.storage {
+            Storage::Local { offset } if offset >= -DEEPEST_LOCAL => Some(offset),
+            _ => None,
+        });
+        let own_floor = offsets.fold(0, i64::min);
+        let floor = self.body.locals.iter().map(|local| local.start).fold(own_floor, i64::min);
+        if size.saturating_add(own_floor.abs_diff(floor)) > MOST_LODGED {
+            return unsupported("the heap blocks that it allocates are too large to be put on the stack");
+        }
+        let start = floor - size as i64;
+        Ok(start - (start - offset).rem_euclid(16))
     }
 
     fn facts_of(&self, operand: Operand) -> Facts {
