@@ -2,6 +2,7 @@
 
 use crate::xref::Xref;
 use crate::{Format, Image};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// How the names begin that C libraries keep for themselves.
@@ -22,7 +23,9 @@ impl Runtime {
         };
         // Microsoft's entry point is itself from the library. On Linux, the last function that it calls is.
         let first = match (image.format(), xref.function_around(entry)) {
-            (Format::Elf, Some(start)) => xref.calls_from(&start).last().map_or(0, |call| call.callee),
+            (Format::Elf, Some(start)) => {
+                xref.calls_from(&start).last().map_or(0, |call| with_helpers(xref, call.callee, main))
+            }
             _ => entry,
         };
         let code = xref.code();
@@ -40,4 +43,15 @@ impl Runtime {
             || self.starters.contains(&function)
             || RESERVED.iter().any(|start| name.starts_with(start))
     }
+}
+
+/// Where a function's own helpers begin, which a compiler puts before it. They lie after `main`.
+fn with_helpers(xref: &Xref, function: u64, main: u64) -> u64 {
+    let (mut found, mut pending) = (BTreeSet::from([function]), vec![function]);
+    while let Some(caller) = pending.pop() {
+        let calls = xref.function_around(caller).map_or(&[][..], |extent| xref.calls_from(&extent));
+        let helpers = calls.iter().map(|call| call.callee).filter(|&callee| main < callee && callee < function);
+        pending.extend(helpers.filter(|&helper| found.insert(helper)));
+    }
+    found.first().copied().unwrap_or(function)
 }
