@@ -7,7 +7,8 @@ use std::process::Command;
 use unvirt::{Image, Options, Verdict};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/patches");
-const FUNCTIONS: [&str; 8] = ["gcd", "count", "address", "distance", "format", "call_back", "branch", "spread"];
+const FUNCTIONS: [&str; 10] =
+    ["gcd", "count", "address", "distance", "format", "call_back", "branch", "spread", "scale", "tally"];
 
 /// A folder for one build. Its original files are in `old`, and the patched ones in `new`.
 fn folder(name: &str) -> String {
@@ -49,7 +50,8 @@ fn patch(folder: &str, file: &str) {
         [old, new].map(|path| Image::parse(std::fs::read(path).unwrap()).unwrap()),
     );
     assert!(new.resolve("gcd_unvirt").is_ok());
-    for function in FUNCTIONS {
+    // In 32-bit code a `double` that crosses blocks goes in two halves, which lifting does not join again.
+    for function in FUNCTIONS.into_iter().filter(|&function| new.bits() == 64 || function != "scale") {
         let [before, after] = [&old, &new].map(|image| size_of(image, function, Some(&header)));
         assert!(after <= before, "{function} in {folder} grew from {before} to {after}");
     }

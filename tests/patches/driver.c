@@ -31,6 +31,7 @@ int main(void) {
         printf(" %x", (unsigned)call_back(unwind, b));
         printf(" %u", (unsigned)branch(a, b));
         printf(" %u", (unsigned)spread(a & 1 ? a : b, b));
+        printf(" %.2f %u", scale(a, 9.25 - 1.5 * a), (unsigned)tally(&total, b));
         printf(" %u\n", total);
     }
 }

@@ -103,3 +103,14 @@ word spread(word a, word b) {
     cells[a & 0x1fff] = 0, cells[b & 0x1fff] = 1;
     PROTECTED(cells[a & 0x1fff], b, GET, 0, GET, 1, ADD)
 }
+
+// Floating point, in vector registers or on the x87.
+double scale(word a, double x) {
+    static const unsigned char code[] = {GET, 0, PUSH, 7, AND, RETURN};
+    double step = (int)run(code, a, 0);
+    return x < step ? (x - step) / 4 : (float)(x * step) + 0.5;
+}
+
+word tally(unsigned *counter, word b) {
+    PROTECTED(__atomic_fetch_add(counter, 3, __ATOMIC_SEQ_CST), b, GET, 0, GET, 1, XOR)
+}

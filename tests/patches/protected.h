@@ -18,3 +18,5 @@ EXPORTED word format(char *text, word b);
 EXPORTED word call_back(callback *function, word b);
 EXPORTED word branch(word a, word b);
 EXPORTED word spread(word a, word b);
+EXPORTED double scale(word a, double x);
+EXPORTED word tally(unsigned *counter, word b);
