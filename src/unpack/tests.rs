@@ -45,15 +45,13 @@ fn packed(trick: Trick) -> Assembled<Image> {
     program.put(PAYLOAD, &payload);
     program.put(NAMES, b"kernel32\0\0\0\0\0\0\0\0ExitProcess\0");
     program.write(LOADER, |code| {
-        let (mut decrypt, mut after_fault) = (code.create_label(), code.create_label());
+        let mut decrypt = code.create_label();
         code.pushad()?;
         if trick == Trick::Fault {
             code.push(HELPER as u32)?;
             code.push(dword_ptr(0).fs())?;
             code.mov(dword_ptr(0).fs(), esp)?;
-            code.lea(esi, ptr(after_fault))?;
-            code.mov(dword_ptr(0), eax)?;
-            code.set_label(&mut after_fault)?;
+            code.ud2()?;
             code.pop(dword_ptr(0).fs())?;
             code.pop(eax)?;
         }
@@ -85,10 +83,9 @@ fn packed(trick: Trick) -> Assembled<Image> {
     })?;
     program.write(HELPER, |code| {
         if trick == Trick::Fault {
-            // Sets `Eip` to `Esi` in the context, and goes on.
+            // Moves the context's `Eip` past the fault, and goes on.
             code.mov(ecx, dword_ptr(esp + 12))?;
-            code.push(dword_ptr(ecx + 0xa0))?;
-            code.pop(dword_ptr(ecx + 0xb8))?;
+            code.add(dword_ptr(ecx + 0xb8), 2)?;
             code.xor(eax, eax)?;
             return code.ret();
         } else if trick == Trick::Stub {
