@@ -69,7 +69,8 @@ fn call(process: &mut Process, limit: u64) -> Halt {
     let stack = process.places.stack.clone();
     process.restart(Box::new(move |page, _| stack.contains(&page)));
     process.enter(CODE, process.places.stack_top());
-    process.run(process.emulator.steps + limit)
+    process.emulator.steps = 0;
+    process.run(limit)
 }
 
 #[test]

@@ -111,6 +111,10 @@ pub const FUNCTIONS: &[Row] = &[
     ),
     ("dlsym dlvsym", 2, |process, [_, name, ..]| {
         let name = process.path(name)?;
+        if let Some(descriptor) = ["stdin", "stdout", "stderr"].iter().position(|&own| own == name) {
+            let (variable, stream) = (process.allocate(8)?, process.standard_stream(descriptor)?);
+            return process.store_word(variable, stream).map(|()| variable);
+        }
         match Model::of(process.abi.system, &name) {
             Some(_) => process.function_address(&name),
             None => process.fail(format!("the program looks up {name}, which has no model")),

@@ -41,7 +41,8 @@ fn looped(body: Vec<u8>, bits: u8) -> Image {
     let mut code = CodeAssembler::new(bits.into()).unwrap();
     let mut end = code.create_label();
     code.db(&body).unwrap();
-    code.xchg(dword_ptr(COUNTER), ecx).and(code.lea(ecx, ecx - 1)).and(code.jecxz(end)).unwrap();
+    code.xchg(dword_ptr(COUNTER), ecx).and(code.lea(ecx, ecx - 1)).unwrap();
+    if bits == 64 { code.jrcxz(end) } else { code.jecxz(end) }.unwrap();
     code.xchg(dword_ptr(COUNTER), ecx).and(code.jmp(CODE)).and(code.set_label(&mut end)).and(code.hlt()).unwrap();
     let mut bytes = code.assemble(CODE).unwrap();
     bytes.resize(CODE_ROOM + 0x3000, 0);
