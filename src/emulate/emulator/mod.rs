@@ -126,9 +126,11 @@ impl Emulator {
             let passes_breakpoint = std::mem::take(&mut passes_breakpoint);
             let hot = self.hot;
             if self.recent_block().is_some_and(|block| block.heat >= hot) {
+                let before = self.steps;
                 self.run_hot(limit);
-                if self.steps >= limit {
-                    break;
+                // A block that only traces lead to must get its own turn at becoming one.
+                if self.steps > before {
+                    continue;
                 }
             }
             let block = match self.recent_block() {

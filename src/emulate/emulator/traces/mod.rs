@@ -95,7 +95,7 @@ impl Traces {
 
 impl Emulator {
     /// Runs traces from a hot block for as long as one leads to another, or else records one there.
-    /// The interpreter must run the next block.
+    /// If that runs no instruction, the interpreter must run the block.
     #[inline(never)]
     pub(super) fn run_hot(&mut self, limit: u64) {
         let Some(mut traces) =
@@ -135,7 +135,11 @@ impl Emulator {
     }
 
     fn take_back(&mut self, traces: &Traces) {
-        Slot::all(self.cpu.bits()).for_each(|slot| self.set(slot, traces.values[slot.index()]));
+        for slot in Slot::all(self.cpu.bits()) {
+            if self.get(slot) != traces.values[slot.index()] {
+                self.set(slot, traces.values[slot.index()]);
+            }
+        }
         self.cpu.set_lazy_flags(micro::lazy_flags(&traces.values, &traces.shapes));
     }
 
