@@ -301,9 +301,10 @@ impl Container for Pe {
         if has_dwarf && !self.is_64 && code.functions.iter().any(|placed| placed.compiled.makes_calls) {
             warnings.push("it registers its own DWARF frames, so C++ exceptions cannot pass the new code".into());
         }
-        let mapped_size = section.len() as u64;
         let (symbols, symbol_count) = self.symbols(&file, &code);
         let symbols_at = append(&mut section, 4, &symbols);
+        // The symbols are mapped too: Wine cannot relocate a section that stores more than it maps.
+        let mapped_size = section.len() as u64;
         append(&mut section, self.file_alignment, &[]);
 
         let mut offsets = self.offsets(&file);

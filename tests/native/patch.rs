@@ -25,13 +25,14 @@ fn build(folder: &str, command: &str) {
 }
 
 fn assert_well_formed(path: &str) {
-    let ran = run(Command::new("llvm-readobj-19").args(["--all", "--unwind", "--coff-basereloc", path]), &[]);
-    assert_eq!((ran.status, &*ran.stderr), (Some(0), ""), "{path}");
+    let mut reader = Command::new("llvm-readobj-19");
+    let read = reader.args(["--all", "--unwind", "--coff-basereloc", path]).output().unwrap();
+    assert!(read.status.success() && read.stderr.is_empty(), "{path}: {}", String::from_utf8_lossy(&read.stderr));
 }
 
 fn size_of(image: &Image, function: &str, types: Option<&str>) -> usize {
     let mut options = Options::at(function);
-    (options.types, options.no_check) = (types.map(String::from), true);
+    options.types = types.map(String::from);
     let lifted = unvirt::lift(image, &options).unwrap();
     assert!(lifted.is_complete(), "{function}: {:?}", lifted.report());
     lifted.operation_count()
