@@ -54,7 +54,13 @@ impl Recovered<'_, '_> {
             }
         }
         let is_own = matches!(address.source, Source::Fixed | Source::FileAddress) || address.has_moved();
-        if is_own && address.source != Source::Outside && setup.is_own_address(access.start) {
+        // An outside pointer seldom leads into the file. One that does so on every input is an address in disguise.
+        let is_stray = holder.is_none() && !address.has_moved() && setup.may_be_address(access.start);
+        let is_by_address = is_own && address.source != Source::Outside && setup.is_own_address(access.start);
+        if is_stray && !is_by_address && !self.input.is_within_bounds {
+            return Err(Divergence::Escapes(Escape { access: id, is_certain: is_first }));
+        }
+        if is_stray || is_by_address {
             let text = format!("reaches {:#x} by its address in the file", access.start);
             return Err(self.fault(id, Broken::Address(access.start), &text));
         }
@@ -71,6 +77,18 @@ impl Recovered<'_, '_> {
         }
         self.seen.is_doubtful |= is_store && setup.subject.image.segment_at(access.start).is_some();
         Ok(None)
+    }
+
+    /// A constant place that the input may choose must be in its local, whether or not this run goes on to use it.
+    pub(super) fn judge_choice(&mut self, id: InstructionId, operands: &[Operand]) -> Result<(), Divergence> {
+        let chosen = self.moved.get(operands[if self.moved.get(operands[0]).bits != 0 { 1 } else { 2 }]);
+        let is_constant_place = chosen.source == Source::Fixed && self.setup.places.stack.contains(&chosen.bits);
+        match self.moved.object_of(chosen) {
+            Some(local) if is_constant_place && !self.is_steered && !self.moved.is_at(local, chosen.bits) => {
+                Err(self.leaves(id, local, &span(chosen.bits, 8)))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn judge_comparison(&mut self, id: InstructionId, operands: &[Operand]) -> Result<(), Divergence> {

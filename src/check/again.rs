@@ -66,7 +66,13 @@ pub fn second_call(
         return None;
     };
     let (broken, what) = match changes.frozen.ranges().first() {
-        _ if difference.is_crash || difference.broken.is_some() => return None,
+        _ if difference.is_crash => return None,
+        // An index chose the bytes that changed, and another input would change their neighbours.
+        Some(_) if matches!(difference.broken, Some(Broken::Frozen(_))) => {
+            let around = changes.frozen.ranges().iter().filter_map(|bytes| setup.subject.pinned.around(bytes.start));
+            (Broken::Frozen(around.cloned().collect()), "it".to_owned())
+        }
+        _ if difference.broken.is_some() => return None,
         Some(first) => (Broken::Frozen(changes.frozen.ranges().to_vec()), format!("the data at {:#x}", first.start)),
         None => (Broken::Private(changes.private.ranges().to_vec()), "private memory".to_owned()),
     };

@@ -239,6 +239,10 @@ impl Environment for Recovered<'_, '_> {
                 let judged = arguments.iter().try_for_each(|&argument| self.judge_output(id.0, argument, None));
                 self.keep_fault(judged);
             }
+            Kind::Pure(crate::ir::Op::Select, ref operands) => {
+                let judged = self.judge_choice(id, operands);
+                self.keep_fault(judged);
+            }
             Kind::Pure(op, ref operands) if op.is_comparison() => {
                 self.setup.goals.outcome(id, bits).inspect(|&goal| self.seen.coverage.insert(goal));
                 let judged = self.judge_comparison(id, operands);

@@ -96,6 +96,19 @@ fn an_indexed_store_is_aimed_at_constant_data() {
 }
 
 #[test]
+fn an_indexed_store_that_changes_constant_data_shows_on_the_next_call() {
+    let store: Writer = |code| {
+        code.movzx(eax, byte_ptr(DATA))?;
+        code.and(edi, 1)?;
+        code.mov(byte_ptr(rdi + DATA), 9)?;
+        code.ret()
+    };
+    let text = "function @f(%k: s32) -> s32\nglobal @mem[2] at 0x402000\nb0:\n  %0: i32 = and %k, 1\n  \
+                %1: i64 = zext %0\n  %2: i64 = add @mem, %1\n  store %2, i8 9\n  return 0";
+    assert_eq!(broken(&check_text("int f(int k)", store, text, DATA..DATA + 1)), frozen(DATA..DATA + 1));
+}
+
+#[test]
 fn an_index_that_the_code_bounds_must_stay_in_its_local() {
     let bounded: Writer = |code| {
         code.and(edi, 0x1ff)?;

@@ -147,6 +147,8 @@ const PRINT_LOCAL: Writer = |code| {
     code.call(import("malloc"))?;
     code.mov(ecx, dword_ptr(rsp))?;
     code.mov(dword_ptr(rax), ecx)?;
+    // A block that nothing else can reach would be no call at all.
+    code.mov(qword_ptr(DATA), rax)?;
     code.add(rsp, 32)?;
     code.pop(rbx)?;
     code.ret()
@@ -276,7 +278,7 @@ fn a_check_that_compares_nothing_says_so() {
 #[test]
 fn a_function_that_never_returns_has_its_calls_compared() {
     let mut endless =
-        lifted("void f(void)", &[|code| code.mov(edi, 99).and(code.call(import("malloc"))).and(code.jmp(CODE))]);
+        lifted("void f(void)", &[|code| code.mov(edi, 99).and(code.call(import("puts"))).and(code.jmp(CODE))]);
     assert_eq!(check(&endless.subject(), 100_000).verdict, Verdict::Inconclusive);
     endless.module.functions[0]
         .instructions
