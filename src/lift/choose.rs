@@ -21,7 +21,15 @@ pub fn lift_likeliest(
     let mut function = None;
     if let Some(best) = best {
         options.at = format!("{:#x}", best.address);
-        let lifted = lift_with_progress(image, options, progress)?;
+        let mut lifted = lift_with_progress(image, options, progress)?;
+        // A protector may leave nothing at a virtualized entry point's old address, where `scan` looks for it.
+        if let Some(entry) = crate::unpack::protected_entry(image).filter(|_| lifted.is_poor()) {
+            let at_entry = Options { at: format!("{entry:#x}"), ..options.clone() };
+            let other = lift_with_progress(image, &at_entry, progress)?;
+            if !other.is_poor() {
+                (*options, lifted) = (at_entry, other);
+            }
+        }
         if !can_run || describes_function || stands_alone(&lifted) {
             return Ok(lifted);
         }

@@ -11,8 +11,8 @@ use super::once::Job;
 use super::{Lifted, interface, retry};
 use crate::boundary::{Boundary, Input, Leaving, Region};
 use crate::explore::Plan;
-use crate::ir::{Function, Operand, Parameter, Scalar};
-use crate::types::Place;
+use crate::ir::{Function, Kind, Operand, Parameter, Scalar};
+use crate::types::{Convention, Place};
 use crate::x86::Slot;
 use crate::{Assumption, Error, Image, Options};
 use std::collections::BTreeMap;
@@ -25,6 +25,7 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let native = crate::unpack::home_of_code(image).map_or(0..0, |segment| segment.range.clone());
     let draft = Options { no_check: true, ..options.clone() };
     let types = job.types.clone();
+    let preserved = Convention::default_for(types.abi()).preserved();
     let mut lift = |boundary, image: &Image, options: &Options| {
         retry::best(
             &mut Job {
@@ -58,6 +59,15 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let used = used_parameters(wrap(&ports, &draft)?.function());
     let ports: Vec<Port> = (0..).zip(ports).filter(|(index, _)| used.contains(index)).map(|(_, port)| port).collect();
     let mut lifted = wrap(&ports, options)?;
+    // What a callee leaves in a register is no output. It shows as a zero that the check does not bear out.
+    if lifted.failed_check() {
+        let is_real = |&(index, _): &(usize, Port)| !is_always_zeroed(lifted.function(), index);
+        let fewer: Vec<Port> = ports.iter().copied().enumerate().filter(is_real).map(|(_, port)| port).collect();
+        let is_scratch = |port: &Port| matches!(port, Port::Output(number) if !preserved.contains(number));
+        if fewer.len() < ports.len() && ports.iter().all(|port| fewer.contains(port) || is_scratch(port)) {
+            lifted = wrap(&fewer, options)?;
+        }
+    }
     let text = format!(
         "the region returns the address at which its parent goes on. `stack` points to where the stack pointer does at \
          its entry, it uses at most {STACK_SEEN} bytes from there, and it reaches none of those through another input"
@@ -102,6 +112,17 @@ fn outputs(image: &Image, exits: &mut BTreeMap<u64, Leaving>) -> Vec<Port> {
     ports.sort_unstable();
     ports.dedup();
     ports
+}
+
+/// Whether something is stored through a parameter, and it is zero every time.
+fn is_always_zeroed(function: &Function, parameter: usize) -> bool {
+    let placed = function.blocks.iter().flat_map(|block| &block.instructions);
+    let stored = placed.filter_map(|id| match function.instructions[id.0].kind {
+        Kind::Store { address, value, .. } if address == Operand::Parameter(parameter) => Some(value),
+        _ => None,
+    });
+    let stored: Vec<Operand> = stored.collect();
+    !stored.is_empty() && stored.iter().all(|value| matches!(value, Operand::Constant { bits: 0, .. }))
 }
 
 fn used_parameters(function: &Function) -> Vec<usize> {

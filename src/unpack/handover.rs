@@ -206,14 +206,15 @@ impl Search<'_> {
             self.laid_out = self.process.program_being_entered();
         }
         let is_own_stack = self.process.places.stack.contains(&stack);
-        if is_own_stack && !self.home.contains(&pc) && self.span.contains(&pc) {
+        if is_own_stack && self.span.contains(&pc) {
             self.best
                 .take_if(|best| best.way == Way::Called && stack > best.stack && best.other_calls < ENOUGH_CALLS / 2);
         }
         let Some(section) = self.image.segment_at(pc).map(|segment| segment.range.clone()) else { return };
         let memory = self.process.memory();
         // In a program, code just after code that has run is where a call returns. A protector's pieces lie in any order.
-        let is_sequel = self.home.contains(&pc) && memory.is_decoded(pc - 1);
+        let is_in_program = self.best.as_ref().is_some_and(|best| best.way == Way::Home);
+        let is_sequel = is_in_program && memory.is_decoded(pc - 1);
         let is_far = (!section.contains(&previous) || previous.abs_diff(pc) >= FAR) && !is_sequel;
         let was_written = memory.is_written(pc);
         let is_loader = !was_written && self.image.entry().is_some_and(|entry| section.contains(&entry));

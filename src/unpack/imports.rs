@@ -110,6 +110,12 @@ pub fn find(process: &mut Process, snapshot: &Snapshot, base: u64, home: Range<u
             used_slots.insert((slot, bytes[0] == 0xff));
         }
     }
+    // Among instructions, four bytes may look like an export's address by chance.
+    let found: BTreeSet<u64> = imports.slots.keys().copied().collect();
+    imports.slots.retain(|&slot, _| {
+        let has_neighbour = found.range(slot.saturating_sub(2 * word as u64)..=slot + 2 * word as u64).count() > 1;
+        !home.contains(&slot) || has_neighbour || used_slots.range((slot, false)..=(slot, true)).next().is_some()
+    });
     for (slot, is_called) in
         used_slots.into_iter().filter(|(slot, _)| !imports.slots.contains_key(slot)).collect::<Vec<_>>()
     {

@@ -13,7 +13,7 @@ mod signs;
 mod tests;
 
 pub(crate) use anti_dump::cpu_checks;
-pub(crate) use signs::{added_sections, home_of_code};
+pub(crate) use signs::{added_sections, home_of_code, protected_entry};
 pub use signs::{is_packed, protector};
 
 use crate::emulate::Process;
@@ -141,6 +141,12 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
     }
 
     let mut image = Image::parse(&file)?;
+    // A protector sums its own sections and reads the headers, so those stay as its loader left them.
+    let headers = packed.segment_at(packed.base()).filter(|_| packed.format() == Format::Pe);
+    for range in headers.map(|segment| segment.range.clone()).into_iter().chain([added_sections(packed)]) {
+        let offsets = range.start.wrapping_sub(packed.base()) as usize..range.end.wrapping_sub(packed.base()) as usize;
+        image.patch(range.start, bytes.get(offsets).unwrap_or_default());
+    }
     image.map(Segment { name: "heap".to_owned(), range: heap.clone(), writable: true, executable: true });
     let kept = written.iter().filter(|range| heap.contains(&range.start));
     for range in kept.map(|range| range.start..range.end.min(heap.end)) {

@@ -2,12 +2,15 @@
 
 use crate::image::Segment;
 use crate::{Format, Image};
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use std::ops::Range;
 
 /// Machine code has about 6.5 bits of entropy a byte, and compressed data nearly 8.
 const COMPRESSED_ENTROPY: f64 = 7.3;
 /// Fewer bytes than this cannot show their entropy.
 const FEWEST_BYTES: usize = 1024;
+/// The bytes that may come before a jump into a VM.
+const LONGEST_STUB: usize = 64;
 
 /// The starts of section names that give a product away. They are for the reader, and decide nothing.
 const PRODUCTS: &[(&str, &str)] = &[
@@ -55,6 +58,18 @@ pub fn added_sections(image: &Image) -> Range<u64> {
     let mut later = image.segments().iter().filter(|it| it.range.start >= home).skip_while(|it| it.executable);
     let (first, last) = (later.find(|it| it.executable), image.segments().last());
     first.zip(last).map_or(0..0, |(first, last)| first.range.start..last.range.end)
+}
+
+/// The entry point that a loader has handed over to, if it goes straight into the protector's sections.
+pub fn protected_entry(image: &Image) -> Option<u64> {
+    let (entry, added) = (image.entry()?, added_sections(image));
+    image.loaded().filter(|loaded| loaded.stop.is_none())?;
+    let mut bytes = [0; LONGEST_STUB];
+    let length = image.peek_into(entry, &mut bytes);
+    let mut code = Decoder::with_ip(image.bits().into(), &bytes[..length], entry, DecoderOptions::NONE).into_iter();
+    let transfer = code.find(|instruction| instruction.flow_control() != FlowControl::Next);
+    let goes_there = transfer.is_some_and(|instruction| added.contains(&instruction.near_branch_target()));
+    (goes_there || added.contains(&entry)).then_some(entry)
 }
 
 /// Whether the file looks as if a packer's or protector's loader runs before the program. Nothing is run.

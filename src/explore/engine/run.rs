@@ -212,7 +212,6 @@ impl Engine<'_> {
         if decode(&bytes, address, self.bits).bytes().len() > length {
             // A merge may have lost a byte that every path knows.
             if let Some(byte) = unknown {
-                self.presume_for_address(byte)?;
                 self.blame_jump(byte)?;
             }
             return Err(Stop::Stuck(Cause::UnknownCode(address)));
