@@ -75,6 +75,8 @@ pub const FUNCTIONS: &[Row] = &[
         process.copy(identifier + 2, arguments[0], 6)?;
         process.put_fields(arguments[10], "p", &[identifier])
     }),
+    ("OpenSCManager*", "ppd", |process, _| process.set_error(errors::ACCESS_DENIED, 0)),
+    ("DeviceIoControl", "pdpdpdpp", |process, _| process.set_error(errors::INVALID_HANDLE, 0)),
     ("CheckTokenMembership", "ppp", |process, [_, _, result, ..]| process.put_fields(result, "d", &[])),
     ("LookupPrivilegeValue*", "ppp", |process, [_, _, result, ..]| process.put_fields(result, "dd", &[])),
     ("AdjustTokenPrivileges", "pdpdpp", |process, _| process.set_error(NOT_ALL_ASSIGNED, 1)),

@@ -190,6 +190,15 @@ pub const FUNCTIONS: &[Row] = &[
         "pp",
         |process, [_, result, ..]| process.put_fields(result, "d", &[]).map(|_| 0),
     ),
+    // The machine has no firmware tables, and its files no version resources.
+    ("GetSystemFirmwareTable", "ddpd", |process, _| process.set_error(errors::FILE_NOT_FOUND, 0)),
+    ("EnumSystemFirmwareTables", "dpd", |process, _| process.set_error(errors::FILE_NOT_FOUND, 0)),
+    ("GetFileVersionInfoSize*", "pp", |process, _| process.set_error(errors::RESOURCE_NOT_FOUND, 0)),
+    ("SetProcessShutdownParameters", "dd", one),
+    ("GetProcessHeaps", "dp", |process, [room, list, ..]| {
+        let heap = process.windows.process_heap;
+        process.put_optional(if room == 0 { 0 } else { list }, "p", heap)
+    }),
     ("GetCurrentPackageId", "pp", |_, _| Some(NO_PACKAGE)),
 ];
 
