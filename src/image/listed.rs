@@ -47,6 +47,8 @@ impl super::Image {
 pub struct Listed {
     pub loaded: Option<std::sync::Arc<Loaded>>,
     pub is_excerpt: bool,
+    /// The image is at another base than its file states, so a file rebuilt from it would not match.
+    pub is_moved: bool,
     /// Memory is as running code left it, so it holds pointers that no relocation lists.
     pub has_run: bool,
     /// The file was saved from a running process.

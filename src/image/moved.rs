@@ -29,7 +29,7 @@ impl Image {
         layout.imports.iter_mut().map(|import| &mut import.address).for_each(shift);
         layout.pointers.iter_mut().chain(&mut layout.initialisers).for_each(shift);
         layout.entry.iter_mut().chain(&mut layout.stack_cookie).chain([&mut layout.base]).for_each(shift);
-        let mut listed = Listed::clone(&self.listed);
+        let mut listed = Listed { is_moved: true, ..Listed::clone(&self.listed) };
         let lists = listed.function_starts.iter_mut().chain(&mut listed.exports);
         lists.chain(&mut listed.global_offset_table).chain(&mut listed.dumped_entry).for_each(shift);
         for range in listed.functions.iter_mut().chain(&mut listed.eh_frame).chain(&mut listed.loader_tables) {

@@ -72,7 +72,9 @@ pub fn unpack(image: &Image, steps: u64, progress: &mut dyn FnMut(u64)) -> Resul
 
 /// The image to work on: what the loader leaves if the file looks packed, and else the file's own.
 pub(crate) fn opened(image: &Image, steps: u64, progress: &mut dyn FnMut(u64)) -> Image {
-    let unpacked = (steps > 0 && is_packed(image)).then(|| unpack(image, steps, progress).ok()).flatten();
+    let unpacked = (steps > 0 && !image.listed().is_moved && is_packed(image))
+        .then(|| unpack(image, steps, progress).ok())
+        .flatten();
     unpacked.map_or_else(|| image.clone(), |unpacked| unpacked.image)
 }
 
