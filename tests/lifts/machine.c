@@ -65,7 +65,7 @@ int waits(volatile int *flag) {
     return *flag;
 }
 
-//= lacks smsw
+//= lacks call @
 int ignores_junk(int x) {
     asm volatile("smsw %%ax; rdrand %%eax; fnop" : : : "eax", "cc");
     return x + 1;

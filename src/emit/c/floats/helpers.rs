@@ -112,6 +112,8 @@ fn computation(op: FloatOp) -> String {
             unary("fptan; fnstsw %%ax; testb $4, %%ah; jnz 1f; fstp %%st; 1:").replace(r#""st(7)""#, r#""st(7)", "ax""#)
         }
         Exp2Minus1 => unary("f2xm1"),
+        // Where this runs would otherwise depend on the compiler's word size.
+        FromInteger => "volatile long double exact = a; r = exact;".to_owned(),
         _ => "r = a;".to_owned(),
     }
 }
@@ -122,7 +124,8 @@ fn under_mode(op: FloatOp, name: &str) -> String {
     let is_default = op == FloatOp::new(op.kind, op.format);
     let x87 = format!("uint16_t old = 0, mode = {:#x};", 0x7f | precision << 8 | rounding << 10);
     let sse = format!("uint32_t old = 0, mode = {:#x};", 0x1f80 | rounding << 13);
-    let (words, save, load) = match [op.source(), op.result()].contains(&Some(Format::Extended)) {
+    let is_on_x87 = op.source().is_none() || [op.source(), op.result()].contains(&Some(Format::Extended));
+    let (words, save, load) = match is_on_x87 {
         true => (x87, "fnstcw", "fldcw"),
         false => (sse, "stmxcsr", "ldmxcsr"),
     };
