@@ -2,7 +2,7 @@
 
 use super::{Lifted, Progress, lift_with_progress};
 use crate::program::UNKNOWN_ARGUMENT;
-use crate::{Error, Image, Options, scan};
+use crate::{Error, Format, Image, Options, scan};
 
 /// Lifts the likeliest protected function if it stands alone, and else the whole program. The choice is left in
 /// `options`, as its `at` or its `program`.
@@ -41,6 +41,16 @@ pub fn lift_likeliest(
     match (lift_with_progress(image, &whole, progress), function) {
         (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
         (Err(_), Some(function)) => Ok(function),
+        // An ELF file with no C start-up that stops before any input is a library, whatever its header says.
+        (Ok(program), None)
+            if !program.is_complete()
+                && program.report.steps == 0
+                && program.report.advice.is_empty()
+                && image.import_named("__libc_start_main").is_none()
+                && image.format() == Format::Elf =>
+        {
+            Err(Error::NothingToLift)
+        }
         (program, _) => {
             *options = whole;
             program

@@ -39,7 +39,8 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         best = better(best, settle(job, &ground, asked.clone())?);
     }
     let (mut has_doubts, mut own_sections) = (has_doubts(&best), best.leads.own_sections.clone());
-    let may_need_startup = best.leads.may_need_startup;
+    let has_calls = !best.function().declarations.callees.is_empty();
+    let may_need_startup = best.leads.may_need_startup || (best.report.interpreter.is_some() && has_calls);
     if best.is_poor()
         && may_need_startup
         && !job.options.no_startup

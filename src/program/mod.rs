@@ -164,6 +164,12 @@ impl Program {
         self.areas.stream_variables()
     }
 
+    pub fn is_buffered(&self, descriptor: usize) -> bool {
+        const UNBUFFERED: u64 = 2;
+        let set = self.buffering.iter().find(|(own, _)| *own == descriptor);
+        set.map_or(descriptor != 2, |&(_, mode)| mode != UNBUFFERED)
+    }
+
     pub fn stack(&self) -> &Range<u64> {
         &self.areas.stack
     }

@@ -19,6 +19,7 @@ use crate::memory::Extents;
 use crate::types::Abi;
 use crate::{Image, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
 /// How often a block may run, on average over the limit on blocks.
 const RUNS_PER_BLOCK: usize = 10;
@@ -98,6 +99,19 @@ impl Allowance {
     }
 }
 
+/// The known text that a whole program's block printed last, and the effects that do it.
+pub struct Printing {
+    pub sink: Sink,
+    pub text: Vec<u8>,
+    pub effects: Range<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sink {
+    Stream(usize),
+    Descriptor(u64),
+}
+
 /// Where in its block the engine is.
 #[derive(Default)]
 pub struct Cursor {
@@ -121,6 +135,7 @@ pub struct Cursor {
     pub stack_pointer: Option<Value>,
     /// How many branches of this block were not constant, and yet could go only one way.
     pub decided_branches: u32,
+    pub printing: Option<Printing>,
     pub next_look: u64,
     pub next_report: u64,
 }

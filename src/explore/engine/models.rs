@@ -49,7 +49,9 @@ impl Engine<'_> {
         if let Some(control) = self.call_fill(cpu, name)? {
             return Ok(Some(control));
         }
-        let is_wanted = is_allocator(name) && !self.plan.keeps_allocations;
+        // Start-up may have left byte code in a C++ container, whose accessors are imports too.
+        let is_accessor = self.request.started.is_some() && name.starts_with("_ZN");
+        let is_wanted = (is_allocator(name) || is_accessor) && !self.plan.keeps_allocations;
         let Some(model) = Model::of(self.abi.system, name).filter(|_| is_wanted) else { return Ok(None) };
         self.apply_model(cpu, name, model)
     }

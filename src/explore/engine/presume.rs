@@ -28,9 +28,11 @@ impl Engine<'_> {
         if globals.is_empty() {
             return Ok(None);
         }
-        let compared = control::compared_operand(&self.terms, root).and_then(|operand| self.symbols.global(operand));
-        if let Some(read) = compared.and_then(|(address, _)| self.seen.reads.get_mut(&address)) {
-            read.is_compared = true;
+        let is_wide = |operand| self.terms.facts(operand).max - self.terms.facts(operand).min > FARTHEST_INDEX;
+        if used == Use::Branch && control::compared_operand(&self.terms, root).is_some_and(is_wide) {
+            for (address, _) in globals.iter().filter_map(|&symbol| self.symbols.global(symbol)) {
+                self.seen.reads.entry(address).or_default().is_compared = true;
+            }
         }
         let mut replacements = self.presume_globals(&globals, if is_alone { used } else { Use::Address });
         if used == Use::Branch && is_alone && others == 0 {

@@ -25,6 +25,7 @@ impl Engine<'_> {
         (self.block, self.path, self.body) = (id, path, Body::default());
         (self.cursor.fetch, self.cursor.is_quiet, self.cursor.next_look) = (None, false, 0);
         self.cursor.substituted.clear();
+        self.cursor.printing = None;
         self.cursor.decided_branches = 0;
         self.survey.marks.begin_run();
         let mut pending = Vec::new();
@@ -165,7 +166,11 @@ impl Engine<'_> {
         if self.cursor.is_quiet {
             return Ok(());
         }
-        let work = Work { terms: self.terms.requests(), effects: self.body.effects.len() as u64 };
+        let work = Work {
+            terms: self.terms.requests(),
+            effects: self.body.effects.len() as u64,
+            keeps_ciphers: self.request.program.is_none(),
+        };
         match loops::visit(&mut self.survey.marks, mark, &mut self.body.trace, work) {
             Passing::GoOn => Ok(()),
             Passing::Merge => Err(Stop::Merge(Point { address: self.survey.marks[mark].address, mark: Some(mark) })),
@@ -344,7 +349,8 @@ impl Engine<'_> {
                 return self.deliver(edges);
             }
             Stop::Restart(learner, lessons) => return self.restart = Some((learner, lessons)),
-            Stop::Substitute(_) => unreachable!("a substitution is made where it is asked for"),
+            // Only an instruction or a transfer can be tried again.
+            Stop::Substitute(_) => Exit::Unresolved { address: origin, cause: Cause::UnboundedControl.to_string() },
         };
         let edges = exit.edges().into_iter().copied().collect();
         self.graph[id].body.exit = Some(exit);

@@ -116,7 +116,7 @@ pub struct Read {
     /// It was read when no path had stored there yet.
     pub is_before_stores: bool,
     pub is_presumed: bool,
-    /// A branch compared it, as it is, with a constant.
+    /// A branch compared a wide value made from it with a constant, so random inputs may never take one side.
     pub is_compared: bool,
     /// An earlier attempt confirmed it, and it needs no more evidence.
     pub is_settled: bool,

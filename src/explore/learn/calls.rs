@@ -31,6 +31,9 @@ pub fn review(evidence: &Evidence) -> Vec<Choice> {
     let seen = evidence.seen;
     let unraised = seen.installed_signals.difference(&seen.raised_signals);
     let mut lessons: Vec<Choice> = unraised.map(|&number| (Lesson::RealSignal(number), Reason::NeverRaised)).collect();
+    if !seen.carried_out.is_empty() && !evidence.survey.may_be_interpreted() && !evidence.plan.is_whole_program() {
+        lessons.push((Lesson::KeepAllocations, Reason::NoInterpreter));
+    }
     if seen.fills && !evidence.survey.may_be_interpreted() {
         lessons.push((Lesson::KeepFills, Reason::NoInterpreter));
     }

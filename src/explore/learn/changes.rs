@@ -64,11 +64,14 @@ pub fn review(evidence: &Evidence, plan: &Plan, live: &Live, started: Option<&Ex
     review
 }
 
-/// Obfuscators feed opaque predicates from a variable that holds anything. Many handlers read it for themselves, and
-/// none tests it as it is. The self-check varies such a variable, and it is thawed if that shows a difference.
+/// Obfuscators feed opaque predicates from a variable that holds anything. Many handlers read it, or it has no
+/// name, and none looks for one value in it. The self-check varies such a variable, and it is thawed if that shows a difference.
 fn is_entropy(evidence: &Evidence, plan: &Plan, range: &Range<u64>) -> bool {
-    let is_stirred =
-        |read: &Read| span(range.start, read.width) == *range && read.sites.len() >= FEWEST_SITES && !read.is_compared;
+    let is_stirred = |read: &Read| {
+        span(range.start, read.width) == *range
+            && (read.sites.len() >= FEWEST_SITES || evidence.image.symbol_at(range.start).is_none())
+            && !read.is_compared
+    };
     !plan.is_walked(range) && evidence.seen.reads.get(&range.start).is_some_and(is_stirred)
 }
 

@@ -59,8 +59,8 @@ impl Engine<'_> {
         } else {
             self.call_library("fputs", &[text, stream])?;
         }
-        let is_buffered = descriptor == 1 && !program.buffering.contains(&(1, 2));
-        if is_flushed && is_buffered && !is_last {
+
+        if is_flushed && program.is_buffered(descriptor) && !is_last {
             self.call_library("fflush", &[stream])?;
         }
         Ok(())

@@ -56,6 +56,7 @@ impl Engine<'_> {
             "__iob_func" | "__p__iob" if program.streams[0] != 0 => Some(self.pointer(program.streams[0])),
             "__stdio_common_vfprintf" => Some(self.call_with_list(cpu, "fprintf")?),
             "__stdio_common_vfscanf" => Some(self.call_with_list(cpu, "fscanf")?),
+            _ if let Some(result) = self.print_known(program, cpu, name)? => Some(result),
             _ => self.call_on_file(program, cpu, name)?,
         };
         let result = if result.is_some() { result } else { self.call_on_stream(program, cpu, name)? };

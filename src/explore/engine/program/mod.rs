@@ -5,4 +5,5 @@ mod arguments;
 mod ends;
 mod files;
 mod imports;
+mod printing;
 mod streams;
