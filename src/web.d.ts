@@ -314,3 +314,12 @@ export interface Stretch {
   missingFiles: string[];
   steps: number;
 }
+
+export interface Solved {
+  /** The original has printed the text on each. */
+  answers: number[][];
+  /** If there is none: what was tried. It is no proof that none exists. */
+  causes: string[];
+  /** The program's constant texts. */
+  texts: string[];
+}

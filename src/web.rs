@@ -130,6 +130,12 @@ impl Program {
         to_js(functions.collect::<Vec<_>>())
     }
 
+    /// Where the functions start that the file does not name.
+    #[wasm_bindgen(js_name = unnamedFunctions, unchecked_return_type = "Hex[]")]
+    pub fn unnamed_functions(&self) -> Result<JsValue> {
+        to_js(self.image()?.unnamed_functions().into_iter().map(Hex).collect::<Vec<_>>())
+    }
+
     /// The likely protected functions, most likely first.
     #[wasm_bindgen(unchecked_return_type = "Candidate[]")]
     pub fn scan(&self) -> Result<JsValue> {

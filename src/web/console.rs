@@ -1,7 +1,7 @@
 //! Running a whole program from JavaScript, a stretch at a time.
 
 use super::{Program, Result, to_js};
-use crate::{Channel, Ending, Invocation, Running};
+use crate::{Channel, Ending, Goal, Invocation, Options, Running};
 use serde_json::json;
 use wasm_bindgen::prelude::*;
 
@@ -27,7 +27,16 @@ impl Program {
         Ok(Process { running })
     }
 
-    pub(super) fn invocation(&self, argv: Vec<String>) -> Invocation {
+    /// Searches for standard input, or an argument given as `?`, on which the program prints `text`.
+    #[wasm_bindgen(unchecked_return_type = "Solved")]
+    pub fn solve(&self, argv: Vec<String>, text: String) -> Result<JsValue> {
+        let options = Options { argv, files: self.files.clone(), ..Options::default() };
+        let goal = Goal { prints: Some(text.into_bytes()), ..Goal::default() };
+        let solved = crate::solve(self.whole_image()?, &options, &goal, &mut |_| {})?;
+        to_js(json!({ "answers": solved.answers, "causes": solved.causes, "texts": solved.texts }))
+    }
+
+    fn invocation(&self, argv: Vec<String>) -> Invocation {
         let argv = argv.into_iter().map(String::into_bytes).collect();
         Invocation { name: self.project.file.name.clone(), argv, files: self.files.clone(), stdin: Vec::new() }
     }

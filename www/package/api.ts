@@ -91,6 +91,8 @@ export class Program extends Handle<wasm.Program> {
 
   info = () => this.use((it) => it.info());
   functions = () => this.use((it) => it.functions());
+  unnamedFunctions = () => this.use((it) => it.unnamedFunctions());
+  solve = (argv: string[], text: string) => this.use((it) => it.solve(argv, text));
   scan = () => this.use((it) => it.scan());
   resolve = (text: string) => this.use((it) => it.resolve(text));
   shortLink = (options: Options, notes?: Partial<Notes>) => this.use((it) => it.shortLink(options, notes));

@@ -71,7 +71,7 @@ test("Firefox runs the crackme", async () => {
   await press("A crackme");
   await expectText(".summary", "Complete");
   await press("Console");
-  await page.locator(".console button[type=submit]").click();
+  await page.locator(".console .primary").click();
   await type("input[aria-label=Input]", "unvirted");
   await expectText("[role=log]", "Correct!");
 });

@@ -114,3 +114,12 @@ test("the functions of a result are walked by clicking calls", async ({ app, pag
   await page.getByLabel("Function of the result").selectOption({ index: 0 });
   await app.shows("twice");
 });
+
+test("an input is found for a text, and run", async ({ app, page }) => {
+  await app.openExample("A crackme", "check");
+  await app.tab("Console").click();
+  await page.getByLabel("Text to reach").fill("Correct!");
+  await app.button("Find an input").click();
+  await expect(page.getByRole("status", { name: "Answer" })).toContainText("unvirted");
+  await expect(page.getByRole("log")).toContainText("Correct!");
+});

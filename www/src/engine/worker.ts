@@ -81,6 +81,7 @@ const methods = {
     unpacking: loaded().unpack(onProgress),
     candidates: loaded().scan(),
     named: loaded().functions(),
+    unnamed: loaded().unnamedFunctions(),
   }),
   resolve: (text: string) => loaded().resolve(text),
   lift(options: Options) {
@@ -100,6 +101,7 @@ const methods = {
   startProgram(argv: string[]) {
     running = loaded().start(argv);
   },
+  solve: (argv: string[], text: string) => loaded().solve(argv, text),
   giveInput: (bytes: Uint8Array) => started().write(bytes),
   resume: (steps: number) => started().resume(steps),
   parsePasted,

@@ -79,6 +79,14 @@ export async function giveInput(bytes: Uint8Array) {
   await runOn(() => runner.call("giveInput", bytes));
 }
 
+/** Runs the program on an answer, which is the argument `?` if there is one, and else all of its input. */
+export async function runOnAnswer(argv: string[], answer: Uint8Array) {
+  await startProgram(argv.map((word) => (word === "?" ? new TextDecoder().decode(answer) : word)));
+  for (const bytes of [...(argv.includes("?") ? [] : [answer]), new Uint8Array()]) {
+    if (session.value?.state.kind === "wantsInput") await giveInput(bytes);
+  }
+}
+
 export function stopProgram() {
   runner.cancel();
   change({ state: { kind: "stopped" } });

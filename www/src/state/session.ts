@@ -101,7 +101,9 @@ const chooseBest: Chooser = async (wait, opened) => {
 async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = chooseBest) {
   const info = await wait(engine.open(source));
   const functions =
-    info.holds === "file" ? await wait(engine.call("functions")) : { unpacking: null, candidates: [], named: [] };
+    info.holds === "file"
+      ? await wait(engine.call("functions"))
+      : { unpacking: null, candidates: [], named: [], unnamed: [] };
   const opened = { source, info, ...functions };
   const hasEarlier = keepForCancel();
   batch(() => {

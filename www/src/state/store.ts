@@ -27,6 +27,7 @@ export interface OpenProgram {
   unpacking: Unpacking | null;
   candidates: Candidate[];
   named: NamedFunction[];
+  unnamed: string[];
 }
 
 export type Dialog =

@@ -2,6 +2,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { inPageWords, plural } from "../format";
 import { giveInput, type Session, session, startProgram, stopProgram } from "../state/console";
 import { program } from "../state/store";
+import { FindInput } from "./FindInput";
 import { MissingFiles } from "./MissingFiles";
 
 /** Split as a shell would: at spaces, but not inside quotes. */
@@ -66,6 +67,7 @@ export function ConsoleBox({ hidden }: { hidden: boolean }) {
           </button>
         )}
       </form>
+      {isWhole && <FindInput key={program.value?.info.file.sha256} argv={() => wordsOf(argv.current?.value ?? "")} />}
       {!current && (
         <p class="muted">
           {isWhole

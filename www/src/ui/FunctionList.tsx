@@ -12,9 +12,10 @@ interface Entry {
   reasons?: string[];
 }
 
-function entriesOf({ candidates, named }: OpenProgram): Entry[] {
+function entriesOf({ candidates, named, unnamed }: OpenProgram): Entry[] {
   const ranked = new Set(candidates.map(({ address }) => address));
-  return [...candidates, ...named.filter(({ address }) => !ranked.has(address))];
+  const others: Entry[] = [...named, ...unnamed.map((address) => ({ address, name: null }))];
+  return [...candidates, ...others.filter(({ address }) => !ranked.has(address))];
 }
 
 function Row({ entry: { address, name, reasons }, isCurrent }: { entry: Entry; isCurrent: boolean }) {
