@@ -236,6 +236,11 @@ impl Environment for Recovered<'_, '_> {
                 if let Some(original) = self.original.as_mut().filter(|_| is_result) {
                     original.second_result = Some(self.moved.get(arguments[0]).bits);
                 }
+                let allocates =
+                    function.declarations.callees[callee.0].target == Target::Intrinsic(Intrinsic::Allocate);
+                if allocates && !self.setup.places.stack.contains(&bits) {
+                    self.keep_fault::<()>(Err(Divergence::Unknown("an allocation overflows the stack".to_owned())));
+                }
                 let judged = arguments.iter().try_for_each(|&argument| self.judge_output(id.0, argument, None));
                 self.keep_fault(judged);
             }

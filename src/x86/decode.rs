@@ -172,7 +172,7 @@ pub fn decode(bytes: &[u8], address: u64, bits: u8) -> Instruction {
             .copy_from_slice(&[16, 8].map(|width| Operand::register(Slot::AX, width << doublings)));
     }
     let has = |places: &[Place]| instruction.operands.iter().any(|operand| places.contains(&operand.place));
-    let is_vector = has(&[Place::Vector, Place::WideVector, Place::Mmx]);
+    let is_vector = has(&[Place::Vector, Place::WideVector, Place::Mmx]) || converts_to_integer(instruction.name);
     let is_far = decoded.is_jmp_far()
         || decoded.is_call_far()
         || decoded.is_jmp_far_indirect()
@@ -246,6 +246,12 @@ fn handler_of(decoded: &iced_x86::Instruction) -> Handler {
         _ if decoded.cpuid_features().iter().any(is_x87) => Handler::X87,
         _ => Handler::General,
     }
+}
+
+/// With a memory source, these name no vector register.
+fn converts_to_integer(name: Mnemonic) -> bool {
+    use Mnemonic::*;
+    matches!(name, Cvtss2si | Cvtsd2si | Cvttss2si | Cvttsd2si | Vcvtss2si | Vcvtsd2si | Vcvttss2si | Vcvttsd2si)
 }
 
 fn is_x87(feature: &CpuidFeature) -> bool {

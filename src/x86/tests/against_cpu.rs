@@ -324,7 +324,7 @@ const IN_BOTH_MODES: &str = "adc add and bsf bsr bswap bt btc btr bts call cbw c
     movzx mul neg nop not or pop popcnt popf push pushf rcl rcr ret rol ror sahf sar sbb scasd setp shl shld shr shrd \
     stc std stosb sub test xadd xchg xlatb xor movd movq movaps movdqu movhps packuswb paddd pcmpeqb pextrw pinsrw \
     pmovmskb pmuludq pshufd psrldq psubq punpcklbw pxor shufps addsd cvtsi2sd cvttsd2si divss sqrtsd ucomisd cmpps \
-    roundsd vfmadd231sd vpermd vpshufb vpgatherdd vmaskmovps pcmpistri crc32 aesenc pclmulqdq pshufw emms stmxcsr fadd \
+    roundsd vfmadd231ss vpermd vpshufb vpgatherdd vmaskmovps pcmpistri crc32 aesenc pclmulqdq pshufw emms stmxcsr fadd \
     fbstp fcomi fdivp fild fistp fld fldcw fnstsw fprem fscale fsin fsqrt fstp fxam fxch fyl2x";
 
 fn assert_compares(bits: u8, also: &str) {
