@@ -115,7 +115,7 @@ export class Program extends Handle<wasm.Program> {
   /** Recovers a function. One that stops early is a partial result, not an exception. */
   lift(options: Options, onProgress?: ((progress: Progress) => void) | null) {
     const kept = structuredClone(options);
-    let first: wasm.Lift | undefined = this.use((it) => it.lift(options, onProgress));
+    let first: wasm.Lift | undefined = this.use((it) => it.lift(options, onProgress ?? undefined));
     return new Lift(() => {
       // By the time of a trap, this program may have been freed.
       const lift = first ?? this.#load().lift(kept);

@@ -167,6 +167,14 @@ test("while a file opens, Esc keeps the old work and a paste takes over", async 
   await app.shows("sub_401000");
 });
 
+test("a function chosen while a new file lifts is one of that file", async ({ app }) => {
+  await app.openExample("A branch", "withdraw");
+  await app.freeze("lift");
+  await app.pick(programs());
+  await app.liftAt("stuck");
+  await app.shows("stuck");
+});
+
 test("messages name the page's fields", async ({ app, page }) => {
   await app.openExample("A loop", "power");
   await page.getByLabel("Private memory").fill(".nowhere");

@@ -11,26 +11,27 @@ export type Wait = <T>(promise: Promise<T>) => Promise<T>;
 /** The analysis worker is running the recovered function, and would keep a new task waiting. */
 export const isRunningFunction = signal(false);
 
-let current: { retry?: { label: string; run: () => void }; undo?: () => void } | undefined;
+let current: { retry?: { label: string; run: () => void }; undo?: (() => void) | undefined } | undefined;
 
 engine.onProgress((progress) => {
   if (busy.value) busy.value = { ...busy.value, progress };
 });
 
-function abandon() {
+function abandon(undoes: boolean) {
   const abandoned = current;
   current = undefined;
   batch(() => {
-    abandoned?.undo?.();
+    if (undoes) abandoned?.undo?.();
     if (abandoned || isRunningFunction.value) engine.reset(program.value?.source);
     busy.value = undefined;
   });
 }
 
 export async function task(label: string, work: (wait: Wait) => Promise<void>) {
-  const own = {};
+  // The new task is about the program on screen, so that stays. Cancelling it still brings back the last result.
+  const own = { undo: current?.undo };
   batch(() => {
-    abandon();
+    abandon(false);
     current = own;
     [busy.value, notice.value] = [{ label }, undefined];
   });
@@ -57,7 +58,7 @@ export function onCancelOffer(label: string, run: () => void) {
 
 /** Call this before the task replaces the program. Gives whether there is a result to come back to. */
 export function keepForCancel() {
-  if (!current || !analysis.value) return false;
+  if (!current || !analysis.value) return current?.undo !== undefined;
   const restorer = <T>(state: { value: T }) => {
     const { value } = state;
     return () => {
@@ -73,13 +74,13 @@ export function keepForCancel() {
 
 export function cancel() {
   const action = current?.retry;
-  abandon();
+  abandon(true);
   notice.value = { text: "Cancelled. Your work is kept.", tone: "plain", ...(action && { action }) };
 }
 
 export function close() {
   batch(() => {
-    abandon();
+    abandon(false);
     program.value = analysis.value = placing.value = awaited.value = notice.value = dialog.value = undefined;
   });
 }
