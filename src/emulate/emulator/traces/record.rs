@@ -154,6 +154,14 @@ impl Emulator {
         let Detour::Record(mut recorder) = *self.bus.detour.take()? else { return None };
         self.cpu = recording.end.cpu.clone();
         self.cpu.map_values(|value| value.like(recorder.bits_of(&recording.terms, value)));
+        // That passes over the slots of flags that are unbuilt, and no symbol may outlive its terms.
+        let flags = self.cpu.lazy_flags();
+        for slot in Slot::STATUS_FLAGS {
+            if !self.cpu.stored(slot).is_constant() {
+                self.set(slot, 0);
+            }
+        }
+        self.cpu.set_lazy_flags(flags);
         self.pc = recorder.bits_of(&recording.terms, recording.end.target);
         self.steps += recording.end.steps as u64;
         (recording.end.steps > 0 && !self.bus.memory.code_changed).then_some(recording)
