@@ -93,7 +93,7 @@ test("advice keeps a signature that was only typed", async ({ app, page }) => {
   await app.liftAt("packed");
   await app.shows("packed");
   await app.button("Lift without it").click();
-  await expect(app.summary).toContainText("Partial");
+  await expect(app.summary).toContainText("Still an interpreter");
   await page.getByLabel("Signature").fill("int packed(int seed)");
   await app.button("Run start-up first").click();
   await expect(app.code).toContainText("int seed");

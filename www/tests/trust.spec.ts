@@ -23,7 +23,7 @@ test("advice is a button", async ({ app, page }) => {
   await app.liftAt("packed");
   await app.shows("packed");
   await app.button("Lift without it").click();
-  await expect(app.summary).toContainText("Partial");
+  await expect(app.summary).toContainText("Still an interpreter");
   await app.button("Run start-up first").click();
   await expect(app.summary).toContainText("Complete");
   await expect(page.getByRole("checkbox", { name: "Run start-up first" })).toBeChecked();
