@@ -9,6 +9,8 @@ const HARMLESS: &str =
     "setvbuf setbuf fflush free alarm signal sleep usleep close fclose srand tcgetattr tcsetattr ferror";
 const EXITS: &str = "exit _exit _Exit ExitProcess";
 const ABORTS: &str = "abort raise __stack_chk_fail __assert_fail";
+/// Between the frames and the heap of a walk.
+const ERRNO: u64 = 0xe0f0_0000;
 const LONGEST_BLOCK: u64 = 1 << 16;
 
 fn is_among(name: &str, list: &str) -> bool {
@@ -53,6 +55,7 @@ impl Walk<'_> {
                 [byte] => self.terms.resize(byte, 32),
                 _ => int(u64::MAX),
             },
+            ("__errno_location" | "_errno", _) => self.pointer(ERRNO),
             ("feof", _) => int(state.position.1.into()),
             ("ungetc", [byte, ..]) => {
                 state.position = (state.position.0.checked_sub(1)?, false);
