@@ -107,9 +107,11 @@ impl Search<'_> {
             let mut sources: Vec<&Kind> = next.into_iter().flat_map(sources_of).collect();
             // It may go through memory on its way round.
             let places: Vec<Operand> = sources.iter().copied().filter_map(address_of_load).collect();
-            sources.extend(places.into_iter().flat_map(|place| self.stored_at(place)).flat_map(sources_of));
-            let mut fetches = sources.into_iter().filter(|&kind| kind != counter).filter_map(address_of_load);
-            fetches.any(|from| sources_of(from).contains(&counter))
+            sources.extend(places.iter().flat_map(|&place| self.stored_at(place)).flat_map(sources_of));
+            let is_home = |place| places.contains(&place) && !self.stored_at(place).is_empty();
+            let is_counter = |kind: &Kind| kind == counter || address_of_load(kind).is_some_and(is_home);
+            let mut fetches = sources.into_iter().filter(|&kind| !is_counter(kind)).filter_map(address_of_load);
+            fetches.any(|from| sources_of(from).into_iter().any(is_counter))
         })
     }
 

@@ -98,7 +98,9 @@ pub fn trusting(asked: &Plan, ground: &Ground, own_sections: &Extents) -> Plan {
 
 /// Whether data was left a variable that a trusting lift might freeze.
 fn has_doubts(lifted: &Lifted) -> bool {
-    let is_doubt = |reason: &Reason| matches!(reason, Reason::Exported | Reason::PassedOn(_) | Reason::NotDispatched);
+    let is_doubt = |reason: &Reason| {
+        matches!(reason, Reason::Exported | Reason::PassedOn(_) | Reason::NotDispatched | Reason::IndexedStore(_))
+    };
     lifted.leads.plan.choices().iter().any(|(_, reason)| is_doubt(reason))
 }
 

@@ -38,7 +38,7 @@ pub fn review(evidence: &Evidence, plan: &Plan, live: &Live, started: Option<&Ex
             None => (variable_around(evidence.typical(store.address, 0)), false),
         };
         for part in frozen.within(&reach) {
-            if is_bounded || !plan.is_walked(&part) {
+            if is_bounded || !plan.is_trusting || !plan.is_walked(&part) {
                 thaw(part, Reason::IndexedStore(store.site.0));
             } else {
                 review.missed.insert(part);

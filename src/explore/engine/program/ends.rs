@@ -12,7 +12,12 @@ use crate::x86::{Control, Cpu, Slot};
 
 /// The offset of the exit status in the engine's own page.
 const STATUS: u64 = 0;
-/// From the spare page: where the first of the functions that `exit` runs returns to. The others follow.
+/// How many functions have been registered with `atexit` since the pause. Each follows, with its argument.
+const REGISTERED: u64 = 8;
+const FIRST_REGISTERED: u64 = 0x10;
+const MOST_REGISTERED: u64 = 15;
+/// From the spare page: where a function that `exit` runs returns to, plus how many of `Program::at_exit` are done.
+
 const EXIT_STEPS: u64 = 0x100;
 const MOST_EXIT_STEPS: u64 = 0xf00;
 
@@ -78,7 +83,7 @@ impl Engine<'_> {
             return self.exit(program, cpu, cpu.stored(Slot::AX)).map(Some);
         }
         match destination.wrapping_sub(program.areas.spare + EXIT_STEPS) {
-            done @ ..MOST_EXIT_STEPS => self.run_at_exit(program, cpu, done + 1).map(Some),
+            done @ ..MOST_EXIT_STEPS => self.run_at_exit(program, cpu, done).map(Some),
             _ => Ok(None),
         }
     }
@@ -90,21 +95,47 @@ impl Engine<'_> {
         self.run_at_exit(program, cpu, 0)
     }
 
-    fn run_at_exit(&mut self, program: &Program, cpu: &mut Cpu, step: u64) -> Result<Control, Stop> {
-        let Some(&(function, argument)) = program.at_exit.get(step as usize) else {
+    fn count_registered(&mut self, program: &Program) -> Result<u64, Stop> {
+        let count = self.load_anywhere(self.pointer(program.areas.state + REGISTERED), self.bits)?;
+        self.known(count)?.filter(|&count| count < MOST_REGISTERED).ok_or_else(unknown_registry)
+    }
+
+    /// Where the function with this index is kept. Its argument follows.
+    fn registered(&self, program: &Program, index: u64) -> Value {
+        self.pointer(program.areas.state + FIRST_REGISTERED + index * 2 * self.word())
+    }
+
+    pub(super) fn register_at_exit(&mut self, program: &Program, function: Value, argument: Value) -> Result<(), Stop> {
+        let count = self.count_registered(program)?;
+        self.store_anywhere(self.registered(program, count), function)?;
+        self.store_anywhere(self.registered(program, count).plus(self.word()), argument)?;
+        self.store_anywhere(self.pointer(program.areas.state + REGISTERED), self.pointer(count + 1))
+    }
+
+    fn run_at_exit(&mut self, program: &Program, cpu: &mut Cpu, done: u64) -> Result<Control, Stop> {
+        let (function, argument, done) = if let Some(last) = self.count_registered(program)?.checked_sub(1) {
+            self.store_anywhere(self.pointer(program.areas.state + REGISTERED), self.pointer(last))?;
+            let place = self.registered(program, last);
+            (self.load_anywhere(place, self.bits)?, self.load_anywhere(place.plus(self.word()), self.bits)?, done)
+        } else if let Some(&(function, argument)) = program.at_exit.get(done as usize) {
+            (self.pointer(function), self.pointer(argument.unwrap_or(0)), done + 1)
+        } else {
             return Err(Stop::Return(Some(self.load_anywhere(self.pointer(program.areas.state + STATUS), 32)?)));
         };
         // Paths that exit from different depths can then meet.
         let top =
             self.pointer(program.stack().start.midpoint(program.stack().end) & !15).plus(self.word().wrapping_neg());
-        self.store_anywhere(top, self.pointer(program.areas.spare + EXIT_STEPS + step))?;
-        let argument = self.pointer(argument.unwrap_or(0));
+        self.store_anywhere(top, self.pointer(program.areas.spare + EXIT_STEPS + done))?;
         match Convention::default_for(self.abi).place(0) {
             Place::Vector(_) => unreachable!("a word is never passed in a vector register"),
             Place::Register(number) => cpu.set(Slot::gpr(number), argument),
             Place::Stack(offset) => self.store_anywhere(top.plus(offset), argument)?,
         }
         cpu.set(Slot::SP, top);
-        Ok(Control::Jump(self.pointer(function)))
+        Ok(Control::Jump(function))
     }
+}
+
+fn unknown_registry() -> Stop {
+    Stop::Stuck(Cause::UnknownEffects("atexit".to_owned()))
 }

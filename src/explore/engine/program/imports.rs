@@ -43,7 +43,10 @@ impl Engine<'_> {
                 return self.exit(program, cpu, status);
             }
             "atexit" | "__cxa_atexit" | "_crt_atexit" | "_onexit" => {
-                return Err(Stop::Stuck(Cause::UnknownEffects(name.to_owned())));
+                let function = self.word_argument(cpu, 0)?;
+                let argument = if name == "__cxa_atexit" { self.word_argument(cpu, 1)? } else { self.pointer(0) };
+                self.register_at_exit(program, function, argument)?;
+                Some(if name == "_onexit" { function } else { self.pointer(0) })
             }
             // `stream << manipulator` is `manipulator(stream)`.
             "_ZNSolsEPFRSoS_E" => return self.word_argument(cpu, 1).map(Control::Jump),
