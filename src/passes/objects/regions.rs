@@ -115,8 +115,20 @@ impl<'a> Regions<'a> {
                 // Among more words than these, some would look like addresses by chance.
                 targets.extend(self.find_pointers(asked.start..asked.end.min(asked.start + PAGE as u64), pointers));
             }
-            pending.extend(targets.into_iter().map(|target| (self.handed_on(target), false, Pointers::Relocated)));
+            let empty = self.empty_string_among(&targets);
+            self.trusted.extend(empty.map(|at| (at, at + 1, "string")));
+            let extent = |target| if Some(target) == empty { target..target + 1 } else { self.handed_on(target) };
+            pending.extend(targets.into_iter().map(extent).map(|range| (range, false, Pointers::Relocated)));
         }
+    }
+
+    /// A zero byte may begin any data, but in a table whose other entries are all strings it is the empty one.
+    fn empty_string_among(&self, targets: &[u64]) -> Option<u64> {
+        let image = self.image;
+        let (strings, others): (Vec<u64>, Vec<u64>) = targets.iter().partition(|&&at| string_size(image, at).is_some());
+        let &at = others.first()?;
+        let is_empty = image.read(at, 1) == Some(0) && !image.is_writable(at) && image.symbol_at(at).is_none();
+        (is_empty && strings.len() > 1 && others.iter().all(|&other| other == at)).then_some(at)
     }
 
     /// The extent of an address whose use is not known. It may be the end of an array, and not the start of anything.

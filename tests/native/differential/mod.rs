@@ -157,8 +157,8 @@ fn compare(make: fn(u64) -> Sample, usual_seeds: &str) -> Tally {
 
 #[test]
 fn ordinary_c_is_never_silently_wrong() {
-    let tally = compare(Sample::generated, "0..3");
-    assert!(tally.refused.len() * 4 <= tally.right, "too many were refused: {}", tally.refused.join("\n"));
+    let tally = compare(Sample::generated, "0..4");
+    assert!(tally.refused.len() * 10 <= tally.right, "too many were refused: {}", tally.refused.join("\n"));
 }
 
 #[test]
