@@ -7,6 +7,7 @@ use crate::emulate::Places;
 use crate::ir::{Callee, Object, Storage};
 use crate::memory::Extents;
 use crate::types::{Signature, Type};
+use crate::xref::{Access, Xref};
 use std::ops::Range;
 
 /// How much is varied of the writable data that the result does not refer to. The cost of a trial grows with it.
@@ -65,6 +66,10 @@ impl<'a> Setup<'a> {
             let last = words.take_while(|&at| image.is_writable(at) && image.is_writable(at + word - 1)).last();
             unread.extend(last.map(|last| range.start..range.end.min(last + word)));
             left = left.saturating_sub(last.map_or(0, |last| last + word - range.start));
+        }
+        // Varied entropy leads the original to other entries of its opaque tables, which must hold what they always do.
+        if let Some(xref) = subject.assumes("entropy").then(|| Xref::of(image)).flatten() {
+            unread = unread.into_iter().flat_map(|range| changeable(xref, range)).collect();
         }
         Setup {
             subject,
@@ -131,4 +136,18 @@ fn without(range: Range<u64>, holes: &Extents) -> Vec<Range<u64>> {
     parts.push(start..range.end);
     parts.retain(|part| !part.is_empty());
     parts
+}
+
+/// The parts of `range` in variables that the file does anything with but read.
+fn changeable(xref: &Xref, range: Range<u64>) -> Vec<Range<u64>> {
+    let (mut found, mut at) = (Vec::new(), range.start);
+    while at < range.end {
+        let variable = xref.object_around(at).map_or(range.clone(), |bounds| bounds.wide);
+        let (uses, end) = (xref.uses(&variable), variable.end.clamp(at + 1, range.end));
+        if uses.is_exported || !uses.pointers.is_empty() || uses.references.iter().any(|it| it.access != Access::Read) {
+            found.push(at..end);
+        }
+        at = end;
+    }
+    found
 }
