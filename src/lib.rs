@@ -56,7 +56,6 @@ mod unpack;
 #[cfg(target_arch = "wasm32")]
 mod web;
 mod x86;
-#[allow(dead_code, unused_imports, reason = "the explorer is yet to ask")]
 mod xref;
 
 pub use check::{Run, Runs};

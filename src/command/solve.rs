@@ -23,6 +23,9 @@ pub struct Solve {
     /// The exit status that it must give
     #[arg(long, value_name = "STATUS")]
     returns: Option<u8>,
+    /// An instruction that it must run: a hexadecimal address or a symbol
+    #[arg(long, value_name = "ADDRESS")]
+    reaches: Option<String>,
     /// Text that it must not print
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     avoids: Vec<OsString>,
@@ -99,12 +102,13 @@ pub fn run(arguments: &Solve) -> Result<Status, Failure> {
         .files
         .extend(super::run::invocation(&arguments.input.file, &[], &arguments.files, arguments.input.limits())?.files);
     arguments.limits.apply(&mut options.limits);
-    let (goal, bar) = (goal(arguments), terminal::progress_bar(0, "{elapsed} {wide_msg}"));
+    let (mut goal, bar) = (goal(arguments), terminal::progress_bar(0, "{elapsed} {wide_msg}"));
+    goal.reaches = arguments.reaches.as_deref().map(|place| image.resolve(place)).transpose()?;
     let solved = unvirt::solve(&image, &options, &goal, &mut |progress| {
         bar.set_message(if progress.phase == Phase::Simplify { "solving" } else { "lifting" });
     })?;
     bar.finish_and_clear();
-    if goal.prints.is_none() && goal.returns.is_none() {
+    if goal.prints.is_none() && goal.returns.is_none() && goal.reaches.is_none() {
         terminal::output(solved.texts.iter().map(|text| terminal::printable(text) + "\n").collect::<String>())?;
         terminal::note("hint", "choose the text to reach with --prints, or a status with --returns");
         return Ok(Status::Complete);

@@ -65,8 +65,6 @@ pub enum Node {
 /// What `open` makes. Duplicated descriptors share one.
 #[derive(Clone, Debug)]
 pub struct OpenFile {
-    /// As the program spelled it.
-    pub name: String,
     pub node: Node,
     pub mode: Mode,
     pub position: u64,
@@ -109,9 +107,9 @@ pub struct Files {
 impl Files {
     /// With `ignores_case`, paths are those of Windows.
     pub fn new(ignores_case: bool) -> Files {
-        let standard = |name: &str, node| {
+        let standard = |node| {
             let reads = node == Node::Pipe(INPUT);
-            OpenFile { name: name.into(), node, mode: Mode { reads, writes: !reads, ..Mode::default() }, position: 0 }
+            OpenFile { node, mode: Mode { reads, writes: !reads, ..Mode::default() }, position: 0 }
         };
         Files {
             is_input_open: false,
@@ -123,9 +121,9 @@ impl Files {
             contents: vec![Rc::default()],
             stored_bytes: 0,
             open: vec![
-                standard("stdin", Node::Pipe(INPUT)),
-                standard("stdout", Node::Console(Channel::Output)),
-                standard("stderr", Node::Console(Channel::Error)),
+                standard(Node::Pipe(INPUT)),
+                standard(Node::Console(Channel::Output)),
+                standard(Node::Console(Channel::Error)),
             ],
             descriptors: [(0, 0), (1, 1), (2, 2)].into(),
         }
@@ -224,7 +222,7 @@ impl Files {
         if node == Node::Pipe(INPUT) && self.get(0).is_ok_and(|file| file.node == node) {
             return self.duplicate(0, None);
         }
-        self.install(OpenFile { name: name.to_owned(), node, mode, position: 0 })
+        self.install(OpenFile { node, mode, position: 0 })
     }
 
     /// Gives the end that reads, then the end that writes.
@@ -234,7 +232,7 @@ impl Files {
         self.contents.push(Rc::default());
         let mut end = |reads| {
             let mode = Mode { reads, writes: !reads, appends: true, ..Mode::default() };
-            self.install(OpenFile { name: "pipe".into(), node, mode, position: 0 })
+            self.install(OpenFile { node, mode, position: 0 })
         };
         Ok([end(true)?, end(false)?])
     }

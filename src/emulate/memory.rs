@@ -3,8 +3,6 @@
 //! At first the image and its surroundings allow every access. Mapping, unmapping and protecting lay *regions* over
 //! them, whose permissions are enforced.
 
-#![allow(dead_code)]
-
 mod regions;
 #[cfg(test)]
 mod tests;

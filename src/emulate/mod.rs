@@ -4,10 +4,8 @@
 //! system and its libraries. The world that they show is fixed: the files that the user gave, no environment, one
 //! thread, and a clock that starts at the same moment.
 
-#![allow(dead_code, unused_imports)]
-
 mod calls;
-mod cxx;
+pub mod cxx;
 mod emulator;
 mod files;
 mod fixed_cpu;
@@ -21,6 +19,7 @@ mod modelled;
 mod places;
 mod process;
 mod registers;
+pub mod shadow;
 mod streams;
 #[cfg(test)]
 pub mod tests;
@@ -40,7 +39,7 @@ pub use process::{Process, STACK_COOKIE};
 pub use streams::{Buffering, Streams};
 #[cfg(test)]
 pub use windows::tests as windows_tests;
-pub use windows::{Export, version_field};
+pub use windows::{Export, descriptor_of, handle_of, version_field};
 
 /// The start of 2020.
 const UNIX_TIME: u64 = 1_577_836_800;

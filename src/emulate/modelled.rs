@@ -115,9 +115,17 @@ impl Process {
                 Halt::Outside if at == self.places.exit => return Outcome::Returned,
                 Halt::Outside if let Some(bound) = self.bound_at(at) => {
                     on_import(&bound.name);
-                    self.call_import(&bound)
+                    self.begin_shadowed_call(Some(&bound.name));
+                    let stopped = self.call_import(&bound);
+                    self.end_shadowed_call(true);
+                    stopped
                 }
-                Halt::Asked(intrinsic, arguments) => self.serve(intrinsic, &arguments),
+                Halt::Asked(intrinsic, arguments) => {
+                    self.begin_shadowed_call(None);
+                    let stopped = self.serve(intrinsic, &arguments);
+                    self.end_shadowed_call(false);
+                    stopped
+                }
                 fault => self.deliver(&fault),
             };
             if let Some(outcome) = self.call.outcome.take().or(stopped) {

@@ -96,6 +96,7 @@ impl Process {
         let old = std::mem::replace(self, Process::start(image, &invocation).ok()?);
         old.emulator.breakpoints().iter().for_each(|&address| self.emulator.add_breakpoint(address));
         (self.files, self.trace, self.emulator.steps) = (old.files, old.trace, old.emulator.steps);
+        self.emulator.shadow = old.emulator.shadow;
         if self.files.is_terminal {
             self.attach_terminal();
         }
@@ -256,6 +257,9 @@ impl Guest for Process {
         self.emulator.steps += 1;
         let address = address & mask(self.abi.bits);
         let loaded = self.memory().load(address, bytes);
+        if let (Some(shadow), Some(bits)) = (&mut self.emulator.shadow, loaded) {
+            shadow.note_load(address, bytes, bits);
+        }
         self.reached(address, loaded)
     }
 
@@ -263,12 +267,16 @@ impl Guest for Process {
         self.emulator.steps += 1;
         let address = address & mask(self.abi.bits);
         let stored = self.memory().store(address, bytes, value);
+        if let Some(shadow) = &mut self.emulator.shadow {
+            shadow.note_store(address, bytes, value);
+        }
         self.reached(address, stored)
     }
 
     fn copy(&mut self, to: u64, from: u64, length: u64) -> Option<()> {
         let length = self.reached(from, Some(length).filter(|&length| length <= LONGEST))?;
         let goes_backwards = to.wrapping_sub(from) < length;
+        self.emulator.shadow.iter_mut().for_each(|shadow| shadow.begin_copy(to, from, length));
         let mut done = 0;
         while done < length {
             let bytes = if length - done >= 8 { 8 } else { 1 };
@@ -277,6 +285,7 @@ impl Guest for Process {
             self.store(to.wrapping_add(offset), bytes as u8, piece)?;
             done += bytes;
         }
+        self.emulator.shadow.iter_mut().for_each(|shadow| shadow.end_copy());
         Some(())
     }
 

@@ -183,6 +183,12 @@ impl Process {
         Some(self.files.seek(descriptor, 0, 1).map(|position| (position + pending).saturating_sub(ahead)))
     }
 
+    /// How much of standard input the program has read.
+    pub fn input_position(&self) -> usize {
+        let ahead = self.streams.open.get(&self.streams.standard[0]).map_or(0, |stream| stream.ahead.len());
+        self.files.get(0).map_or(0, |file| file.position as usize).saturating_sub(ahead)
+    }
+
     pub fn push_back(&mut self, stream: u64, byte: u8) -> Option<()> {
         let own = self.stream(stream)?;
         own.is_at_end = false;

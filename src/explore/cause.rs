@@ -32,6 +32,7 @@ pub enum Cause {
     /// Why the emulator could not take a program as far as its input.
     NotStarted(String),
     HandledFault,
+    Protection,
     TooMuchOutput,
     UnboundedJump,
     UnboundedControl,
@@ -71,6 +72,7 @@ impl fmt::Display for Cause {
             Cause::MissingFile(name) => write!(f, "the program needs the file {name:?}, which it was not given"),
             Cause::NotStarted(cause) => write!(f, "the program stops before it reads its input: {cause}"),
             Cause::HandledFault => write!(f, "the program faults here, and has a handler that was not followed"),
+            Cause::Protection => write!(f, "the program protects memory and handles faults, which is not followed"),
             Cause::TooMuchOutput => write!(f, "the program prints too much text to hold"),
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
             Cause::UnfollowedHandler => write!(f, "an exception handler may run here, and was not followed"),

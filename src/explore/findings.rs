@@ -2,6 +2,7 @@
 
 use super::evidence::Evidence;
 use super::evidence::live::Live;
+use super::evidence::seen::STRING_ROOM;
 use super::explain::coarse;
 use super::learn::changes::Review;
 use super::paths::state::describe_range;
@@ -68,6 +69,13 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
         any(changed),
         "first-call",
         format!("later calls do as the first, which leaves this data changed: {}", ranges(changed)),
+    );
+    assume(seen.bounds_strings, "string-length", format!("no `std::string` grows past {STRING_ROOM} bytes"));
+    assume(
+        seen.scans_streams,
+        "streams",
+        "input to `cin` has no zero byte and ends in a line break, and nothing is read after a read has failed"
+            .to_owned(),
     );
     let isolated = listed(evidence.plan.isolated.iter().map(|index| (index + 1).to_string()));
     assume(

@@ -13,7 +13,7 @@ const UNROLLING_SHARE: u64 = 5;
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
     let (image, invocation) = (&program::loaded(image), options.invocation());
-    let program = Program::start(image, &invocation, options.limits.startup_steps)?;
+    let program = Program::start(image, &invocation, options.limits.startup_steps.max(options.loader_steps()))?;
     let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
     let has_arguments = !program.unknown_arguments.is_empty();
     let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;

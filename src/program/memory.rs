@@ -70,7 +70,7 @@ pub fn snapshot(process: &mut Process) -> (Image, Areas) {
     for (address, bytes) in written {
         image.patch(address, bytes);
     }
-    for (address, name) in process.bound_functions() {
+    for (address, name) in process.take_gates().into_iter().chain(process.bound_functions()) {
         image.add_import(&name, address);
     }
     for (name, address) in super::STREAM_NAMES.into_iter().zip(areas.stream_variables()) {

@@ -47,6 +47,8 @@ pub struct Program {
     pub missing_files: Vec<String>,
     /// It has a handler for faults.
     pub handles_faults: bool,
+    /// It has taken some access to its memory away.
+    pub has_protected: bool,
     pub steps: u64,
 }
 
@@ -105,7 +107,8 @@ impl Program {
         let mut program = Program::paused(&mut process, invocation, outcome, steps);
         // Microsoft's and MinGW's start-up code only hands the status on to the library's `exit`.
         let is_wrapped = image.system() == System::Windows && program.image.import_named("exit").is_some();
-        program.end_of_main = end_of_main.filter(|&end| is_wrapped || process.suspended_at(end).is_some());
+        let end_of_main = end_of_main.filter(|&end| is_wrapped || process.suspended_at(end).is_some());
+        program.end_of_main = process.linux.end_of_main.or(end_of_main);
         program.unknown_arguments = slots.collect();
         Ok(program)
     }
@@ -155,6 +158,7 @@ impl Program {
             missing_files: process.files.missing.clone(),
             handles_faults: process.abi.system == System::Windows
                 || FAULT_SIGNALS.iter().any(|&signal| process.linux.signals.is_handled(signal)),
+            has_protected: process.linux.has_protected,
             steps: process.emulator.steps,
         }
     }

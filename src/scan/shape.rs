@@ -1,7 +1,9 @@
 //! Counts of what one function's code does, from a single sweep over it.
 
 use crate::xref::Xref;
-use crate::xref::code::{Code, address_taken, is_through_slot, never_falls_through, target, wide_immediate};
+use crate::xref::code::{
+    Code, address_taken, is_computed_jump, is_through_slot, never_falls_through, target, wide_immediate,
+};
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -133,7 +135,7 @@ impl Sweep {
                 self.computed_calls
                     .extend((instruction.is_call_near_indirect() && !is_through_slot(instruction)).then_some(at));
             }
-            (flow, _) if is_computed_jump(flow, instruction, previous) => {
+            _ if is_computed_jump(instruction, previous) => {
                 // Unlike the handlers that it leads to, an entry makes room for the machine.
                 if self.ends.is_empty() && self.jumps.is_empty() && self.stack_taken >= SMALLEST_FRAME {
                     shape.decoding_steps = self.scrambles;
@@ -257,11 +259,4 @@ impl Sweep {
 fn is_junk(instruction: &Instruction) -> bool {
     let is_zeros = instruction.code() == iced_x86::Code::Add_rm8_r8 && instruction.op1_register() == Register::AL;
     instruction.is_invalid() || instruction.is_privileged() || is_zeros
-}
-
-fn is_computed_jump(flow: FlowControl, instruction: &Instruction, previous: &Instruction) -> bool {
-    match flow {
-        FlowControl::IndirectBranch => !is_through_slot(instruction),
-        _ => flow == FlowControl::Return && previous.mnemonic() == Mnemonic::Push,
-    }
 }

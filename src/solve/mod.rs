@@ -1,9 +1,10 @@
 //! Finds an input that makes a program print some text or end with some status.
 //!
-//! The program is lifted first, so the search never sees its interpreter. For one length of input at a time, `walk`
-//! runs the recovered code on unknown bytes and gives the condition for the goal, which goes to the SAT solver. Only an
-//! input that the original accepts in the emulator is an answer.
+//! There are two ways, and neither shows the solver an interpreter. `climb` runs the program and mends its input one test
+//! at a time. `search` lifts it, and `walk`s the recovered code down all paths at once. Only an input that the original
+//! accepts in the emulator is an answer.
 
+mod climb;
 mod imports;
 mod memory;
 mod search;
@@ -11,14 +12,17 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod text;
+mod trial;
 mod walk;
 
 use crate::ir::{Module, Storage};
-use crate::program::UNKNOWN_ARGUMENT;
-use crate::{Ending, Error, Image, Options, Progress};
+use crate::{Error, Image, Options, Progress};
+use climb::Climb;
+use trial::Trial;
 
-/// The x86 instructions that the original may take over one input, beyond twice those of the lift.
-const TRIAL_STEPS: u64 = 500_000_000;
+/// The work that climbing gets before the program is lifted, and in all. A unit is one plain instruction.
+const FIRST_CLIMB: u64 = 600_000_000;
+const WHOLE_CLIMB: u64 = 4_000_000_000;
 
 /// What the input must do, and what it may look like.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub struct Goal {
     pub prints: Option<Vec<u8>>,
     /// The status that it must end with.
     pub returns: Option<u8>,
+    /// An address of the file whose instruction it must run.
+    pub reaches: Option<u64>,
     /// Texts that it must not write.
     pub avoids: Vec<Vec<u8>>,
     /// How the input begins.
@@ -49,6 +55,7 @@ impl Default for Goal {
         Goal {
             prints: None,
             returns: None,
+            reaches: None,
             avoids: Vec::new(),
             prefix: Vec::new(),
             length: None,
@@ -68,7 +75,7 @@ pub struct Solved {
     pub answers: Vec<Vec<u8>>,
     /// If there are fewer than were asked for: what was tried, and what ran out. It is no proof that none exists.
     pub causes: Vec<String>,
-    /// The constant texts of the recovered program, to choose a goal from.
+    /// The constant texts of the recovered program, to choose a goal from. Empty if it did not have to be lifted.
     pub texts: Vec<String>,
 }
 
@@ -86,32 +93,28 @@ pub fn solve(
         return Err(Error::BadOption { option: "goal", value: String::new(), cause });
     }
     let options = Options { program: true, no_check: true, ..options.clone() };
+    let trial = Trial { image, invocation: options.invocation(), goal, startup_steps: options.loader_steps() };
+    let (mut climb, has_ending) = (Climb::new(&trial, goal), goal.prints.is_some() || goal.returns.is_some());
+    let found = |answer| Solved { answers: vec![answer], ..Solved::default() };
+    if goal.reaches.is_some() {
+        let causes = vec!["no input that was tried runs that instruction".to_owned()];
+        return Ok(climb.run(WHOLE_CLIMB).map_or(Solved { causes, ..Solved::default() }, found));
+    }
+    if let Some(answer) = (has_ending && goal.count == 1).then(|| climb.run(FIRST_CLIMB)).flatten() {
+        return Ok(found(answer));
+    }
     let lifted = crate::lift_with_progress(image, &options, progress)?;
     let texts = texts(&lifted.module);
-    if goal.prints.is_none() && goal.returns.is_none() {
+    if !has_ending {
         return Ok(Solved { texts, ..Solved::default() });
     }
-    let (invocation, report) = (options.invocation(), lifted.report());
-    let steps = TRIAL_STEPS.saturating_add(2 * (report.steps + report.startup_steps));
-    let mut is_accepted = |input: &[u8]| {
-        let mut given = invocation.clone();
-        given.argv.iter_mut().filter(|argument| *argument == UNKNOWN_ARGUMENT).for_each(|it| *it = input.to_vec());
-        if !invocation.argv.iter().any(|argument| argument == UNKNOWN_ARGUMENT) {
-            given.stdin = input.to_vec();
-        }
-        crate::run(image, &given, steps).is_ok_and(|ran| {
-            let has = |text: &Vec<u8>| {
-                [&ran.stdout, &ran.stderr].iter().any(|it| it.windows(text.len()).any(|it| it == text))
-            };
-            let status = if let Ending::Exited(status) = ran.ending { Some(status as u8) } else { None };
-            goal.prints.iter().all(has)
-                && !goal.avoids.iter().any(has)
-                && (goal.returns.is_none() || goal.returns == status)
-        })
-    };
-    let mut solved = search::run(&lifted.module, &invocation.argv, goal, &mut is_accepted);
+    let mut solved = search::run(&lifted.module, &trial.invocation.argv, goal, &mut |input| trial.accepts(input));
+    if let Some(answer) = solved.answers.is_empty().then(|| climb.run(WHOLE_CLIMB)).flatten() {
+        solved.answers.push(answer);
+        solved.causes.retain(|_| goal.count > 1);
+    }
     if !solved.causes.is_empty() {
-        solved.causes.extend(report.advice.iter().map(ToString::to_string));
+        solved.causes.extend(lifted.report().advice.iter().map(ToString::to_string));
     }
     Ok(Solved { texts, ..solved })
 }

@@ -110,13 +110,13 @@ impl Search<'_> {
         let mut conditions = vec![reached];
         if let Some(set) = &self.goal.charset {
             let free = input.iter().filter(|byte| !byte.is_constant());
-            conditions.extend(free.map(|&byte| any_of(&mut terms, Op::Eq, set.iter().map(|&allowed| (byte, allowed)))));
+            conditions.extend(free.map(|&byte| any_of(&mut terms, byte, set)));
         }
         let mut tried = Tried { is_undecided: false, is_long_enough: !has_seen_end };
         let (mut seen, mut refused) = (self.answers.clone(), 0);
         while reached != Value::FALSE && self.answers.len() < self.goal.count && refused < MOST_REFUSED {
             for other in seen.drain(..).filter(|other| other.len() == input.len()) {
-                conditions.push(any_of(&mut terms, Op::Ne, input.iter().copied().zip(other)));
+                conditions.push(any_pair(&mut terms, Op::Ne, input.iter().copied().zip(other)));
             }
             let allowed = conflicts.min(self.conflicts);
             let bytes: Vec<u8> = match solve_whole(&terms, &conditions, &input, allowed) {
@@ -141,7 +141,11 @@ impl Search<'_> {
     }
 }
 
-fn any_of(terms: &mut Terms, op: Op, pairs: impl Iterator<Item = (Value, u8)>) -> Value {
+pub fn any_of(terms: &mut Terms, byte: Value, allowed: &[u8]) -> Value {
+    any_pair(terms, Op::Eq, allowed.iter().map(|&allowed| (byte, allowed)))
+}
+
+fn any_pair(terms: &mut Terms, op: Op, pairs: impl Iterator<Item = (Value, u8)>) -> Value {
     pairs.fold(Value::FALSE, |any, (value, byte)| {
         let holds = terms.binary(op, value, value.like(byte.into()));
         terms.or(any, holds)

@@ -76,6 +76,7 @@ const ROWS: &[(&str, &[Effect])] = &[
     ("strcpy stpcpy __strcpy_chk", &[Reads(1, Text), Writes(0, TextOf(1)), ReturnsInto(0)]),
     ("strncpy __strncpy_chk", &[Reads(1, TextWithin(2)), Writes(0, Argument(2)), ReturnsInto(0)]),
     ("strcat strncat __strcat_chk", &[Reads(1, Text), Writes(0, Unknown), ReturnsInto(0)]),
+    ("strtok", &[Writes(0, Text), Reads(1, Text), ReturnsInto(0)]),
     ("time", &[Writes(0, Word)]),
     ("wait", &[Writes(0, Bytes(4))]),
     ("printf printf_s", &[Prints(0)]),

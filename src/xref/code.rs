@@ -127,3 +127,11 @@ pub fn stack_change(instruction: &Instruction) -> i64 {
         _ => instruction.stack_pointer_increment().into(),
     }
 }
+
+/// A jump through a register or a table, or `push` and then `ret`.
+pub fn is_computed_jump(instruction: &Instruction, previous: &Instruction) -> bool {
+    match instruction.flow_control() {
+        FlowControl::IndirectBranch => !is_through_slot(instruction),
+        flow => flow == FlowControl::Return && previous.mnemonic() == Mnemonic::Push,
+    }
+}

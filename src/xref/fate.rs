@@ -38,12 +38,6 @@ pub struct Handover {
     pub argument: usize,
 }
 
-impl Fate {
-    pub fn is_only_read(&self) -> bool {
-        *self == Fate::default()
-    }
-}
-
 /// A word of the frame: its offset from the frame pointer, or from where the stack pointer first was.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Slot {

@@ -1,11 +1,11 @@
 //! Decodes code in order, and notes each address that it names and each place where a function may start.
 
 use super::anchors::Anchors;
-use super::code::{Code, is_through_slot, never_falls_through, target};
+use super::code::{Code, is_computed_jump, never_falls_through, target};
 use super::starts::{Listing, around};
 use super::{Access, Call, pointers};
 use crate::image::Addressing;
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use std::ops::Range;
 
 /// A [`super::Reference`], less its function.
@@ -69,7 +69,7 @@ impl Sweep<'_> {
             anchors.arrive(at);
             self.note_operands(&instruction, &anchors);
             anchors.step(self.code, &instruction, &mut self.info);
-            if let Some(to) = self.note_control(&instruction, sized).filter(|to| piece.contains(to)) {
+            if let Some(to) = self.note_control(&instruction, &previous, sized).filter(|to| piece.contains(to)) {
                 is_target[offset(to)] = true;
             }
             let is_padding = matches!(instruction.mnemonic(), Mnemonic::Int3 | Mnemonic::Nop);
@@ -90,12 +90,10 @@ impl Sweep<'_> {
     }
 
     /// Gives where a direct jump leads.
-    fn note_control(&mut self, instruction: &Instruction, sized: &Range<u64>) -> Option<u64> {
+    fn note_control(&mut self, instruction: &Instruction, previous: &Instruction, sized: &Range<u64>) -> Option<u64> {
         let at = instruction.ip();
         let Some(to) = target(instruction) else {
-            let is_computed =
-                instruction.flow_control() == FlowControl::IndirectBranch && !is_through_slot(instruction);
-            self.found.computed_jumps.extend(is_computed.then_some(at));
+            self.found.computed_jumps.extend(is_computed_jump(instruction, previous).then_some(at));
             return None;
         };
         if instruction.is_call_near() {

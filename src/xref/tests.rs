@@ -103,7 +103,7 @@ fn an_address_is_followed_through_the_frame() {
         code.movzx(eax, byte_ptr(rax + rcx))?;
         code.ret()
     };
-    assert!(fate(64, &[reads]).is_only_read());
+    assert_eq!(fate(64, &[reads]), Default::default());
     let writes: Writer = |code| {
         code.mov(edi, DATA as u32)?;
         code.push(rdi)?;
@@ -137,7 +137,7 @@ fn an_address_is_followed_into_callees() {
     let imports = vec![Handover { import: "puts".into(), argument: 1 }];
     assert_eq!(fate(32, &[caller, callee]), Fate { imports, ..Fate::default() });
     let known = Xref::of_what_is_there(&image(32, &[caller, callee])).fate(CODE, &|callee| callee == function(1));
-    assert!(known.is_only_read());
+    assert_eq!(known, Default::default());
 }
 
 #[test]

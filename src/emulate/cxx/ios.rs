@@ -44,6 +44,11 @@ pub enum Field {
     Facet,
 }
 
+/// Where in a `basic_ios` its state is.
+pub fn state_offset(word: u64) -> u64 {
+    3 * word + 8
+}
+
 /// The address of a `basic_ios`.
 #[derive(Clone, Copy)]
 pub struct Ios(pub u64);
@@ -65,7 +70,7 @@ impl Ios {
             Field::Width => (2 * word, word),
             Field::Flags => (3 * word, 4),
             Field::Exceptions => (3 * word + 4, 4),
-            Field::State => (3 * word + 8, 4),
+            Field::State => (state_offset(word), 4),
             Field::Tie => (tie, word),
             Field::Fill => (tie + word, unit),
             Field::HasFill => (tie + word + unit, 1),

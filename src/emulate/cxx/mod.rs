@@ -20,8 +20,10 @@ mod unwind;
 use super::model::{Arguments, find};
 use super::{Guest, Model, Process, Row};
 use rustc_hash::FxHashMap;
-use signature::Signature;
 use string::Strings;
+
+pub use ios::{AT_END, BAD, FAILED, state_offset};
+pub use signature::{Kind, Signature, parse};
 
 type StringRow = (&'static str, usize, fn(&mut Strings, Arguments) -> Option<u64>);
 

@@ -1,7 +1,7 @@
 //! Walks up the stack by the program's own unwind tables.
 
+use crate::emulate::Process;
 use crate::emulate::linux::program_headers;
-use crate::emulate::{Guest, Process};
 use crate::ir::mask;
 use crate::x86::{Cpu, Slot};
 use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, LittleEndian, Operation, Pointer, Register};

@@ -1,9 +1,11 @@
 //! The concrete machine: runs decoded blocks until something outside the program's own code is needed.
 
 mod bus;
+mod shadowed;
 mod traces;
 
 use super::Memory;
+use super::shadow::Shadow;
 use crate::ir::{Intrinsic, Value};
 use crate::x86::{self, Control, Cpu, Instruction, Interrupted, LONGEST_INSTRUCTION, Slot};
 use bus::{Bus, Detour};
@@ -42,6 +44,9 @@ pub struct Emulator {
     pub steps: u64,
     /// In this range, a block that is about to run for the first time, or since code changed, acts as a breakpoint.
     pub reports_new_code: Range<u64>,
+    pub shadow: Option<Box<Shadow>>,
+    /// Those of the instructions that ran with terms.
+    pub shadowed_steps: u64,
     /// Sorted.
     breakpoints: Vec<u64>,
     /// The breakpoint that was last reported, and that the next run therefore passes.
@@ -73,6 +78,8 @@ impl Emulator {
             pc: 0,
             steps: 0,
             reports_new_code: 0..0,
+            shadow: None,
+            shadowed_steps: 0,
             breakpoints: Vec::new(),
             reported: None,
             blocks: FxHashMap::default(),
@@ -122,6 +129,11 @@ impl Emulator {
     /// Runs until a halt, or until about `limit` instructions have run in all.
     pub fn run(&mut self, limit: u64) -> Halt {
         let mut passes_breakpoint = self.reported.take() == Some(self.pc);
+        if self.shadow.is_some()
+            && let Some(halt) = self.run_shadowed(limit, passes_breakpoint)
+        {
+            return halt;
+        }
         while self.steps < limit {
             let passes_breakpoint = std::mem::take(&mut passes_breakpoint);
             let hot = self.hot;

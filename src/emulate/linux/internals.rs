@@ -1,7 +1,7 @@
 //! What a statically linked C++ or Rust runtime asks of a dynamic C library: its locale, and its unwind tables.
 
 use super::headers::program_headers;
-use crate::emulate::{Guest, Process, Row, Static, libc};
+use crate::emulate::{Guest, Row, Static, libc};
 use object::elf;
 
 /// A `locale_t` has this many words before its three tables of characters.

@@ -46,6 +46,7 @@ pub const CALLS: &[Row] = &[
     }),
     ("mprotect", 3, |process, [start, size, protection, ..]| {
         let access = access(process, protection);
+        process.linux.has_protected |= protection & 7 != 7;
         kernel_result(match start % PAGE {
             0 if process.memory().protect(start..start.saturating_add(size), access) => Ok(0),
             0 => Err(NO_MEMORY),

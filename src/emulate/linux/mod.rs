@@ -13,7 +13,7 @@ pub mod signals;
 mod start;
 mod threads;
 
-pub use headers::{Header, program_headers};
+pub use headers::program_headers;
 pub use mapping::map_far;
 pub use numbers::name_of as system_call_name;
 pub use signals::{deliver, signal_of};
@@ -21,7 +21,7 @@ pub use start::{as_loaded, start};
 
 use super::files::Errno;
 use super::model::MOST_ARGUMENTS;
-use super::{Guest, Model, Process, Row, libc};
+use super::{Model, Process, Row, libc};
 use crate::ir::{Intrinsic, mask, signed};
 use crate::x86::Slot;
 
@@ -40,6 +40,10 @@ const TRAP_LENGTH: u64 = 2;
 
 #[derive(Default)]
 pub struct State {
+    /// `mprotect` has taken some access away.
+    pub has_protected: bool,
+    /// Where `main` returns to, once the library has called it.
+    pub end_of_main: Option<u64>,
     pub signals: signals::Signals,
     mappings: mapping::Mappings,
     threads: threads::Threads,

@@ -110,8 +110,17 @@ fn run_main(process: &mut Process, initialisers: Vec<u64>, main: Option<u64>) ->
         process.at_exit(function, Vec::new())?;
     }
     let arguments = process.main_arguments()?;
-    let calls = initialisers.into_iter().chain(main).map(|function| (function, arguments.clone()));
-    process.call_each(calls.collect(), Box::new(|process, status| process.exit(status as u32)))
+    let calls = initialisers.into_iter().map(|function| (function, arguments.clone())).collect();
+    let exit = |process: &mut Process, status: u64| process.exit(status as u32);
+    process.call_each(
+        calls,
+        Box::new(move |process, status| {
+            let Some(main) = main else { return exit(process, status) };
+            let diverted = process.call_then(main, &arguments, Box::new(exit));
+            process.linux.end_of_main = process.load_word(process.emulator.get(Slot::SP));
+            diverted
+        }),
+    )
 }
 
 /// The last runs first.

@@ -12,7 +12,6 @@ pub const INVALID_PARAMETER: u64 = 87;
 pub const INSUFFICIENT_BUFFER: u64 = 122;
 pub const MODULE_NOT_FOUND: u64 = 126;
 pub const PROCEDURE_NOT_FOUND: u64 = 127;
-pub const ALREADY_EXISTS: u64 = 183;
 pub const VARIABLE_NOT_FOUND: u64 = 203;
 pub const NO_MORE_ITEMS: u64 = 259;
 pub const PARTIAL_COPY: u64 = 299;

@@ -32,6 +32,7 @@ mod variables;
 
 pub use calls::Function;
 pub use faults::{deliver, system_call};
+pub use files::{descriptor_of, handle_of};
 pub use loader::{start, version_field};
 pub use modules::Export;
 

@@ -212,6 +212,19 @@ impl Process {
         found
     }
 
+    /// The gates of the functions that have been looked up or that threads return to, each with its name.
+    pub fn take_gates(&mut self) -> Vec<(u64, Rc<str>)> {
+        let mut stubs = self.take_lookups();
+        stubs.push(self.windows.thread_return);
+        let gate = |stub: u64| {
+            let module = self.windows.module_at(stub)?;
+            let index =
+                Some(stub - module.base).filter(|&at| at < dll::EXPORTS)?.checked_sub(dll::STUBS)? / dll::STUB_SIZE;
+            Some((module.base + dll::GATES + index, module.function_name(index)?))
+        };
+        stubs.into_iter().filter_map(gate).collect()
+    }
+
     pub(super) fn nt_headers(&mut self, base: u64) -> Option<u64> {
         let headers = base.checked_add(self.dword(base.checked_add(0x3c)?)?)?;
         (self.dword(headers)? == u64::from(pe::IMAGE_NT_SIGNATURE)).then_some(headers)

@@ -18,6 +18,8 @@ use crate::x86::{Interrupted, Machine};
 
 /// The largest table whose entries are all tried.
 const FEW_ENTRIES: u64 = 64;
+/// A store this far ahead of an instruction is past the end of its run.
+const NEAR_CODE: u64 = 1 << 13;
 
 /// The kinds of real memory, for deciding what a store may alias.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +44,12 @@ impl Machine for Engine<'_> {
             if cell.width() == width {
                 return Ok(cell);
             }
+        } else if address.is_constant() && self.request.program.is_some() {
+            // A whole program has cells only where it is tracked.
+            let cell = self.path.memory.fixed.starting_at(address.offset());
+            if cell.width() == width {
+                return Ok(cell);
+            }
         }
         self.load_anywhere(address, width).map_err(|stop| self.interrupt(stop))
     }
@@ -50,6 +58,15 @@ impl Machine for Engine<'_> {
     fn store(&mut self, address: Value, value: Value) -> Result<(), Interrupted> {
         if address.base() == self.inputs.sp && self.plan.frame.is_empty() && self.allocations.is_empty() {
             self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value);
+            return Ok(());
+        }
+        if let Some(at) = address.as_constant().filter(|_| self.request.program.is_some())
+            && self.path.memory.fixed.starting_at(at).width() == value.width()
+            && at.wrapping_sub(self.terms.origin) >= NEAR_CODE
+            && self.plan.memory.covers(&span(at, value.width()), Class::Private)
+        {
+            // The store that made the cell has noted all else.
+            self.path.memory.fixed.write(&mut self.terms, at, value);
             return Ok(());
         }
         self.store_anywhere(address, value).map_err(|stop| self.interrupt(stop))
@@ -270,7 +287,9 @@ impl Engine<'_> {
             return Ok(value);
         }
         let leaves = self.presume_for_address(address)?;
-        if form.has_base(self.inputs.sp) {
+        if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
+            self.note_escape(address);
+        } else if form.has_base(self.inputs.sp) {
             if let Some((condition, [first, second])) = self.index_frame(address, width, UNLOADED, &leaves)? {
                 let (if_set, if_clear) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
                 return Ok(self.terms.select(condition, if_set, if_clear));
@@ -366,7 +385,7 @@ impl Engine<'_> {
         let bytes = span(address, value.width());
         if self.image.segment_at(address).is_some_and(|segment| segment.executable) {
             self.cursor.written_code.insert(bytes.clone());
-            self.cursor.wrote_code |= address.wrapping_sub(self.terms.origin) < 1 << 13;
+            self.cursor.wrote_code |= address.wrapping_sub(self.terms.origin) < NEAR_CODE;
         }
         if !self.is_private(address) && self.plan.memory.class_at(address) != Some(Class::Real) {
             self.seen.written.insert(bytes);
@@ -389,7 +408,10 @@ impl Engine<'_> {
             return self.store_anywhere(normal, value);
         }
         let leaves = self.presume_for_address(address)?;
-        if form.has_base(self.inputs.sp) {
+        if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
+            self.note_escape(address);
+            self.seen.stores_outside = true;
+        } else if form.has_base(self.inputs.sp) {
             if let Some((condition, [first, second])) = self.index_frame(address, width, Touch::Store, &leaves)? {
                 let (old_first, old_second) = (self.load_anywhere(first, width)?, self.load_anywhere(second, width)?);
                 let overlap = first.offset().abs_diff(second.offset()) < u64::from(width / 8);

@@ -85,6 +85,11 @@ impl Engine<'_> {
         sites.find_map(|site| Some((handlers.landing(self.image, site.as_constant()?)?, site == returns_to)))
     }
 
+    /// Whether a `catch` covers the call that has just been entered.
+    pub(super) fn may_catch(&mut self, cpu: &Cpu) -> bool {
+        self.return_address(cpu).map_or(true, |returns_to| self.landing(cpu, returns_to).is_some())
+    }
+
     /// Carries out the steps of a C++ exception that its own function catches.
     pub(super) fn call_exception_function(&mut self, cpu: &mut Cpu, name: &str) -> Result<Option<Control>, Stop> {
         self.seen.installs_handler |= INSTALLERS.contains(&name);

@@ -31,7 +31,10 @@ impl Engine<'_> {
                     Some((touch, size)) => self.expose(argument, touch, Some(size.max(1)), true),
                     None => self.note_escape(argument),
                 }
-            } else if argument.width() == self.bits && !effects::only_reads(&callee.name, index) {
+                continue;
+            }
+            self.note_escape(argument);
+            if argument.width() == self.bits && !effects::only_reads(&callee.name, index) {
                 let address = self.evidence().typical(argument, 0);
                 if self.image.is_writable(address) {
                     let is_certain = !self.seen.guessed_calls.contains(&callee.name);

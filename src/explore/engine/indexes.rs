@@ -43,9 +43,29 @@ impl Engine<'_> {
     }
 
     pub(super) fn note_escape(&mut self, value: Value) {
-        if self.is_in_frame(value) {
-            self.expose(value, Touch::Escape, None, true);
+        for address in self.frame_addresses_in(value) {
+            self.expose(address, Touch::Escape, None, true);
         }
+    }
+
+    /// `value` if it is in the frame, or else those of the pointers that it chooses between which are.
+    pub(super) fn frame_addresses_in(&self, value: Value) -> Vec<Value> {
+        let (mut found, mut pending, mut left) = (Vec::new(), vec![value], MOST_WAYS);
+        while let Some(value) = pending.pop().filter(|_| left > 0) {
+            left -= 1;
+            if value.width() != self.bits || value.is_constant() {
+                continue;
+            }
+            let form = Linear::of(&self.terms, value);
+            if form.has_base(self.inputs.sp) {
+                found.push(value);
+                continue;
+            }
+            let choices =
+                form.parts.iter().filter(|part| part.1 == 1).filter_map(|part| self.terms.as_op(part.0, Op::Select));
+            pending.extend(choices.flat_map(|choice| [choice[1], choice[2]]));
+        }
+        found
     }
 
     /// Makes a load of the exposure that the current instruction has just made, if any.

@@ -67,10 +67,11 @@ impl Engine<'_> {
             let distance = if is_distance { self.distance(input, self.inputs.sp).plus(DISTANCE_BIAS) } else { input };
             inputs.push(input);
             distances.push((distance, state.path.guards.clone()));
-            if !is_distance && self.is_in_frame(input) {
+            let escaping = if is_distance { Vec::new() } else { self.frame_addresses_in(input) };
+            if !escaping.is_empty() {
                 self.cursor.stack_pointer = Some(state.cpu.stored(Slot::SP));
                 self.path = state.path;
-                live.frame_pointers.push(self.exposure(input, Touch::Escape, None, true));
+                live.frame_pointers.extend(escaping.into_iter().map(|it| self.exposure(it, Touch::Escape, None, true)));
             }
         }
         live.distances.insert(symbol, distances);

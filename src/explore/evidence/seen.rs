@@ -54,6 +54,10 @@ pub struct Seen {
     pub installs_handler: bool,
     /// A C++ exception was followed to its `catch`.
     pub catches: bool,
+    /// A `std::string` of unknown length was given a block of [`STRING_ROOM`] bytes.
+    pub bounds_strings: bool,
+    /// A C++ stream was read with `scanf`.
+    pub scans_streams: bool,
     pub fixes_cpu: bool,
     pub passes_cpu_check: bool,
     pub ignores_clock: bool,
@@ -69,6 +73,9 @@ pub struct Seen {
     pub installed_signals: BTreeSet<u64>,
     pub raised_signals: BTreeSet<u64>,
 }
+
+/// The longest `std::string` whose length depends on a program's input. It is a listed assumption.
+pub const STRING_ROOM: u64 = 1023;
 
 /// An address in writable data that a callee was given, and may write through.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -122,8 +122,18 @@ fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposur
     let is_vm_state = evidence.survey.is_program_counter(Location::Memory { space, offset, width: evidence.bits() })
         || (evidence.survey.is_interpreted()
             && (cell.base() == evidence.sp || cell.as_constant().is_some_and(near_fetch)));
+    // 32-bit position-independent code keeps the address of its offset table in a slot.
+    let is_code_base = is_guess
+        && cell
+            .as_constant()
+            .and_then(|to| evidence.image.segment_at(to))
+            .is_some_and(|it| it.name.starts_with(".got"));
     cell.width() == evidence.bits()
-        && (is_kept(cell) || is_cookie || exposure.return_slots.iter().any(is_frame_link) || (is_guess && is_vm_state))
+        && (is_kept(cell)
+            || is_cookie
+            || is_code_base
+            || exposure.return_slots.iter().any(is_frame_link)
+            || (is_guess && is_vm_state))
 }
 
 /// The memory that an exposure can reach, if guards bound its address. An unknown size counts as one byte.

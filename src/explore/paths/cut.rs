@@ -211,10 +211,10 @@ impl Search<'_> {
     }
 
     /// Whether the guards allow an assignment. They may test the inputs in another spelling than the root reads them.
-    fn is_possible(&self, inputs: &[(TermId, u64)], assignment: &FxHashMap<TermId, u64>) -> bool {
+    fn is_possible(&self, demands: &FxHashMap<TermId, u64>, assignment: &FxHashMap<TermId, u64>) -> bool {
         let assigned = |term: TermId| {
-            let (&(_, demanded), own) = (inputs.iter().find(|input| input.0 == term)?, self.terms.value(term));
-            let bits = Facts::bits(!assignment[&term] & demanded, assignment[&term] & demanded, own.width());
+            let (demanded, given, own) = (demands.get(&term)?, assignment.get(&term)?, self.terms.value(term));
+            let bits = Facts::bits(!given & demanded, given & demanded, own.width());
             bits.intersect(self.terms.facts(own))
         };
         self.guards.iter().all(|&(value, bits)| facts_given(self.terms, value, &assigned, GUARD_DEPTH).allows(bits))
@@ -227,6 +227,7 @@ impl Search<'_> {
         let (inputs, open, candidates) = walk.lowest.take()?;
         let opened = &walk.opened[..open];
         walk.singles.retain(|&(position, ..)| position <= open);
+        let demands = inputs.iter().chain(opened).copied().filter(|_| !self.guards.is_empty()).collect();
         let count: usize = candidates.iter().map(Vec::len).product();
         let runs: Vec<FxHashMap<TermId, u64>> = (0..count)
             .filter_map(|mut number| {
@@ -236,7 +237,9 @@ impl Search<'_> {
                     (term, bits)
                 };
                 let assignment = inputs.iter().zip(&candidates).map(pick).collect();
-                self.is_possible(&inputs, &assignment).then(|| self.evaluate(opened, assignment))
+                let run = self.is_possible(&demands, &assignment).then(|| self.evaluate(opened, assignment))?;
+                // A guard may test a term that lies far above the inputs.
+                self.is_possible(&demands, &run).then_some(run)
             })
             .collect();
 

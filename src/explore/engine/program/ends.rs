@@ -15,9 +15,10 @@ const STATUS: u64 = 0;
 /// How many functions have been registered with `atexit` since the pause. Each follows, with its argument.
 const REGISTERED: u64 = 8;
 const FIRST_REGISTERED: u64 = 0x10;
-const MOST_REGISTERED: u64 = 15;
+const MOST_REGISTERED: u64 = 14;
+/// The text that `strtok` was last given.
+pub const TOKENS: u64 = 0xf8;
 /// From the spare page: where a function that `exit` runs returns to, plus how many of `Program::at_exit` are done.
-
 const EXIT_STEPS: u64 = 0x100;
 const MOST_EXIT_STEPS: u64 = 0xf00;
 
@@ -42,6 +43,7 @@ impl Engine<'_> {
         }
         self.reopen_files(program)?;
         match (&program.next, program.missing_files.first()) {
+            (Next::At(_), _) if program.has_protected && program.handles_faults => Err(Stop::Stuck(Cause::Protection)),
             (&Next::At(address), _) => {
                 Ok(Position::Transfer { control: Control::Jump(self.pointer(address)), address, next: u64::MAX })
             }

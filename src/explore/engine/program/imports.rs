@@ -1,18 +1,19 @@
 //! A whole program's imports and system calls: each is carried out if its arguments are known, and else stays a call.
 
-use crate::emulate::{Model, Static, system_call_name};
+use crate::emulate::{Model, Static, cxx, system_call_name};
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::Engine;
 use crate::explore::engine::stop::Stop;
+use crate::explore::paths::exposure::Touch;
 use crate::ir::{Action, Callee, Intrinsic, Passing, Target, Value};
+use crate::memory::span;
 use crate::program::Program;
 use crate::types::Convention;
 use crate::types::effects::{self, Effect};
 use crate::x86::{Control, Cpu, Slot};
 
-/// These succeed, and change nothing that the result can show. It may write and run any of its memory.
-const NO_EFFECT: [&str; 9] = [
-    "mprotect",
+/// These succeed, and change nothing that the result can show.
+const NO_EFFECT: [&str; 8] = [
     "munmap",
     "__cxa_finalize",
     "__cxa_guard_abort",
@@ -22,6 +23,9 @@ const NO_EFFECT: [&str; 9] = [
     "_lock",
     "_unlock",
 ];
+/// Nothing can show whether a stream that was only read is still open.
+const CLOSE_READ_FILES: [&str; 4] =
+    ["ifstream::~ifstream", "ifstream::close", "istringstream::~istringstream", "ostringstream::~ostringstream"];
 /// The system calls that mean what the C library's function of the same name does.
 const PLAIN_CALLS: [&str; 7] = ["read", "write", "open", "close", "lseek", "alarm", "getpid"];
 /// The bytes of `rand`'s state.
@@ -50,6 +54,10 @@ impl Engine<'_> {
             }
             // `stream << manipulator` is `manipulator(stream)`.
             "_ZNSolsEPFRSoS_E" => return self.word_argument(cpu, 1).map(Control::Jump),
+            "mprotect" => {
+                let protection = self.word_argument(cpu, 2)?;
+                Some(self.protect(program, protection)?)
+            }
             _ if NO_EFFECT.contains(&name) => Some(self.pointer(0)),
             "__acrt_iob_func" => {
                 let descriptor =
@@ -62,9 +70,11 @@ impl Engine<'_> {
             _ if let Some(result) = self.print_known(program, cpu, name)? => Some(result),
             _ => self.call_on_file(program, cpu, name)?,
         };
-        let result = if result.is_some() { result } else { self.call_on_stream(program, cpu, name)? };
         if let Some(result) = result {
             return self.return_from_import(cpu, name, result, 0);
+        }
+        if let Some((result, popped)) = self.call_on_console(cpu, name)? {
+            return self.return_from_import(cpu, name, result, popped);
         }
         if let Some(control) = self.call_fill(cpu, name)? {
             return Ok(control);
@@ -74,7 +84,28 @@ impl Engine<'_> {
         {
             return Ok(control);
         }
+        if let Some((result, popped)) = self.call_cxx(program, cpu, name)? {
+            return self.return_from_import(cpu, name, result, popped);
+        }
         self.keep_call(program, cpu, name).map(Control::Return)
+    }
+
+    /// Carries out a function of libstdc++ on values that are not known, and gives its result and what it pops.
+    fn call_cxx(&mut self, program: &Program, cpu: &Cpu, name: &str) -> Result<Option<(Value, u64)>, Stop> {
+        if !name.starts_with("_Z") {
+            return Ok(None);
+        }
+        let (key, signature) = cxx::parse(name);
+        if key.starts_with("__throw_") {
+            return Err(self.throw_from_library(cpu));
+        }
+        if CLOSE_READ_FILES.contains(&&*key) {
+            return Ok(Some((self.pointer(0), 0)));
+        }
+        match self.call_on_stream(program, cpu, &key, &signature)? {
+            Some(result) => Ok(Some((result, 0))),
+            None => self.call_on_string(program, cpu, &key, &signature),
+        }
     }
 
     fn keep_call(&mut self, program: &Program, cpu: &mut Cpu, name: &str) -> Result<Value, Stop> {
@@ -93,6 +124,7 @@ impl Engine<'_> {
             }
             _ => {}
         }
+        let tokens = if name == "strtok" { Some(self.text_of_tokens(program, cpu)?) } else { None };
         let effects = effects::effects(name).unwrap_or_default();
         self.returns_into = effects.iter().find_map(|effect| match *effect {
             Effect::ReturnsInto(index) | Effect::StoresEnd(_, index) => Some(index),
@@ -114,9 +146,31 @@ impl Engine<'_> {
                 }
                 _ => continue,
             };
-            self.seen.insides.insert(pointer, arguments[into]);
+            self.seen.insides.insert(pointer, tokens.unwrap_or(arguments[into]));
         }
         Ok(returns_to)
+    }
+
+    /// The text that a call of `strtok` cuts up. From here on the real library has the place to go on from.
+    fn text_of_tokens(&mut self, program: &Program, cpu: &Cpu) -> Result<Value, Stop> {
+        let (given, slot) = (self.word_argument(cpu, 0)?, self.pointer(program.areas.state + super::ends::TOKENS));
+        self.path.memory.fixed.lose(&mut self.terms, &span(program.statics + Static::NextToken as u64, self.bits));
+        if given != self.pointer(0) {
+            return self.store_anywhere(slot, given).map(|()| given);
+        }
+        let text = self.load_anywhere(slot, self.bits)?;
+        self.known(text)?
+            .filter(|&text| text != 0)
+            .ok_or_else(|| Stop::Stuck(Cause::UnknownEffects("strtok".into())))?;
+        self.touch(program, text, Touch::CalleeWrite, None);
+        Ok(text)
+    }
+
+    /// The result may write and run any of its memory, which is right unless a handler waits for a fault.
+    fn protect(&mut self, program: &Program, protection: Value) -> Result<Value, Stop> {
+        let allows_all = self.terms.resize(protection, 3).as_constant() == Some(7);
+        let is_handled = program.handles_faults || self.has_handler(crate::x86::Exception::Privileged);
+        if is_handled && !allows_all { Err(Stop::Stuck(Cause::Protection)) } else { Ok(self.pointer(0)) }
     }
 
     /// Microsoft's headers turn `printf` and `scanf` into a call with options, a stream, the format, a locale and a list.
@@ -170,6 +224,7 @@ impl Engine<'_> {
         let given: Vec<Value> = arguments[1..].iter().map(|&value| self.terms.resize(value, self.bits)).collect();
         let result = match name {
             Some("exit" | "exit_group") => self.call_library("_exit", &given)?,
+            Some("mprotect") if let Some(program) = self.request.program => self.protect(program, given[2])?,
             Some(name) if NO_EFFECT.contains(&name) => self.pointer(0),
             Some(name) if PLAIN_CALLS.contains(&name) => self.call_library(name, &given[..3])?,
             _ => return Err(Stop::Stuck(Cause::UnknownEffects(format!("the system call {}", name.unwrap_or("here"))))),

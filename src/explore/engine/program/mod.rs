@@ -2,8 +2,10 @@
 
 mod accesses;
 mod arguments;
+mod console;
 mod ends;
 mod files;
 mod imports;
 mod printing;
 mod streams;
+mod strings;
