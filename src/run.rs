@@ -63,17 +63,22 @@ pub struct Ran {
 
 /// Runs a Linux or Windows console program for about `steps` instructions at most.
 pub fn run(image: &Image, invocation: &Invocation, steps: u64) -> Result<Ran, Error> {
-    let mut running = Running::start(image, invocation)?;
-    let ending = running.resume(steps);
+    let ran = finish(&mut Running::start(image, invocation)?, steps);
+    image.check_omitted().map(|()| ran)
+}
+
+/// Runs about `steps` more instructions at most, and counts only those.
+pub(crate) fn finish(running: &mut Running, steps: u64) -> Ran {
+    let before = running.steps();
+    let ending = running.resume(before.saturating_add(steps));
     running.flush();
     let [stdout, stderr] = [Channel::Output, Channel::Error].map(|channel| running.process.files.written(channel));
-    let missing_files = running.missing_files().to_vec();
-    image.check_omitted().map(|()| Ran { ending, stdout, stderr, missing_files, steps: running.steps() })
+    Ran { ending, stdout, stderr, missing_files: running.missing_files().to_vec(), steps: running.steps() - before }
 }
 
 /// A program that runs a stretch at a time, so that its output can be shown and its input given as it goes.
 pub struct Running {
-    process: Process,
+    pub(crate) process: Process,
     /// Once it cannot go on.
     ending: Option<Ending>,
 }
@@ -151,5 +156,47 @@ impl Running {
     /// About how many instructions have run. A model counts one for each access that it makes.
     pub fn steps(&self) -> u64 {
         self.process.emulator.steps
+    }
+}
+
+/// A program that is run on many inputs. What it does before it reads standard input is done only once.
+pub(crate) struct Rehearsal<'a> {
+    image: &'a Image,
+    invocation: &'a Invocation,
+    paused: Option<Process>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(image: &'a Image, invocation: &'a Invocation, steps: u64) -> Rehearsal<'a> {
+        let mut rehearsal = Rehearsal { image, invocation, paused: None };
+        let process = (!rehearsal.has_unknown_argument()).then(|| Process::start_anywhere(image, invocation).ok());
+        rehearsal.paused = process.flatten().and_then(|mut process| {
+            process.files.is_input_open = true;
+            (process.resume(steps) == Outcome::WantsInput).then_some(process)
+        });
+        rehearsal
+    }
+
+    pub fn has_unknown_argument(&self) -> bool {
+        self.invocation.argv.iter().any(|argument| argument == crate::program::UNKNOWN_ARGUMENT)
+    }
+
+    /// The program with `argument` for each unknown one, and this input.
+    pub fn start(&self, argument: &[u8], stdin: &[u8]) -> Option<Running> {
+        let Some(mut process) = self.paused.clone() else {
+            return Running::start(self.image, &self.invocation.filled(argument, stdin)).ok();
+        };
+        process.files.add_input(stdin);
+        process.files.is_input_open = false;
+        Some(Running { process, ending: None })
+    }
+}
+
+impl Invocation {
+    /// With `argument` for each unknown one, and this standard input.
+    pub(crate) fn filled(&self, argument: &[u8], stdin: &[u8]) -> Invocation {
+        let fill =
+            |own: &Vec<u8>| if own == crate::program::UNKNOWN_ARGUMENT { argument.to_vec() } else { own.clone() };
+        Invocation { argv: self.argv.iter().map(fill).collect(), stdin: stdin.to_vec(), ..self.clone() }
     }
 }

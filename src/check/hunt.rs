@@ -91,9 +91,10 @@ fn aim(setup: &Setup, run: &Rehearsal, replay: &mut Replay, reach: &Reach, allow
     }
     let is_bounded = !setup.assumes_bounds || matches!(ask(goes_far), Answer::Never);
     let mut found = Vec::new();
-    for (is_wanted, condition, is_within_bounds) in
-        [(may_leave && is_bounded, leaves, true), (is_bounded || is_variable, hits, false)]
-    {
+    for (is_wanted, condition, is_within_bounds) in [
+        (may_leave && is_bounded, leaves, true),
+        (is_bounded || (is_variable && !subject.assumes("misses-byte-code")), hits, false),
+    ] {
         if is_wanted && let Answer::Model(model) = ask(condition) {
             found.push(Input { is_within_bounds, ..replay.input_for(&model) });
         }

@@ -5,7 +5,8 @@
 
 use crate::emulate::{Access, Channel, Guest, Outcome, Process};
 use crate::ir::{BlockId, Callee, Environment, Function, Stop, Storage, interpret, mask};
-use crate::program::{STREAM_NAMES, UNKNOWN_ARGUMENT};
+use crate::program::STREAM_NAMES;
+use crate::run::{Rehearsal, finish};
 use crate::types::Convention;
 use crate::x86::Slot;
 use crate::{Check, Ending, Image, Invocation, Mismatch, Verdict};
@@ -40,12 +41,14 @@ pub fn check(function: &Function, image: &Image, invocation: &Invocation, budget
     let mut check =
         Check { verdict: Verdict::Passed, inputs: 0, edges_covered: 0, edges, steps: 0, cause: None, mismatch: None };
     let (mut covered, mut cause) = (BTreeSet::new(), "no input ran to its end".to_owned());
+    let rehearsal = Rehearsal::new(image, invocation, budget);
     for line in lines(function) {
         if check.steps >= budget {
             break;
         }
-        let given = with_input(invocation, &line);
-        let Ok(ran) = crate::run(image, &given, budget - check.steps) else { break };
+        let stdin = [&line[..], b"\n"].concat();
+        let Some(mut original) = rehearsal.start(&line, &stdin) else { break };
+        let (given, ran) = (invocation.filled(&line, &stdin), finish(&mut original, budget - check.steps));
         check.steps += ran.steps;
         let Ending::Exited(status) = ran.ending else { continue };
         let original = Behaviour { stdout: ran.stdout, stderr: ran.stderr, status: status as u8 };
@@ -91,18 +94,6 @@ fn lines(function: &Function) -> Vec<Vec<u8>> {
     lines.extend(lengths.map(|length| (0..length).map(|_| random.u8(b'!'..=b'~')).collect()).take(MOST_INPUTS - 2));
     lines.swap(0, 2);
     lines
-}
-
-/// The line is each unknown argument, and standard input.
-fn with_input(invocation: &Invocation, line: &[u8]) -> Invocation {
-    let mut given = invocation.clone();
-    given
-        .argv
-        .iter_mut()
-        .filter(|argument| *argument == UNKNOWN_ARGUMENT)
-        .for_each(|argument| *argument = line.to_vec());
-    given.stdin = [line, b"\n"].concat();
-    given
 }
 
 fn describe(original: &Behaviour, recovered: &Behaviour) -> String {

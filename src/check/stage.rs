@@ -72,7 +72,7 @@ impl Undefined {
 pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined: &mut Undefined) -> Option<()> {
     let (places, word, image) = (process.places.clone(), process.word() as usize, subject.image.clone());
     let (junk, seed, filling) = (undefined.junk, input.seed, input.filling);
-    process.restart(Box::new(move |address, page| {
+    process.restart(std::rc::Rc::new(move |address, page| {
         let filling = match address {
             _ if places.stack.contains(&address) => (junk == Junk::All).then_some(Filling::Noise),
             _ if places.thread.contains(&address) || places.heap.contains(&address) => None,

@@ -13,8 +13,26 @@ const CALLBACK_FRAME: u64 = 16;
 const MOST_SUSPENDED: usize = 1 << 16;
 
 /// The rest of a model, given the result of the function that it called. It gives what a model gives.
-pub type Continuation = Box<dyn FnOnce(&mut Process, u64) -> Option<u64>>;
+pub type Continuation = Box<dyn Rest>;
 
+/// A closure that can be copied along with its process.
+pub trait Rest: FnOnce(&mut Process, u64) -> Option<u64> {
+    fn copied(&self) -> Continuation;
+}
+
+impl<F: FnOnce(&mut Process, u64) -> Option<u64> + Clone + 'static> Rest for F {
+    fn copied(&self) -> Continuation {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Continuation {
+    fn clone(&self) -> Continuation {
+        (**self).copied()
+    }
+}
+
+#[derive(Clone)]
 struct Suspended {
     /// As it was when the model was entered.
     cpu: Cpu,
@@ -23,7 +41,7 @@ struct Suspended {
 }
 
 /// What models have going on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CallState {
     /// An address that the model now running could not reach.
     pub bad_address: Option<u64>,

@@ -27,8 +27,9 @@ const fn in_every_byte(mark: u8) -> u64 {
 }
 
 /// Fills the page at an address outside the image, or says that nothing is there.
-pub type Surroundings = Box<dyn Fn(u64, &mut [u8; PAGE_SIZE]) -> bool>;
+pub type Surroundings = std::rc::Rc<dyn Fn(u64, &mut [u8; PAGE_SIZE]) -> bool>;
 
+#[derive(Clone)]
 struct Page {
     bytes: [u8; PAGE_SIZE],
     marks: [u8; PAGE_SIZE],
@@ -45,6 +46,7 @@ type Recent = [(u64, usize); RECENT_PAGES];
 const NONE_RECENT: Recent = [(u64::MAX, 0); RECENT_PAGES];
 
 /// A page that is partly in the image is mapped as a whole.
+#[derive(Clone)]
 pub struct Memory {
     image: Image,
     surroundings: Surroundings,

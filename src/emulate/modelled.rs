@@ -40,7 +40,7 @@ struct Bound {
 }
 
 /// The library functions that have addresses.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Imports {
     by_address: FxHashMap<u64, Bound>,
     made_up: FxHashMap<String, u64>,

@@ -17,6 +17,7 @@ const MOST_PAGES: usize = 1 << 16;
 const LARGE_BLOCK: u64 = 64 << 20;
 pub const STACK_COOKIE: u64 = 0x5eed_c00c_1e5a_fe00;
 
+#[derive(Clone)]
 pub struct Process {
     pub emulator: Emulator,
     pub places: Places,
@@ -39,7 +40,7 @@ impl Process {
     pub fn new(image: &Image) -> Process {
         let (places, abi) = (Places::around(image), Abi::of(image));
         Process {
-            emulator: Emulator::new(Memory::new(image, Box::new(|_, _| false), MOST_PAGES)),
+            emulator: Emulator::new(Memory::new(image, std::rc::Rc::new(|_, _| false), MOST_PAGES)),
             heap: Heap::new(places.heap.clone()),
             files: Files::new(abi.system == System::Windows),
             streams: Streams::default(),
@@ -117,7 +118,7 @@ impl Process {
     /// Starts again with only a stack, a thread, a heap and buffers outside the image. All of it is zero.
     pub fn restart_empty(&mut self) {
         let (places, image) = (self.places.clone(), self.memory().image().clone());
-        self.restart(Box::new(move |page, _| {
+        self.restart(std::rc::Rc::new(move |page, _| {
             let areas = [&places.stack, &places.thread, &places.heap, &places.buffers];
             areas.iter().any(|area| area.contains(&page)) || image.import_at(page).is_some()
         }));

@@ -67,7 +67,7 @@ pub fn program(format: Format, bits: u8, initialisers: &[u64], functions: &[Writ
 
 fn call(process: &mut Process, limit: u64) -> Halt {
     let stack = process.places.stack.clone();
-    process.restart(Box::new(move |page, _| stack.contains(&page)));
+    process.restart(std::rc::Rc::new(move |page, _| stack.contains(&page)));
     process.enter(CODE, process.places.stack_top());
     process.emulator.steps = 0;
     process.run(limit)

@@ -34,6 +34,7 @@ pub struct Explored {
     pub pinned: Extents,
     pub may_need_startup: bool,
     pub reached_limit: bool,
+    pub has_long_unrolled: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
     pub choices: Vec<crate::Choice>,
@@ -188,7 +189,8 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let changed_registers = engine.seen.changed_registers;
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
-    let reached_limit = engine.exhausted().is_some();
+    let (reached_limit, has_long_unrolled) = (engine.exhausted().is_some(), engine.survey.marks.has_long_unrolled);
+    log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
     let mut image = request.image.clone();
     if let Some(program) = request.program {
         image.patch(program.areas.literals.start, &engine.seen.literals.bytes);
@@ -204,6 +206,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
         flow,
         entropy: changes.entropy,
         reached_limit,
+        has_long_unrolled,
         image,
         choices,
         stuck,

@@ -77,6 +77,7 @@ fn plain(lesson: &Lesson) -> Option<&'static str> {
         Lesson::KeepNativeCalls => "every callee that shows no protection stays a call",
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
         Lesson::MergeEarly => "loops are not unrolled",
+        Lesson::RollUpEarly => "long loops with a constant count stay loops",
         Lesson::Trust => "byte code is frozen unless something is seen to write it",
         _ => return None,
     })
@@ -127,6 +128,7 @@ fn because(reason: Reason) -> String {
         Reason::ResultRegister => "a floating-point register is set or read for no other purpose",
         Reason::Endless => "otherwise its loop would never end",
         Reason::NeverRaised => "the function never raises it",
+        Reason::Smaller => "the result is then much smaller",
         Reason::BudgetSpent => "the budget of attempts for that ran out",
     };
     text.to_owned()

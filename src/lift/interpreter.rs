@@ -11,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const FEWEST_WAYS: usize = 4;
 /// How many operations back from a value are looked at. Missing an interpreter loses a warning, and no more.
 const MOST_VISITED: usize = 256;
+const SAME_DEPTH: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Interpreter {
@@ -90,8 +91,12 @@ impl Search<'_> {
 
     /// The addresses of the loads that a value is computed from, through tables too.
     fn fetches_under(&self, value: Operand) -> Vec<Operand> {
-        let kinds = self.under(value, |kind| matches!(kind, Kind::Pure(..) | Kind::Load { .. }));
-        kinds.into_iter().filter_map(address_of_load).collect()
+        let under = |value| self.under(value, |kind| matches!(kind, Kind::Pure(..) | Kind::Load { .. }));
+        let mut addresses: Vec<Operand> = under(value).into_iter().filter_map(address_of_load).collect();
+        // Unoptimised code keeps the opcode in a local.
+        let stored: Vec<Operand> = addresses.iter().take(1).flat_map(|&place| self.stored_at(place)).collect();
+        addresses.extend(stored.into_iter().flat_map(under).filter_map(address_of_load));
+        addresses.into_iter().collect::<FxHashSet<_>>().into_iter().collect()
     }
 
     /// The phi or load under `address` that may be set from a load through itself.
@@ -109,7 +114,12 @@ impl Search<'_> {
             let places: Vec<Operand> = sources.iter().copied().filter_map(address_of_load).collect();
             sources.extend(places.iter().flat_map(|&place| self.stored_at(place)).flat_map(sources_of));
             let is_home = |place| places.contains(&place) && !self.stored_at(place).is_empty();
-            let is_counter = |kind: &Kind| kind == counter || address_of_load(kind).is_some_and(is_home);
+            let is_counter = |kind: &Kind| {
+                let is_reloaded = address_of_load(kind).zip(address_of_load(counter));
+                kind == counter
+                    || is_reloaded.is_some_and(|(a, b)| self.is_same(a, b, SAME_DEPTH))
+                    || address_of_load(kind).is_some_and(is_home)
+            };
             let mut fetches = sources.into_iter().filter(|&kind| !is_counter(kind)).filter_map(address_of_load);
             fetches.any(|from| sources_of(from).into_iter().any(is_counter))
         })
@@ -117,10 +127,23 @@ impl Search<'_> {
 
     fn stored_at(&self, place: Operand) -> Vec<Operand> {
         let stores = self.looped.iter().filter_map(|id| match self.function.instructions[id.0].kind {
-            Kind::Store { address, value } if address == place => Some(value),
+            Kind::Store { address, value } if self.is_same(address, place, SAME_DEPTH) => Some(value),
             _ => None,
         });
         stores.collect()
+    }
+
+    /// Whether two addresses are computed alike, so that a pointer which is loaded again counts as the same.
+    fn is_same(&self, a: Operand, b: Operand, depth: u32) -> bool {
+        let (Operand::Result(first), Operand::Result(second), 1..) = (a, b, depth) else { return a == b };
+        match [first, second].map(|id| &self.function.instructions[id.0].kind) {
+            _ if a == b => true,
+            [Kind::Load { address: a }, Kind::Load { address: b }] => self.is_same(*a, *b, depth - 1),
+            [Kind::Pure(op, own), Kind::Pure(other_op, others)] if op == other_op => {
+                own.iter().zip(others).all(|(&a, &b)| self.is_same(a, b, depth - 1))
+            }
+            _ => false,
+        }
     }
 }
 

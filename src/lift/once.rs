@@ -36,12 +36,11 @@ pub struct Ground {
 /// What a lift found that may lead to a better one.
 pub struct Leads {
     pub plan: Plan,
-    #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only links hold it"))]
     pub started: Option<Extents>,
     #[cfg_attr(not(any(target_arch = "wasm32", test)), expect(dead_code, reason = "only links hold it"))]
     pub corrections: Vec<(u64, Spelling)>,
     pub may_need_startup: bool,
-    pub reached_limit: bool,
+    pub has_long_unrolled: bool,
     pub left_changed: Extents,
     pub entropy: Extents,
     pub own_sections: Extents,
@@ -60,7 +59,17 @@ impl Ground {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    pub fn new(
+        options: &'a Options,
+        types: Types,
+        boundary: Boundary,
+        program: Option<&'a Program>,
+        progress: &'a mut dyn FnMut(Progress),
+    ) -> Job<'a> {
+        Job { options, types, boundary, program, progress, corrections: Vec::new() }
+    }
+
     pub fn tell(&mut self, phase: Phase, steps: u64, blocks: usize) {
         (self.progress)(Progress { phase, steps, blocks });
     }
@@ -85,6 +94,11 @@ impl Job<'_> {
     }
 
     pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
+        let explored = self.explore(ground, plan);
+        self.finish(ground, explored)
+    }
+
+    pub fn explore(&mut self, ground: &Ground, plan: Plan) -> Explored {
         let (options, image) = (self.options, &ground.image);
         self.tell(Phase::Explore, 0, 0);
         let Job { types, boundary, program, progress, .. } = self;
@@ -96,10 +110,11 @@ impl Job<'_> {
             started: ground.started.clone(),
             limits: &options.limits,
         };
-        let mut explored =
-            explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
+        explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }))
+    }
 
-        let image = &explored.image.clone();
+    pub fn finish(&mut self, ground: &Ground, mut explored: Explored) -> Result<Lifted, Error> {
+        let (options, image) = (self.options, &explored.image.clone());
         self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
@@ -162,8 +177,8 @@ impl Job<'_> {
                 plan,
                 started: ground.started.clone(),
                 corrections: self.corrections.clone(),
-                reached_limit: explored.reached_limit,
                 may_need_startup,
+                has_long_unrolled: explored.has_long_unrolled,
                 left_changed,
                 own_sections,
                 state,

@@ -8,7 +8,10 @@ use crate::program::{self, Program};
 use crate::types::{Abi, Types};
 use crate::{Advice, Assumption, Error, Image, Options, check};
 
-const UNROLLING_SHARE: u64 = 5;
+/// All of a program's memory is tracked, which makes an instruction and a block several times as costly as in a
+/// function. So each of its two lifts gets these fractions of the limits.
+const STEP_SHARE: u64 = 10;
+const BLOCK_SHARE: usize = 4;
 
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
@@ -26,17 +29,17 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
         depend on the clock or the machine";
     let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
     let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };
-    // Unrolling gives the plainest result or a hopeless one, so it gets only a share of the limits.
-    let mut hasty = options.clone();
-    hasty.limits.steps /= UNROLLING_SHARE;
-    hasty.limits.blocks /= UNROLLING_SHARE as usize;
-    let mut job = Job { options: &hasty, types, boundary, program: Some(&program), progress, corrections: Vec::new() };
-    let mut lifted = job.lift(&ground, plan.clone())?;
-    if lifted.leads.reached_limit {
-        job.options = options;
+    let mut shared = options.clone();
+    shared.limits.steps = shared.limits.steps.div_ceil(STEP_SHARE);
+    shared.limits.blocks = shared.limits.blocks.div_ceil(BLOCK_SHARE);
+    let mut job = Job::new(&shared, types, boundary, Some(&program), progress);
+    // Unrolling gives the plainest result or a hopeless one.
+    let mut explored = job.explore(&ground, plan.clone());
+    if explored.reached_limit {
         plan.learn(Lesson::MergeEarly, Reason::BudgetSpent);
-        lifted = job.lift(&ground, plan)?;
+        explored = job.explore(&ground, plan);
     }
+    let mut lifted = job.finish(&ground, explored)?;
     if !options.no_check {
         job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
         let budget = lifted.check_steps.saturating_add(2 * program.steps);

@@ -67,6 +67,14 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             }
         }
     }
+    if best.leads.has_long_unrolled && !best.is_poor() && best.leads.started == ground.started {
+        let mut plan = best.leads.plan.clone();
+        plan.learn(Lesson::RollUpEarly, Reason::Smaller);
+        let rolled = settle(job, &ground, plan)?;
+        if !rolled.is_poor() && 2 * rolled.function().instructions.len() <= best.function().instructions.len() {
+            best = rolled;
+        }
+    }
     if best.is_poor() && may_need_startup && job.options.no_startup {
         best.report.advice.push(Advice::Startup);
     }

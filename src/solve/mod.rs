@@ -22,7 +22,7 @@ use trial::Trial;
 
 /// The work that climbing gets before the program is lifted, and in all. A unit is one plain instruction.
 const FIRST_CLIMB: u64 = 600_000_000;
-const WHOLE_CLIMB: u64 = 4_000_000_000;
+const WHOLE_CLIMB: u64 = 6_000_000_000;
 
 /// What the input must do, and what it may look like.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,8 +93,10 @@ pub fn solve(
         return Err(Error::BadOption { option: "goal", value: String::new(), cause });
     }
     let options = Options { program: true, no_check: true, ..options.clone() };
-    let trial = Trial { image, invocation: options.invocation(), goal, startup_steps: options.loader_steps() };
-    let (mut climb, has_ending) = (Climb::new(&trial, goal), goal.prints.is_some() || goal.returns.is_some());
+    let invocation = options.invocation();
+    let trial = Trial::new(image, &invocation, goal, options.loader_steps());
+    let (mut climb, has_ending) =
+        (Climb::new(&trial, goal, WHOLE_CLIMB), goal.prints.is_some() || goal.returns.is_some());
     let found = |answer| Solved { answers: vec![answer], ..Solved::default() };
     if goal.reaches.is_some() {
         let causes = vec!["no input that was tried runs that instruction".to_owned()];
@@ -108,7 +110,7 @@ pub fn solve(
     if !has_ending {
         return Ok(Solved { texts, ..Solved::default() });
     }
-    let mut solved = search::run(&lifted.module, &trial.invocation.argv, goal, &mut |input| trial.accepts(input));
+    let mut solved = search::run(&lifted.module, &invocation.argv, goal, &mut |input| trial.accepts(input));
     if let Some(answer) = solved.answers.is_empty().then(|| climb.run(WHOLE_CLIMB)).flatten() {
         solved.answers.push(answer);
         solved.causes.retain(|_| goal.count > 1);

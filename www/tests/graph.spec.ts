@@ -32,7 +32,7 @@ test("switch edges carry their cases, and unresolved edges their cause", async (
   expect(labels).toEqual(expect.arrayContaining(["0", "1", "2", "3"]));
   await app.liftAt("stuck");
   await app.shows("stuck");
-  await expect(page.locator("[data-unresolved]")).toContainText("wrmsr");
+  await expect(page.locator("[data-unresolved]")).toContainText("rdmsr");
 });
 
 test("the graph pans, zooms, fits and follows its minimap", async ({ app, page }) => {

@@ -25,7 +25,7 @@ struct Thrown {
     is_in_flight: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Exceptions {
     tables: Option<Rc<Tables>>,
     handler_tables: FxHashMap<u64, Rc<Handlers>>,

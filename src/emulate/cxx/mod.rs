@@ -38,7 +38,7 @@ const IN_PROCESS: &[&[Row]] = &[
     unicode::FUNCTIONS,
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     /// Of the function whose model is running.
     signature: Signature,

@@ -23,6 +23,7 @@ pub struct Frame {
 }
 
 /// What the tables say of a frame.
+#[derive(Clone)]
 pub struct Described {
     pub function: u64,
     /// The function's table of handlers.
@@ -33,6 +34,7 @@ pub struct Described {
 }
 
 /// `.eh_frame_hdr` and `.eh_frame`, each with its address.
+#[derive(Clone)]
 pub struct Tables {
     index: (u64, Vec<u8>),
     frames: (u64, Vec<u8>),

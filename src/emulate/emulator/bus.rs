@@ -7,6 +7,7 @@ use crate::emulate::shadow::Shadow;
 use crate::ir::{Intrinsic, Terms, Value};
 use crate::x86::{self, Control, Cpu, Instruction, Interrupted, Machine};
 
+#[derive(Clone)]
 pub struct Bus {
     pub memory: Memory,
     /// Empty unless a trace is being recorded or a shadow is lent, since every other value is a constant.
@@ -17,6 +18,7 @@ pub struct Bus {
 }
 
 /// What stands in memory's place. These are not machines of their own, as each would compile the semantics again.
+#[derive(Clone)]
 pub enum Detour {
     Record(Recorder),
     /// The values to load, the next one last. Stores are skipped.

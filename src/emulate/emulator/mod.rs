@@ -37,6 +37,7 @@ pub enum Halt {
     OutOfSteps,
 }
 
+#[derive(Clone)]
 pub struct Emulator {
     pub cpu: Cpu,
     pub pc: u64,
@@ -101,6 +102,10 @@ impl Emulator {
             // A decoded block may run through it.
             self.bus.memory.code_changed |= !self.blocks.is_empty();
         }
+    }
+
+    pub fn remove_breakpoint(&mut self, address: u64) {
+        self.breakpoints.retain(|&own| own != address);
     }
 
     pub fn breakpoints(&self) -> &[u64] {

@@ -50,6 +50,7 @@ fn set_jump(process: &mut Process, buffer: u64, saves_mask: bool) -> Option<u64>
 }
 
 /// A merge sort, as glibc's is: the order of equal items, and of the comparisons, can show in a program's output.
+#[derive(Clone)]
 struct Sort {
     base: u64,
     size: u64,

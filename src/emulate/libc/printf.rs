@@ -93,6 +93,7 @@ impl Format {
     }
 }
 
+#[derive(Clone)]
 struct Printer {
     format: Vec<u8>,
     swaps_case: bool,

@@ -5,7 +5,7 @@ use crate::emulate::linux::signals::{self, ABORT};
 use crate::emulate::{Guest, Outcome, PROCESS_ID, Process, Row, Static};
 
 /// What the C library remembers outside the program's memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     /// The address of `argc`, `argv` and `envp` in three words, then the command line.
     pub program_arguments: u64,

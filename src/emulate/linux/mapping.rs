@@ -17,7 +17,7 @@ const FIXED: u64 = 0x10;
 const LOW: u64 = 0x40;
 const FIXED_UNLESS_TAKEN: u64 = 0x10_0000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Mappings {
     /// Where the area for `brk` starts, and where it ends now.
     program_break: Option<(u64, u64)>,

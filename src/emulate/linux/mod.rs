@@ -38,7 +38,7 @@ const LIBRARY: &[&[Row]] = &[
 /// The length of `syscall`, and of `int 0x80`.
 const TRAP_LENGTH: u64 = 2;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     /// `mprotect` has taken some access away.
     pub has_protected: bool,

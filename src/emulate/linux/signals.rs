@@ -35,7 +35,7 @@ pub struct Action {
 }
 
 /// A set of signals has bit `n - 1` for signal `n`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Signals {
     pub actions: BTreeMap<u8, Action>,
     pub blocked: u64,

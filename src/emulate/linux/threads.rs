@@ -6,7 +6,7 @@ use crate::emulate::{Guest, Process, Row};
 const MAIN_THREAD: u64 = 1;
 const MOST_KEYS: usize = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Threads {
     /// Of those that have been created, in order.
     results: Vec<u64>,

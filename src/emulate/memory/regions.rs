@@ -54,7 +54,7 @@ pub(super) struct Region {
 }
 
 /// Disjoint regions by their starts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Regions(BTreeMap<u64, Region>);
 
 impl Regions {

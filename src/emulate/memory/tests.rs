@@ -2,7 +2,7 @@ use super::{Access, Memory};
 use crate::Image;
 
 fn memory() -> Memory {
-    Memory::new(&Image::raw([7; 0x2000], 0x1000, 64).unwrap(), Box::new(|_, _| false), 64)
+    Memory::new(&Image::raw([7; 0x2000], 0x1000, 64).unwrap(), std::rc::Rc::new(|_, _| false), 64)
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn mapping_replaces_and_reset_restores() {
     assert_eq!(memory.find_free(0x2000, 0x1000, 0x1000..0x10000), Some(0x3000));
     assert_eq!(memory.find_free(0x3000, 0x1000, 0x1000..0x10000), Some(0x8000));
 
-    memory.reset(Box::new(|_, _| false));
+    memory.reset(std::rc::Rc::new(|_, _| false));
     assert_eq!((memory.load(0x2000, 1), memory.load(0x7000, 1)), (Some(7), None));
 }
 

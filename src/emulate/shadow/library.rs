@@ -18,7 +18,7 @@ const MOST_SKIPPED: usize = 64;
 const MOST_DIGITS: usize = 19;
 
 /// What the model now running has done.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Call {
     /// Each byte of input, or that was computed from it, with its address.
     reads: Vec<(u64, Value)>,
@@ -26,6 +26,8 @@ pub struct Call {
     is_copying: bool,
     /// How much of standard input had been read before it.
     position: usize,
+    /// The bytes that end what it reads.
+    stops: &'static [u8],
     /// What it gives if this holds is zero.
     is_equal: Option<Value>,
     /// Its result, where that is a term of its arguments.
@@ -72,6 +74,16 @@ impl Shadow {
 
     pub(in crate::emulate) fn end_copy(&mut self) {
         self.call.is_copying = false;
+    }
+
+    /// A byte that has not ended the text must not come to, or every later byte would move.
+    fn keep_apart(&mut self, byte: Value) {
+        let (own, mut goes_on) = (self.bits(byte) as u8, Value::TRUE);
+        for &stop in self.call.stops.iter().filter(|_| !self.call.stops.contains(&own)) {
+            let differs = self.terms.binary(Op::Ne, byte, byte.like(stop.into()));
+            goes_on = self.terms.and(goes_on, differs);
+        }
+        self.note(goes_on, Choice::Pin);
     }
 
     /// Gives terms to what the call wrote, and gives one for `result` if it has one.
@@ -136,6 +148,7 @@ impl Process {
     pub(in crate::emulate) fn begin_shadowed_call(&mut self, name: Option<&str>) {
         let Some(mut shadow) = self.emulator.shadow.take() else { return };
         shadow.call = Call { position: self.input_position(), ..Call::default() };
+        shadow.call.stops = name.map_or(&[], stops_of);
         if let Some(name) = name.filter(|_| shadow.is_following()) {
             let steps = self.emulator.steps;
             shadow.call.is_equal = self.comparison(&mut shadow, name);
@@ -151,6 +164,9 @@ impl Process {
         let taken = shadow.call.position..self.input_position();
         let mut read: Vec<Value> = shadow.input.get(taken).filter(|_| shadow.is_on_stdin).unwrap_or_default().to_vec();
         read.extend(shadow.call.reads.iter().map(|&(_, byte)| byte));
+        for &byte in read.iter().filter(|_| read.len() > 1) {
+            shadow.keep_apart(byte);
+        }
         let real = self.emulator.cpu.stored(Slot::AX);
         let matched = if read.is_empty() { None } else { shadow.match_up(&read, real) };
         let compared = shadow.call.is_equal.map(|is_equal| {
@@ -217,5 +233,16 @@ impl Process {
         };
         let is_other = shadow.terms.binary(Op::Ult, letter.plus(u64::from(first).wrapping_neg()), letter.like(26));
         Some(shadow.terms.select(is_other, letter.plus(step), letter))
+    }
+}
+
+fn stops_of(name: &str) -> &'static [u8] {
+    match name {
+        _ if name.contains("scanf") || name.starts_with("_ZStrs") || name.contains("istream_extract") => {
+            b" \t\n\r\x0b\x0c"
+        }
+        _ if name.contains("gets") || name.contains("getline") => b"\n",
+        "strlen" | "strcpy" | "strdup" => b"\0",
+        _ => b"",
     }
 }

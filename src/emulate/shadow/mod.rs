@@ -15,7 +15,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::RangeInclusive;
 
 /// Past these, the rest of the run is only concrete.
-const MOST_TERMS: usize = 1_500_000;
+const MOST_TERMS: usize = 1_000_000;
+const MOST_TABLES: usize = 1 << 16;
 const MOST_DECISIONS: usize = 1 << 15;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,10 +24,13 @@ pub enum Choice {
     Branch,
     /// Where an indirect jump went.
     Jump(Value),
+    /// Where a store went, which is how code with no jumps decides.
+    Place,
     /// A value that the shadow could not follow otherwise.
     Pin,
 }
 
+#[derive(Clone)]
 pub struct Decision {
     /// A condition that is true in this run.
     pub holds: Value,
@@ -43,6 +47,7 @@ pub struct Support {
     pub only: Option<u16>,
 }
 
+#[derive(Clone)]
 pub struct Shadow {
     pub terms: Terms,
     /// For each byte of the input, a symbol or a constant.
@@ -96,7 +101,10 @@ impl Shadow {
     }
 
     pub(super) fn is_following(&self) -> bool {
-        self.has_begun && self.terms.count() < MOST_TERMS && self.decisions.len() < MOST_DECISIONS
+        self.has_begun
+            && self.terms.count() < MOST_TERMS
+            && self.decisions.len() < MOST_DECISIONS
+            && self.tables.len() < MOST_TABLES
     }
 
     /// Takes the bytes at `address` for the input, and not standard input.
@@ -193,7 +201,7 @@ impl Shadow {
     }
 
     pub(super) fn store(&mut self, memory: &mut Memory, address: Value, value: Value) -> Option<()> {
-        let (at, bits) = (self.pin(address, Choice::Pin), self.bits(value));
+        let (at, bits) = (self.pin(address, Choice::Place), self.bits(value));
         memory.store(at, value.width() / 8, bits)?;
         self.remember(at, value);
         Some(())

@@ -9,9 +9,6 @@ use crate::emulate::{Guest, Process};
 use crate::ir::mask;
 use crate::x86::Slot;
 
-/// The rest of a model.
-pub type Next = Box<dyn FnOnce(&mut Process) -> Option<u64>>;
-
 /// One name of a row.
 #[derive(Clone, Copy)]
 pub struct Function {
@@ -106,7 +103,7 @@ impl Process {
         &mut self,
         function: u64,
         arguments: &[u64],
-        then: impl FnOnce(&mut Process, u64) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process, u64) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         let caller = self.caller();
         self.call_back_over(caller, function, arguments, then)
@@ -118,7 +115,7 @@ impl Process {
         behind: Context,
         function: u64,
         arguments: &[u64],
-        then: impl FnOnce(&mut Process, u64) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process, u64) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         self.call_back_boxed(behind, function, arguments, Box::new(then))
     }

@@ -189,7 +189,7 @@ impl Process {
         &mut self,
         handler: u64,
         [record, frame, context]: [u64; 3],
-        then: impl FnOnce(&mut Process, u64) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process, u64) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         let (thread, nested, nested_handler) =
             (self.thread_block(), self.reserve_stack(16), self.windows.nested_handler);
@@ -223,7 +223,7 @@ impl Process {
         (frame, context): (Frame, Context),
         [record, context_record, target]: [u64; 3],
         behind: Context,
-        then: impl FnOnce(&mut Process, u64, u64) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process, u64, u64) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         let room = self.context_size() + DISPATCHER_ROOM;
         let dispatcher = self.reserve_stack(room);
@@ -288,18 +288,23 @@ impl Process {
         &mut self,
         target: u64,
         record: u64,
-        then: impl FnOnce(&mut Process) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         let (record, context, caller) =
             (self.unwinding_record(record)?, self.reserve_stack(self.context_size()), self.caller());
         self.put_context(context, &caller)?;
-        self.unwind_next_link(target, [record, context], Box::new(then))
+        self.unwind_next_link(target, [record, context], Box::new(|process, _| then(process)))
     }
 
-    fn unwind_next_link(&mut self, target: u64, [record, context]: [u64; 2], then: super::calls::Next) -> Option<u64> {
+    fn unwind_next_link(
+        &mut self,
+        target: u64,
+        [record, context]: [u64; 2],
+        then: crate::emulate::calls::Continuation,
+    ) -> Option<u64> {
         let thread = self.thread_block();
         let frame = self.dword(thread)?;
-        let Some([next, handler]) = self.chain_link(frame).filter(|_| frame != target) else { return then(self) };
+        let Some([next, handler]) = self.chain_link(frame).filter(|_| frame != target) else { return then(self, 0) };
         self.call_chain_handler(handler, [record, frame, context], move |process, _| {
             process.store_word(thread, next)?;
             process.unwind_next_link(target, [record, context], then)

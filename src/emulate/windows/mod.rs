@@ -63,7 +63,7 @@ const SYSTEM: &[&[Row]] = &[
 /// What Microsoft's C runtime has beyond the standard library. The caller takes the arguments off the stack.
 const RUNTIME: &[&[Row]] = &[crt::FUNCTIONS, msvcp::FUNCTIONS, scopes::FUNCTIONS, stdio::FUNCTIONS];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     /// A message box ends the run, where it would be answered.
     pub stops_at_messages: bool,

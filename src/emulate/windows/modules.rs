@@ -17,6 +17,7 @@ const MOST_MODULES: usize = 256;
 const MOST_DESCRIPTORS: u64 = 0x1000;
 const VARIABLE_ALIGNMENT: u64 = 16;
 
+#[derive(Clone)]
 pub struct Module {
     /// In lower case, with its extension.
     pub name: String,

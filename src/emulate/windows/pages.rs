@@ -32,6 +32,7 @@ pub enum Kind {
     Image = 0x100_0000,
 }
 
+#[derive(Clone)]
 pub struct Allocation {
     pub kind: Kind,
     first_protection: u64,

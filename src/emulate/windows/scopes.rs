@@ -1,10 +1,10 @@
 //! The C runtime's part in leaving a function early: `__try` scopes and `longjmp`.
 
 use super::Row;
-use super::calls::Next;
 use super::context::{AX, BP, Context, SP};
 use super::exceptions::{CONTINUE_EXECUTION, CONTINUE_SEARCH, DISPATCHER_CONTEXT, TARGET_UNWIND, UNWINDING, Unwinding};
 use crate::emulate::Process;
+use crate::emulate::calls::Continuation;
 use crate::x86::Slot;
 
 /// A 32-bit frame of the chain has these after its link and handler, and its function's `ebp` points past them.
@@ -85,7 +85,7 @@ impl Process {
 
     fn handle_chain_frame(&mut self, scopes: Scopes, record: u64, context: u64) -> Option<u64> {
         if self.dword(record + 4)? & UNWINDING != 0 {
-            return self.leave_scopes(scopes, u64::MAX, Box::new(|_| Some(CONTINUE_SEARCH)));
+            return self.leave_scopes(scopes, u64::MAX, Box::new(|_, _| Some(CONTINUE_SEARCH)));
         }
         // `GetExceptionInformation` reads the word before the frame.
         let pointers = self.reserve_stack(16);
@@ -106,7 +106,7 @@ impl Process {
         &mut self,
         piece: u64,
         frame_pointer: u64,
-        then: impl FnOnce(&mut Process, u64) -> Option<u64> + 'static,
+        then: impl FnOnce(&mut Process, u64) -> Option<u64> + Clone + 'static,
     ) -> Option<u64> {
         let called = self.call_back(piece, &[], then);
         self.emulator.set(Slot::BP, frame_pointer);
@@ -119,7 +119,7 @@ impl Process {
                 level = enclosing;
                 continue;
             }
-            let enter = move |process: &mut Process| {
+            let enter = move |process: &mut Process, _| {
                 process.store_word(scopes.frame + LEVEL, enclosing)?;
                 let mut context = Context { pc: handler, ..process.capture() };
                 context.registers[BP] = scopes.frame + FRAME_POINTER;
@@ -138,11 +138,11 @@ impl Process {
     }
 
     /// Runs the `__finally` blocks of the scopes inside `target`.
-    fn leave_scopes(&mut self, scopes: Scopes, target: u64, then: Next) -> Option<u64> {
+    fn leave_scopes(&mut self, scopes: Scopes, target: u64, then: Continuation) -> Option<u64> {
         loop {
             let level = self.dword(scopes.frame + LEVEL)?;
             let Some([enclosing, filter, handler]) = self.scope(scopes, level).filter(|_| level != target) else {
-                return then(self);
+                return then(self, 0);
             };
             self.store_word(scopes.frame + LEVEL, enclosing)?;
             if filter == 0 {

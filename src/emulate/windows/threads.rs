@@ -20,6 +20,7 @@ const STILL_ACTIVE: u64 = 259;
 const SUSPENDED: u64 = 4;
 const LOCAL_SLOTS: u64 = 64;
 
+#[derive(Clone)]
 pub struct Thread {
     cpu: Cpu,
     pc: u64,

@@ -20,7 +20,7 @@ pub enum Further {
 
 impl Engine<'_> {
     /// `None` unless `last`, the last named argument, is a format whose text is known.
-    pub(super) fn formatted_arguments(&self, signature: &Signature, last: Value) -> Option<Vec<Further>> {
+    pub(super) fn formatted_arguments(&mut self, signature: &Signature, last: Value) -> Option<Vec<Further>> {
         let name = &signature.name;
         let is_named = signature.parameters().last().is_some_and(|parameter| parameter.name == "format");
         if !(is_named || name.contains("printf") || name.contains("scanf")) {
@@ -30,12 +30,17 @@ impl Engine<'_> {
         self.read_format(last, unit, name.contains("scanf"), DEEPEST_CHOICE)
     }
 
-    fn read_format(&self, format: Value, unit: u8, is_scan: bool, depth: u32) -> Option<Vec<Further>> {
+    fn read_format(&mut self, format: Value, unit: u8, is_scan: bool, depth: u32) -> Option<Vec<Further>> {
         if let Some(node) = self.terms.as_op(format, Op::Select) {
             let mut arms = [1, 2].map(|arm| self.read_format(node[arm], unit, is_scan, depth.checked_sub(1)?));
             arms.sort_by_key(|arm| arm.as_ref().map(Vec::len));
             let [Some(shorter), Some(longer)] = arms else { return None };
             return longer.starts_with(&shorter).then_some(longer);
+        }
+        let is_windows = self.abi.system == System::Windows;
+        let read = |text: &[u8]| if is_scan { scanned(text) } else { printed(text, is_windows) };
+        if unit == 1 && self.request.program.is_some() {
+            return read(&self.known_text(format)?);
         }
         // The program may have changed a writable format, but for raw code all memory is writable.
         let start = format.as_constant()?;
@@ -43,8 +48,7 @@ impl Engine<'_> {
         let units = (0..LONGEST_FORMAT).map(|index| self.image.read(start + index * u64::from(unit), unit));
         let text: Option<Vec<u8>> =
             units.take_while(|&unit| unit != Some(0)).map(|unit| Some(u8::try_from(unit?).unwrap_or(b'?'))).collect();
-        let is_windows = self.abi.system == System::Windows;
-        if is_scan { scanned(&text?) } else { printed(&text?, is_windows) }
+        read(&text?)
     }
 }
 

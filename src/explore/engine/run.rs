@@ -169,7 +169,7 @@ impl Engine<'_> {
         let work = Work {
             terms: self.terms.requests(),
             effects: self.body.effects.len() as u64,
-            keeps_ciphers: self.request.program.is_none(),
+            rolls_up_early: self.plan.rolls_up_early,
         };
         match loops::visit(&mut self.survey.marks, mark, &mut self.body.trace, work) {
             Passing::GoOn => Ok(()),

@@ -9,12 +9,28 @@ use crate::explore::paths::marks::Role;
 const BLOCKS_PER_REPORT: u32 = 64;
 /// Blocks run between two looks for callees that are not worth following.
 const BLOCKS_PER_REVIEW: u32 = 4096;
+const MOST_PARTIAL_BLOCKS: usize = 1000;
 
 impl Engine<'_> {
     /// Follows every path from the entry.
     pub fn follow_paths(&mut self) {
         let entry = self.entry_state();
         self.graph.add_block(Start::Entry, None, entry, 0);
+        self.run_waiting();
+        self.keep_beginning();
+    }
+
+    /// A graph that has run into a limit is of use only near its entry, and all of it would take long to simplify.
+    fn keep_beginning(&mut self) {
+        let Some(cause) = self.exhausted().filter(|_| self.restart.is_none()) else { return };
+        let mut blocks: Vec<_> = self.graph.blocks().map(|(id, block)| (block.depth, id)).collect();
+        blocks.sort_unstable();
+        self.given_up = Some(cause);
+        for &(_, block) in blocks.iter().skip(MOST_PARTIAL_BLOCKS) {
+            if self.graph.block(block).is_some() {
+                self.graph.reopen(block);
+            }
+        }
         self.run_waiting();
     }
 

@@ -20,8 +20,9 @@ const LABEL_DISTANCE: u64 = 1 << 16;
 /// after which any is.
 const MOST_COUNTING_VARIANTS: usize = 64;
 const MOST_VARIANTS: usize = 4096;
+const MOST_LOCATIONS: usize = 16;
 /// In a whole program a counter that is merged takes arrays with it, so loops over an input's bytes are unrolled.
-const MOST_PROGRAM_ROUNDS: usize = 512;
+const MOST_PROGRAM_ROUNDS: usize = 256;
 /// If that has run into a limit, only this many are kept apart at one place in the byte code.
 const FEW_VARIANTS: usize = 8;
 
@@ -110,6 +111,16 @@ pub fn behind_state(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
     leaves.filter(|&leaf| evidence.symbols.phi(leaf).is_some()).collect()
 }
 
+/// Whether `phi` counts the rounds of a loop that the input may end, outside any interpreter.
+pub fn counts_native_loop(evidence: &Evidence, phi: Value) -> bool {
+    let Some(phi) = evidence.symbols.phi(phi).filter(|_| optional_loop(evidence, phi).is_none()) else { return false };
+    !has_program_counter(evidence, phi.point, phi.location)
+}
+
+fn has_program_counter(evidence: &Evidence, point: Point, besides: Location) -> bool {
+    evidence.survey.keys.at(point).iter().any(|&other| other != besides && evidence.survey.is_program_counter(other))
+}
+
 /// The test that a branch makes, if control state alone decides it.
 pub fn test_of_control(evidence: &Evidence, comparison: Value, leaves: &Leaves) -> Option<Test> {
     let comparison = if comparison.width() == 1 { strip_not(evidence.terms, comparison).0 } else { comparison };
@@ -164,6 +175,10 @@ pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
         && let Some(location) = crowded_location(evidence, point)
     {
         return Some(location);
+    }
+    // Each level of a recursion in byte code adds a location, and doubles the variants.
+    if count >= MOST_COUNTING_VARIANTS && locations.len() > MOST_LOCATIONS {
+        return locations.last().copied();
     }
     if count < if is_program { MOST_PROGRAM_ROUNDS } else { MOST_COUNTING_VARIANTS } || !count.is_power_of_two() {
         return None;

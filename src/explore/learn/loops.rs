@@ -11,10 +11,9 @@ const MOST_STORING_ROUNDS: u32 = 64;
 /// Rounds after which a loop that leaves nothing is rolled up, for it may never end.
 const MOST_IDLE_ROUNDS: u32 = 1 << 18;
 
-/// Rounds after which a loop is rolled up even though that turns its VM registers or buffer into an array. A loop that
-/// computes this many terms a round is a cipher or a hash, not a copy, and is rolled up sooner.
-const HEAVY_ROUND: u64 = 24;
-const MOST_HEAVY_ROUNDS: u32 = 40;
+/// Rounds after which a loop is rolled up even though that turns its VM registers or buffer into an array. That may
+/// cost far more than the rounds do, so the lower count is only tried in a lift of its own.
+const LONG_ROUNDS: u32 = 40;
 const MOST_BANNED_ROUNDS: u32 = 300;
 
 /// The work that a block has done so far.
@@ -22,8 +21,7 @@ const MOST_BANNED_ROUNDS: u32 = 300;
 pub struct Work {
     pub terms: u64,
     pub effects: u64,
-    /// Whether ciphers are worth keeping as loops. In a whole program they would take its arrays with them.
-    pub keeps_ciphers: bool,
+    pub rolls_up_early: bool,
 }
 
 /// What a path must do at a mark.
@@ -49,7 +47,7 @@ pub fn visit(marks: &mut Marks, id: MarkId, trace: &mut Vec<MarkId>, work: Work)
         *mark = Tally { run, ..Tally::default() };
     }
     mark.count += 1;
-    let keeps_ciphers = work.keeps_ciphers;
+    let most_rounds = if work.rolls_up_early { LONG_ROUNDS } else { MOST_BANNED_ROUNDS };
     let work = work.terms + if mark.count >= MOST_STORING_ROUNDS { work.effects } else { 0 };
     if mark.count > 1 {
         let distance = position - mark.position;
@@ -57,13 +55,14 @@ pub fn visit(marks: &mut Marks, id: MarkId, trace: &mut Vec<MarkId>, work: Work)
         mark.steady = if distance == mark.distance { mark.steady + 1 } else { 0 };
         mark.distance = distance;
     }
-    let is_heavy = keeps_ciphers && work.saturating_sub(mark.work) >= HEAVY_ROUND;
     (mark.position, mark.work) = (position, work);
     let is_busy = mark.busy >= FEWEST_ROUNDS - 2;
     let is_due = mark.count >= FEWEST_ROUNDS && mark.count.is_power_of_two();
     let worth_a_look =
         (is_due && (is_busy || mark.count >= MOST_IDLE_ROUNDS)) || (is_busy && mark.steady == STEADY_ROUNDS);
-    let is_long = is_busy && (mark.steady == MOST_BANNED_ROUNDS || (is_heavy && mark.steady == MOST_HEAVY_ROUNDS));
+    let is_long = is_busy && mark.steady == most_rounds;
+    let is_unrolled_far = role == Role::Banned && is_busy && mark.steady == LONG_ROUNDS;
+    marks.has_long_unrolled |= is_unrolled_far;
     let is_tried = if role == Role::Banned { is_long } else { worth_a_look };
     if is_tried && heads_loop(marks, id, trace) { Passing::RollUp } else { Passing::GoOn }
 }

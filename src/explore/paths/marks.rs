@@ -62,6 +62,8 @@ pub struct Marks {
     /// The positions in the trace of the rare marks that last showed a round to be no loop's.
     pub refuters: Vec<usize>,
     pub run: u32,
+    /// Whether a loop of many rounds was left unrolled.
+    pub has_long_unrolled: bool,
 }
 
 impl std::ops::Index<MarkId> for Marks {

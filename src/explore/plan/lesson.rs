@@ -41,6 +41,8 @@ pub enum Lesson {
     Isolate(usize),
     /// Loops are left as loops, and what they index becomes real memory.
     MergeEarly,
+    /// A loop of many rounds stays a loop even if it has a constant count.
+    RollUpEarly,
     /// Data that looks like byte code is frozen unless something is seen to write it.
     Trust,
     /// This signal's handler is installed for the outside world, not for `raise`.
@@ -92,6 +94,7 @@ pub enum Reason {
     ResultRegister,
     Endless,
     BudgetSpent,
+    Smaller,
 }
 
 /// A lesson with its reason.

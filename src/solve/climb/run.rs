@@ -57,6 +57,7 @@ impl Run {
             let turn = |byte| Turn { key: key(byte), decision, byte };
             match choice {
                 Choice::Pin => continue,
+                Choice::Place if odds != Odds::Missed => {}
                 Choice::Jump(target) if let Some((_, targets)) = shadow.for_each_byte(target) => {
                     let mut seen = FxHashSet::from_iter([shadow.bits(target)]);
                     let others = (0..=u8::MAX).zip(targets).filter(|(_, to)| to.is_some_and(|to| seen.insert(to)));
@@ -66,7 +67,7 @@ impl Run {
             }
             // A loop that counts down a byte says no more for being long.
             score += usize::from(*count == 1)
-                + if odds == Odds::Passed && choice == Choice::Branch { HELD_WEIGHT } else { 0 };
+                + if odds == Odds::Passed && !matches!(choice, Choice::Jump(_)) { HELD_WEIGHT } else { 0 };
         }
         // Failed tests come first, and the last of those is the likeliest to have ended the run.
         turns.sort_by_key(|turn| match odds[turn.decision].0 {

@@ -27,6 +27,7 @@ const RECENT_TRACES: usize = 1 << 12;
 const MOST_MICROS: usize = 1 << 21;
 
 /// What a replay needs.
+#[derive(Clone)]
 struct Trace {
     /// Indexes of decoded instructions, in the order run.
     instructions: Vec<u32>,
@@ -44,6 +45,7 @@ struct Head {
 /// No trace is recorded at the last address.
 const NO_HEAD: Head = Head { address: u64::MAX, first_micro: 0, trace: 0 };
 
+#[derive(Clone)]
 pub struct Traces {
     micros: Vec<Micro>,
     traces: Vec<Trace>,

@@ -22,6 +22,7 @@ pub struct Exit {
     pub steps: usize,
 }
 
+#[derive(Clone)]
 pub enum Event {
     Load {
         address: Value,
@@ -41,6 +42,7 @@ pub enum Event {
     },
 }
 
+#[derive(Clone)]
 pub struct Recording {
     pub terms: Terms,
     pub start: Cpu,
@@ -51,6 +53,7 @@ pub struct Recording {
 }
 
 /// Stands between the semantics and memory.
+#[derive(Clone)]
 pub struct Recorder {
     /// Of each term so far.
     bits: Vec<u64>,

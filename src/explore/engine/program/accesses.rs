@@ -10,6 +10,7 @@ use crate::explore::paths::exposure::Touch;
 use crate::explore::paths::symbols::{Conditions, Leaves};
 use crate::explore::plan::{Lesson, Reason};
 use crate::ir::Value;
+use crate::memory::span;
 use crate::program::Program;
 
 /// An index into memory that is unchanged this far on is taken for a program counter, and is the last to be merged.
@@ -30,7 +31,11 @@ impl Engine<'_> {
         if found == Pointee::Outside {
             return Ok(None);
         }
-        let suspects = control::behind_state(&self.evidence(), leaves);
+        let mut suspects = control::behind_state(&self.evidence(), leaves);
+        // A native loop over the input learns nothing from being unrolled, and may have no known end.
+        if self.path.memory.fixed.has_lost(&span(self.evidence().typical(address, 0), 8)) {
+            suspects.retain(|&phi| !control::counts_native_loop(&self.evidence(), phi));
+        }
         if matches!(&found, Pointee::Places(places) if !self.path.memory.fixed.has_changed(&(places[0]..places[0] + FETCHED_AHEAD)))
             && is_load
         {

@@ -13,7 +13,7 @@ const LONGEST_RUN: usize = 200;
 impl Engine<'_> {
     /// Carries out `name` if it prints known text to standard output or error, and gives its result.
     pub(super) fn print_known(&mut self, program: &Program, cpu: &Cpu, name: &str) -> Result<Option<Value>, Stop> {
-        if !matches!(name, "putchar" | "putc" | "fputc" | "_IO_putc" | "fflush" | "write") {
+        if !matches!(name, "putchar" | "putc" | "fputc" | "_IO_putc" | "fflush" | "write" | "printf" | "__printf_chk") {
             return Ok(None);
         }
         let (first, second) = (self.word_argument(cpu, 0)?, self.word_argument(cpu, 1)?);
@@ -22,6 +22,13 @@ impl Engine<'_> {
         let found = match name {
             "fflush" => return Ok(stream(first).filter(|&it| !program.is_buffered(it)).map(|_| self.pointer(0))),
             "putchar" => byte.map(|byte| (Sink::Stream(1), vec![byte as u8], byte)),
+            "printf" | "__printf_chk" => {
+                let [format, given] =
+                    if name == "printf" { [first, second] } else { [second, self.word_argument(cpu, 2)?] };
+                let byte = self.terms.resize(given, 8).as_constant();
+                let is_character = self.known_text(format).is_some_and(|format| format == b"%c");
+                byte.filter(|_| is_character).map(|byte| (Sink::Stream(1), vec![byte as u8], 1))
+            }
             "write" => {
                 let length = self.word_argument(cpu, 2)?.as_constant().filter(|&it| it <= LONGEST_RUN as u64);
                 let range = second.as_constant().zip(length).map(|(start, length)| start..start + length);
