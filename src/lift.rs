@@ -144,7 +144,7 @@ pub fn lift_with_progress(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Lifted, Error> {
     if options.program {
-        return program::lift(image.loaded().map_or(image, |loaded| &loaded.packed), options, progress);
+        return program::lift(image, options, progress);
     }
     let mut tell = |steps| progress(Progress { phase: Phase::Startup, steps, blocks: 0 });
     let image = &crate::unpack::opened(image, options.loader_steps(), &mut tell);

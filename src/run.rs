@@ -145,7 +145,7 @@ impl Running {
 
     /// The calls that it has made since this was last asked.
     pub fn take_calls(&mut self) -> Vec<String> {
-        self.process.trace.as_mut().map(std::mem::take).unwrap_or_default()
+        self.process.trace.iter_mut().flat_map(std::mem::take).map(|call| call.line).collect()
     }
 
     /// The files that it has looked for and was not given.

@@ -34,6 +34,8 @@ pub struct Allowance {
 
 /// The original's budget buys the prover one unit of effort for this many instructions.
 const STEPS_PER_EFFORT: u64 = 10_000;
+/// An instruction of the result is as slow as this many of the original.
+const STEPS_PER_WORK: u64 = 8;
 /// So many runs are repeated with other values in the large globals that they read.
 const VARIED_RUNS: usize = 2;
 const TRIES_PER_GOAL: u32 = 3;
@@ -64,6 +66,7 @@ struct Search<'a> {
     process: &'a mut Process,
     fuel: u64,
     work: u64,
+    most_work: u64,
     covered: Coverage,
     urgent: Vec<Rehearsal>,
     /// For each access that left its object, the first run in which it did.
@@ -86,6 +89,7 @@ pub fn search(setup: &Setup, process: &mut Process, budget: u64) -> Found {
         process,
         fuel: LOOP_FUEL + 4 * setup.subject.function.instructions.len() as u64,
         work: 0,
+        most_work: RANDOM_WORK.max(budget / STEPS_PER_WORK),
         covered: Coverage::default(),
         urgent: Vec::new(),
         escapes: Vec::new(),
@@ -105,11 +109,15 @@ pub fn search(setup: &Setup, process: &mut Process, budget: u64) -> Found {
             search.rehearse(Input::random(setup, seed));
         }
     }
+    let first_fuel = search.fuel;
     for _ in 0..FUEL_RAISES {
         if search.useful.is_empty() && search.ran_out_of_fuel {
             search.fuel = (search.fuel * FUEL_GROWTH).min(budget.max(search.fuel));
             search.rehearse(Input::random(setup, 1));
         }
+    }
+    if search.useful.is_empty() {
+        search.fuel = first_fuel;
     }
     let varied = search.useful.iter().filter_map(|run| run.input.with_globals_varied(setup, &run.seen.trace));
     varied.take(VARIED_RUNS).collect::<Vec<_>>().into_iter().for_each(|input| search.rehearse(input));
@@ -124,6 +132,9 @@ pub fn search(setup: &Setup, process: &mut Process, budget: u64) -> Found {
 
 impl Search<'_> {
     fn rehearse(&mut self, input: Input) {
+        if self.work > self.most_work {
+            return;
+        }
         if stage::stage(self.setup.subject, self.process, &input, &mut Undefined::new(Junk::All, input.seed)).is_none()
         {
             return;

@@ -83,6 +83,10 @@ pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined:
         filling.inspect(|filling| filling.fill(page, address ^ seed.rotate_right(16), &places.buffers, word));
         true
     }));
+    let functions = subject.image.imports().iter().filter(|import| !import.is_data);
+    for import in functions.filter(|_| subject.assumes("breakpoints")) {
+        process.memory().store(import.address, 1, 0)?;
+    }
     input.memory.iter().try_for_each(|(&address, &byte)| process.memory().store(address, 1, byte.into()))?;
     enter(subject, process, &input.arguments, undefined)?;
     if junk == Junk::None {

@@ -33,7 +33,7 @@ pub use heap::Heap;
 pub use linux::system_call_name;
 pub use memory::{Access, Memory, PAGE_SIZE};
 pub use model::{MemoryRow, Model, Row, model};
-pub use modelled::Outcome;
+pub use modelled::{Outcome, Traced};
 pub use places::{PEB_OFFSET, Places, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 pub use process::{Process, STACK_COOKIE};
 pub use streams::{Buffering, Streams};

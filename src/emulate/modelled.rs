@@ -32,6 +32,15 @@ pub enum Outcome {
     Failed(String),
 }
 
+/// One import or system call.
+#[derive(Clone)]
+pub struct Traced {
+    /// With its arguments and its result.
+    pub line: String,
+    /// Where the program goes on after it.
+    pub returns_to: u64,
+}
+
 #[derive(Clone)]
 struct Bound {
     name: Rc<str>,
@@ -214,7 +223,7 @@ impl Process {
         };
         if let Some(line) = line {
             let has_returned = done.is_some() && return_address == Some(self.emulator.pc);
-            self.note_call(line, has_returned.then(|| self.emulator.get(Slot::AX)));
+            self.note_call(line, return_address.unwrap_or(0), has_returned.then(|| self.emulator.get(Slot::AX)));
         }
         match self.call.bad_address {
             _ if done.is_some() || self.call.outcome.is_some() => None,
@@ -246,14 +255,15 @@ impl Process {
     }
 
     /// Adds a line to the trace, unless the call is to be made again.
-    pub(super) fn note_call(&mut self, call: String, result: Option<u64>) {
+    pub(super) fn note_call(&mut self, call: String, returns_to: u64, result: Option<u64>) {
         let Some(trace) = self.trace.as_mut().filter(|_| self.call.outcome != Some(Outcome::WantsInput)) else {
             return;
         };
-        trace.push(match result.map(|result| crate::ir::signed(result, self.abi.bits)) {
+        let line = match result.map(|result| crate::ir::signed(result, self.abi.bits)) {
             Some(small @ -4095..4096) => format!("{call} = {small}"),
             Some(large) => format!("{call} = {:#x}", large as u64 & crate::ir::mask(self.abi.bits)),
             None => call,
-        });
+        };
+        trace.push(Traced { line, returns_to });
     }
 }

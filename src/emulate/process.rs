@@ -3,7 +3,7 @@
 use super::calls::CallState;
 use super::guest::LONGEST;
 use super::memory::Surroundings;
-use super::modelled::Imports;
+use super::modelled::{Imports, Traced};
 use super::{Emulator, Files, Guest, Heap, Memory, Places, Streams, cxx, libc, linux, windows};
 use super::{PEB_OFFSET, THREAD_BLOCKS_OFFSET, THREAD_DATA_OFFSET};
 use crate::ir::mask;
@@ -30,7 +30,7 @@ pub struct Process {
     pub linux: linux::State,
     pub windows: windows::State,
     /// If there is a list, each import and system call adds a line to it.
-    pub trace: Option<Vec<String>>,
+    pub trace: Option<Vec<Traced>>,
     pub(super) call: CallState,
     pub(super) imports: Imports,
 }

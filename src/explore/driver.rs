@@ -18,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Each attempt after a limit has been passed gets this fraction of what the one before it had.
 const RESERVE_DIVISOR: u64 = 8;
+const THAWED_DIVISOR: u64 = 64;
 
 pub struct Explored {
     pub flow: Flow,
@@ -90,8 +91,10 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
     loop {
         if allowance.is_spent_by(&survey) {
             // What a void attempt found is not right, so a shorter one gets what it can under the new plan.
-            reserve =
-                Allowance { steps: reserve.steps / RESERVE_DIVISOR, runs: reserve.runs / RESERVE_DIVISOR as usize };
+            reserve = Allowance {
+                steps: reserve.steps.min(allowance.steps) / RESERVE_DIVISOR,
+                runs: reserve.runs / RESERVE_DIVISOR as usize,
+            };
             allowance = Allowance { steps: survey.steps + reserve.steps, runs: survey.runs + reserve.runs };
         }
         let mut engine = Engine::new(request, &plan, survey, progress);
@@ -106,6 +109,11 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
         let (mut reads, is_more_settled) = (engine.seen.reads, revision.plan.settled != plan.settled);
         survey = engine.survey;
         if revision.plan.memory.ranges(Class::Changing).ne(plan.memory.ranges(Class::Changing)) {
+            // With its byte code thawed the code is lifted as the interpreter that it is, which is soon done or never.
+            let thawed = revision.plan.memory.ranges(Class::Changing).collect::<Vec<_>>();
+            if survey.is_interpreted() && thawed.iter().any(|range| revision.plan.is_walked(range)) {
+                allowance.steps = allowance.steps.min(survey.steps * 2 + request.limits.steps / THAWED_DIVISOR);
+            }
             survey.forget_control();
         }
         plan = revision.plan;

@@ -133,6 +133,7 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
     );
     let text = "the protector finds the CPU and the version of Windows that its loader saw";
     assume(seen.passes_cpu_check, "anti-dump", text.to_owned());
+    assume(seen.reads_imported_code, "breakpoints", "no import has a breakpoint or a hook at its start".to_owned());
     assume(seen.ignores_clock, "clock", "`rdtsc` is the protector's, and what it reads does not matter".to_owned());
     assume(seen.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
     all

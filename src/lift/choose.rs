@@ -4,6 +4,9 @@ use super::{Lifted, Progress, lift_with_progress};
 use crate::program::UNKNOWN_ARGUMENT;
 use crate::{Error, Format, Image, Options, scan};
 
+/// The data of a function that stands alone holds no more pointers than this.
+const MOST_POINTERS: usize = 256;
+
 /// Lifts the likeliest protected function if it stands alone, and else the whole program. The choice is left in
 /// `options`, as its `at` or its `program`.
 pub fn lift_likeliest(
@@ -37,6 +40,8 @@ pub fn lift_likeliest(
     } else if !can_run {
         return Err(Error::NothingToLift);
     }
+    // A function that leans on the rest of the file is a piece of its runtime, and no answer to what it protects.
+    let function = function.filter(|function| function.is_poor() || !leans_on_program(function));
     let whole = Options { at: String::new(), program: true, ..options.clone() };
     match (lift_with_progress(image, &whole, progress), function) {
         (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
@@ -67,5 +72,9 @@ fn stands_alone(lifted: &Lifted) -> bool {
         .iter()
         .enumerate()
         .any(|(index, block)| block.exit.edges().iter().any(|to| to.0 <= index));
-    !lifted.is_poor() && (!vm.program_counters.is_empty() || !has_loops)
+    !lifted.is_poor() && !leans_on_program(lifted) && (!vm.program_counters.is_empty() || !has_loops)
+}
+
+fn leans_on_program(lifted: &Lifted) -> bool {
+    lifted.function().declarations.objects.iter().map(|object| object.pointers.len()).sum::<usize>() > MOST_POINTERS
 }

@@ -189,6 +189,7 @@ impl<'a> Job<'a> {
             self.tell(Phase::Check, steps, lifted.block_count());
             lifted.report.check = Some(check::check(&lifted.subject(), lifted.check_steps));
         }
+        log::debug!("lifted: {:?} {:?}", lifted.report.unresolved, lifted.report.check);
         Ok(lifted)
     }
 }

@@ -4,7 +4,7 @@ use super::once::{Ground, Job};
 use super::{Lifted, Phase, Progress};
 use crate::boundary::Boundary;
 use crate::explore::{Class, Lesson, Plan, Reason};
-use crate::program::{self, Program};
+use crate::program::{self, Next, Program};
 use crate::types::{Abi, Types};
 use crate::{Advice, Assumption, Error, Image, Options, check};
 
@@ -15,8 +15,12 @@ const BLOCK_SHARE: usize = 4;
 
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
-    let (image, invocation) = (&program::loaded(image), options.invocation());
-    let program = Program::start(image, &invocation, options.limits.startup_steps.max(options.loader_steps()))?;
+    // A loader that has used up its budget once would only do so again.
+    let is_hopeless = image.loaded().is_some_and(|loaded| loaded.steps >= options.loader_steps());
+    let steps = options.limits.startup_steps.max(if is_hopeless { 0 } else { options.loader_steps() });
+    let image = &program::loaded(image.loaded().map_or(image, |loaded| &loaded.packed));
+    let invocation = options.invocation();
+    let program = Program::start(image, &invocation, steps)?;
     let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
     let has_arguments = !program.unknown_arguments.is_empty();
     let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;
@@ -40,7 +44,7 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
         explored = job.explore(&ground, plan);
     }
     let mut lifted = job.finish(&ground, explored)?;
-    if !options.no_check {
+    if !options.no_check && !matches!(program.next, Next::Stopped(_)) {
         job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
         let budget = lifted.check_steps.saturating_add(2 * program.steps);
         lifted.report.check = Some(check::program::check(lifted.function(), image, &invocation, budget));

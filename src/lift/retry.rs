@@ -83,7 +83,12 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
 
 fn start(job: &mut Job, image: &Image) -> Ground {
     job.tell(Phase::Startup, 0, 0);
-    let started = startup::run(image, job.boundary.address, &job.options.argv, job.options.limits.startup_steps);
+    let run = |argv: &[String]| startup::run(image, job.boundary.address, argv, job.options.limits.startup_steps);
+    let mut started = run(&job.options.argv);
+    // Many programs only print their usage when they have no argument.
+    if started.has_ended && job.options.argv.is_empty() && !job.options.startup {
+        started = Some(run(&["1".to_owned()])).filter(|again| again.early_stop.is_none()).unwrap_or(started);
+    }
     let (assumptions, mut written) = (started.assumptions(), Extents::from_iter(started.written));
     written.insert(started.heap);
     let earlier = Ground::of(image);
@@ -95,6 +100,10 @@ fn start(job: &mut Job, image: &Image) -> Ground {
 pub fn trusting(asked: &Plan, ground: &Ground, own_sections: &Extents) -> Plan {
     let mut plan = asked.clone();
     plan.learn(Lesson::Trust, Reason::InterpreterRemained);
+    let has = |kind| ground.assumptions.iter().any(|assumption| assumption.kind == kind);
+    if has("startup") && !has("startup-stopped") {
+        plan.learn(Lesson::Arrived, Reason::InterpreterRemained);
+    }
     for range in ground.started.iter().flat_map(Extents::ranges) {
         plan.learn(Lesson::Memory(range.clone(), Class::Constant), Reason::WrittenByStartup);
     }

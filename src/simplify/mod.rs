@@ -20,7 +20,7 @@ mod window;
 
 use crate::ir::{Terms, Value};
 use graph::{Equalities, Graph};
-pub use prover::{Answer, solve, solve_whole};
+pub use prover::{Answer, gates_under, solve, solve_whole};
 pub use text::{simplify_expression, simplify_lines};
 
 /// How many terms are simplified together.

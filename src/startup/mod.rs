@@ -8,6 +8,8 @@ use crate::image::Segment;
 use crate::{Assumption, Image, Invocation};
 use std::ops::Range;
 
+const ENDED: &str = "the program ran to its end";
+
 /// The state that start-up left.
 pub struct Started {
     /// The file's memory as it then is, and a segment named `heap`.
@@ -17,6 +19,8 @@ pub struct Started {
     pub written: Vec<Range<u64>>,
     /// Why it stopped before it reached the function.
     pub early_stop: Option<String>,
+    /// The program ended without reaching it.
+    pub has_ended: bool,
     pub steps: u64,
 }
 
@@ -48,6 +52,9 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
 
     let (mut image, heap) = (process.memory().image().clone(), process.heap.used());
     image.map(Segment { name: "heap".to_owned(), range: heap.clone(), writable: true, executable: true });
+    for address in process.take_lookups() {
+        process.windows.export_at(address).inspect(|export| image.add_import(&export.import_name(), address));
+    }
     let (stack, mut written) = (process.places.stack.clone(), Vec::<Range<u64>>::new());
     // What an imported variable holds belongs to the library, and differs from run to run.
     let variables: Vec<_> =
@@ -60,7 +67,14 @@ pub fn run(image: &Image, target: u64, argv: &[String], steps: u64) -> Started {
             _ => written.extend((end > address).then_some(address..end)),
         }
     }
-    Started { image, heap, written, early_stop, steps: process.emulator.steps }
+    Started {
+        image,
+        heap,
+        written,
+        has_ended: early_stop.as_deref() == Some(ENDED),
+        early_stop,
+        steps: process.emulator.steps,
+    }
 }
 
 /// The parts of a run of bytes that are in none of the sorted `holes`.
@@ -80,7 +94,7 @@ fn run_to_target(process: &mut Process, target: u64, limit: u64) -> Result<(), S
     process.emulator.add_breakpoint(target);
     match process.resume(limit) {
         Outcome::Breakpoint => Ok(()),
-        Outcome::Returned | Outcome::Exited(_) => Err("the program ran to its end".to_owned()),
+        Outcome::Returned | Outcome::Exited(_) => Err(ENDED.to_owned()),
         Outcome::WantsInput => Err("the program reads its input".to_owned()),
         Outcome::OutOfSteps => Err(format!("it used its budget of {limit} instructions")),
         Outcome::Killed { cause, .. } | Outcome::Failed(cause) => Err(cause),

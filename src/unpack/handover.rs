@@ -6,7 +6,7 @@
 //! earlier one was a stage of the loader. If the code asks the system for other things, it was the program.
 
 use super::signs::home_of_code;
-use crate::emulate::{Outcome, Process};
+use crate::emulate::{Outcome, Process, Traced};
 use crate::x86::Slot;
 use crate::{Format, Image};
 use std::collections::{BTreeSet, VecDeque};
@@ -22,6 +22,8 @@ const FEW_BYTES: usize = 64;
 /// Code has shown itself to be a program after this many calls that no loader needs, or this many instructions
 /// after the first of them.
 const ENOUGH_CALLS: u64 = 24;
+/// A protector's own runtime makes fewer calls than this as it starts.
+const MOST_FOREIGN_CALLS: u64 = 1 << 14;
 const ENOUGH_STEPS: u64 = 2 << 20;
 /// Parts of the names of the functions that loading needs.
 const LOADING: [&str; 16] = [
@@ -75,6 +77,8 @@ struct Arrival {
     other_calls: u64,
     first_call: Option<u64>,
     has_called_home: bool,
+    /// One of those other calls came from the section where code belongs.
+    is_calling_from_home: bool,
 }
 
 pub struct Handover {
@@ -171,6 +175,7 @@ impl Search<'_> {
             let is_settled = |best: &Arrival| {
                 let has_run_long = best.first_call.is_some_and(|first| steps > first + ENOUGH_STEPS);
                 (best.way == Way::Home || best.has_called_home && best.was_written)
+                    && (best.is_calling_from_home || best.other_calls >= MOST_FOREIGN_CALLS)
                     && (best.other_calls >= ENOUGH_CALLS || has_run_long)
             };
             if self.laid_out.is_some() || self.best.as_ref().is_some_and(is_settled) {
@@ -183,13 +188,17 @@ impl Search<'_> {
         let (lookups, steps) = (self.process.take_lookups(), self.process.emulator.steps);
         self.best.iter_mut().for_each(|best| best.lookups += lookups.len());
         self.exports.extend(lookups);
-        for call in self.process.trace.replace(Vec::new()).unwrap_or_default() {
+        for Traced { line: call, returns_to } in self.process.trace.replace(Vec::new()).unwrap_or_default() {
             log::trace!("{steps}: {call}");
             let name = call.split('(').next().unwrap_or_default();
             if let Some(best) = self.best.as_mut().filter(|_| !LOADING.iter().any(|part| name.contains(part))) {
                 best.other_calls += 1;
                 best.first_call.get_or_insert(steps);
+                best.is_calling_from_home |= self.home.contains(&returns_to);
             }
+            // A loader's last work is to protect the program's code. Until then, what ran there was a piece of its own.
+            let protects_home = call.starts_with(&format!("VirtualProtect({:#x},", self.home.start));
+            self.best.take_if(|best| protects_home && !best.is_calling_from_home && !self.home.contains(&returns_to));
             self.last_calls.push_back(call);
             self.last_calls.drain(..self.last_calls.len().saturating_sub(LAST_CALLS));
         }
@@ -202,6 +211,7 @@ impl Search<'_> {
             self.first_stack = (Some(pc) == self.image.entry()).then_some(stack);
             return;
         };
+        log::trace!("new code at {pc:#x}, {} bytes down the stack", first_stack.wrapping_sub(stack) as i64);
         if self.image.format() == Format::Elf {
             self.laid_out = self.process.program_being_entered();
         }
@@ -239,6 +249,7 @@ impl Search<'_> {
                 other_calls,
                 first_call,
                 has_called_home,
+                is_calling_from_home: false,
             });
         } else if let Some(best) = &mut self.best {
             best.has_called_home |= way == Way::Called;

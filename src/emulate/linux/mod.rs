@@ -98,7 +98,7 @@ fn carry_out(process: &mut Process, bits: u8, given: &[u64]) -> Option<u64> {
     let result =
         behaviour(process, arguments).or_else(|| process.call.bad_address.and(kernel_result(Err(BAD_ADDRESS))));
     if let Some(line) = line {
-        process.note_call(line, result.map(|result| result & mask(process.abi.bits)));
+        process.note_call(line, process.emulator.pc, result.map(|result| result & mask(process.abi.bits)));
     }
     if result.is_none() && process.call.outcome.is_none() && !process.is_diverted() {
         return process.fail(format!("the model of the system call {name} cannot serve the call at {at:#x}"));

@@ -60,7 +60,7 @@ pub fn system_call(process: &mut Process, arguments: &[u64]) -> Option<u64> {
     let first = process.emulator.get(Slot::gpr(10));
     process.emulator.set(Slot::CX, first);
     let result = function.apply(process);
-    process.note_call(format!("{name}({first:#x}, ...)"), result);
+    process.note_call(format!("{name}({first:#x}, ...)"), process.emulator.pc, result);
     result
 }
 

@@ -242,6 +242,11 @@ impl Engine<'_> {
         if let Some(cookie) = self.cookie_at(address, width) {
             return Ok(cookie);
         }
+        if self.image.loaded().is_some() && self.image.import_at(address).is_some_and(|import| !import.is_data) {
+            // A protector looks for a breakpoint before it calls an import.
+            self.seen.reads_imported_code = true;
+            return Ok(Value::constant(0, width));
+        }
         let is_the_files =
             self.image.import_at(address).is_none() && self.plan.memory.class_at(address) != Some(Class::Real);
         match self.image.read(address, width / 8).filter(|_| is_the_files) {

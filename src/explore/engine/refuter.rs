@@ -9,21 +9,28 @@ pub const LARGEST_TABLE: u64 = 4096;
 const CONFLICTS: u64 = 2000;
 /// How often the prover may give up on one kind of question in an attempt, before it is asked no more.
 const MOST_FAILURES: u32 = 32;
+/// The same for the size of all its questions. This many conflicts cost as much as building a circuit.
+const MOST_GATES: usize = 30_000_000;
+const CONFLICTS_PER_BUILD: usize = 16;
 
 #[derive(Default)]
 pub struct Refuter {
     failures: u32,
+    gates: usize,
 }
 
 impl Refuter {
     pub fn is_spent(&self) -> bool {
-        self.failures >= MOST_FAILURES
+        self.failures >= MOST_FAILURES || self.gates >= MOST_GATES
     }
 
     /// Whether `conditions` are proved never to hold together.
     pub fn refutes(&mut self, terms: &Terms, conditions: &[Value], conflicts: u64) -> bool {
         let answer = simplify::solve(terms, conditions, conflicts);
-        self.failures += u32::from(matches!(answer, Answer::Unknown));
+        let has_failed = matches!(answer, Answer::Unknown);
+        self.failures += u32::from(has_failed);
+        let weight = if has_failed { 1 + conflicts as usize / CONFLICTS_PER_BUILD } else { 1 };
+        self.gates += weight * simplify::gates_under(terms, conditions);
         matches!(answer, Answer::Never)
     }
 }
@@ -39,10 +46,10 @@ impl Bounds {
     /// A value that `index` does not exceed while all of `known` hold.
     pub fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
         *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
-            if self.refuter.is_spent() {
-                return None;
-            }
             let mut is_bound = |most: u64| {
+                if self.refuter.is_spent() {
+                    return false;
+                }
                 let beyond = terms.ult(index.like(most), index);
                 self.refuter.refutes(terms, &[&known[..], &[beyond]].concat(), CONFLICTS)
             };

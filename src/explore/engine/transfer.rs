@@ -30,6 +30,7 @@ impl Engine<'_> {
         if !self.is_settled(cpu.stored(Slot::SP)) {
             self.presume_for_address(cpu.stored(Slot::SP))?;
             self.blame_jump(cpu.stored(Slot::SP))?;
+            self.simplify_in_place(cpu.stored(Slot::SP))?;
             return Err(Stop::Stuck(Cause::UnknownStackPointer));
         }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };

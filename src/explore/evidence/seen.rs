@@ -58,6 +58,7 @@ pub struct Seen {
     pub bounds_strings: bool,
     /// A C++ stream was read with `scanf`.
     pub scans_streams: bool,
+    pub reads_imported_code: bool,
     pub fixes_cpu: bool,
     pub passes_cpu_check: bool,
     pub ignores_clock: bool,

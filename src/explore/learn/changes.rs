@@ -54,8 +54,11 @@ pub fn review(evidence: &Evidence, plan: &Plan, live: &Live, started: Option<&Ex
     let Some(others) = others else { return review };
     for range in frozen.ranges().iter().filter(|range| started.is_none_or(|written| !written.overlaps(range))) {
         match others.threat_to(range) {
-            Some(Threat::Written(_)) if is_entropy(evidence, plan, range) => _ = review.entropy.insert(range.clone()),
-            Some(Threat::Written(at)) => thaw(range.clone(), Reason::WrittenElsewhere(at)),
+            Some(Threat::Written(_) | Threat::Indexed(_)) if is_entropy(evidence, plan, range) => {
+                _ = review.entropy.insert(range.clone())
+            }
+            Some(Threat::Indexed(_)) if plan.has_arrived => _ = review.missed.insert(range.clone()),
+            Some(Threat::Written(at) | Threat::Indexed(at)) => thaw(range.clone(), Reason::WrittenElsewhere(at)),
             Some(Threat::PassedOn(at)) if !plan.is_trusting => thaw(range.clone(), Reason::PassedOn(at)),
             Some(Threat::Exported) if !plan.is_trusting => thaw(range.clone(), Reason::Exported),
             _ => {}
@@ -79,7 +82,9 @@ fn is_entropy(evidence: &Evidence, plan: &Plan, range: &Range<u64>) -> bool {
 pub fn restored(evidence: &Evidence) -> Vec<Choice> {
     let (seen, rewritten) = (evidence.seen, evidence.plan.rewritten());
     let is_whole = evidence.graph.blocks().all(|(_, block)| !block.body.is_stuck());
-    let ranges = rewritten.ranges().iter().filter(|range| is_whole && !seen.left_changed.overlaps(range));
+    // What a call leaves for the next is then for the self-check to find.
+    let is_put_back = |range| evidence.plan.has_arrived || !seen.left_changed.overlaps(range);
+    let ranges = rewritten.ranges().iter().filter(|range| is_whole && is_put_back(range));
     let ranges: Vec<_> = ranges.filter(|range| seen.written.overlaps(range)).collect();
     let Some(others) = Others::new(evidence).filter(|_| !ranges.is_empty()) else { return Vec::new() };
     let is_alone = |range: &&Range<u64>| {

@@ -24,6 +24,8 @@ pub enum Threat {
     Exported,
     /// The instruction takes its address, and gives that away.
     PassedOn(u64),
+    /// The instruction stores through an index into an array of unknown size, which may end before the data.
+    Indexed(u64),
     Written(u64),
 }
 
@@ -86,6 +88,11 @@ impl<'a> Others<'a> {
         (direct, pointers, uses.is_exported)
     }
 
+    /// Whether only the guessed size of an array lets the instruction reach anything beyond its start.
+    fn is_guess(&self, reference: &Reference) -> bool {
+        reference.is_indexed && self.evidence.image.symbol_at(reference.target).is_none()
+    }
+
     /// The most certain way in which other code may change `bytes`.
     pub fn threat_to(&self, bytes: &Range<u64>) -> Option<Threat> {
         let (direct, pointers, is_exported) = self.references(bytes);
@@ -98,7 +105,8 @@ impl<'a> Others<'a> {
             written.or((fate.escapes || is_given).then_some(Threat::PassedOn(it.at)))
         };
         let indirect = pointers.iter().filter(|it| is_other(it)).filter_map(through_pointer);
-        writes.map(|it| Threat::Written(it.at)).chain(indirect).chain(is_exported.then_some(Threat::Exported)).max()
+        let writes = writes.map(|it| if self.is_guess(it) { Threat::Indexed(it.at) } else { Threat::Written(it.at) });
+        writes.chain(indirect).chain(is_exported.then_some(Threat::Exported)).max()
     }
 
     /// Whether the code that ran names `bytes` in an instruction, so that other code would too.
@@ -112,7 +120,7 @@ impl<'a> Others<'a> {
         let variable = self.variable_around(bytes.start);
         let is_handed = self.evidence.seen.handed.iter().any(|it| it.is_certain && variable.contains(&it.address));
         Interest {
-            is_named: direct.iter().any(is_other),
+            is_named: direct.iter().any(|it| is_other(it) && !(self.evidence.plan.has_arrived && self.is_guess(it))),
             may_be_pointed_to: is_exported || is_handed || pointers.iter().any(is_other),
         }
     }

@@ -45,6 +45,8 @@ pub enum Lesson {
     RollUpEarly,
     /// Data that looks like byte code is frozen unless something is seen to write it.
     Trust,
+    /// Start-up has reached the function, so other code is known not to have indexed into its byte code.
+    Arrived,
     /// This signal's handler is installed for the outside world, not for `raise`.
     RealSignal(u64),
     /// The function's result is in `xmm0` or `st0`.

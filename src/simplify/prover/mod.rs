@@ -11,7 +11,7 @@ pub use circuit::Outcome;
 use circuit::{Circuit, Wire};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-pub use whole::solve_whole;
+pub use whole::{gates_under, solve_whole};
 
 /// A model gives bits to each symbol of the conditions.
 pub type Answer = Outcome<Vec<(Value, u64)>>;

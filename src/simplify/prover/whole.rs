@@ -11,8 +11,7 @@ const MOST_GATES: usize = 20_000_000;
 /// Looks for symbols that make all the one-bit `conditions` true. A model gives the bits of each of `wanted`, in order.
 pub fn solve_whole(terms: &Terms, conditions: &[Value], wanted: &[Value], conflicts: u64) -> Answer {
     let cone = terms.cone(conditions.iter().chain(wanted).copied());
-    let nodes = cone.iter().filter_map(|&term| terms.node(term));
-    if nodes.map(|node| words::gates(node.op, node[node.len() - 1].width())).sum::<usize>() > MOST_GATES {
+    if gates_of(terms, &cone) > MOST_GATES {
         return Outcome::Unknown;
     }
     let (mut circuit, mut goals) = (Circuit::new(), Vec::new());
@@ -52,4 +51,14 @@ pub fn solve_whole(terms: &Terms, conditions: &[Value], wanted: &[Value], confli
             Outcome::Model(shown.iter().map(|(value, word)| (*value, model.number(word))).collect())
         }
     }
+}
+
+/// Roughly how many gates it takes to compute `roots`.
+pub fn gates_under(terms: &Terms, roots: &[Value]) -> usize {
+    gates_of(terms, &terms.cone(roots.iter().copied()))
+}
+
+fn gates_of(terms: &Terms, cone: &[TermId]) -> usize {
+    let nodes = cone.iter().filter_map(|&term| terms.node(term));
+    nodes.map(|node| words::gates(node.op, node[node.len() - 1].width())).sum()
 }
