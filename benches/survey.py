@@ -47,8 +47,8 @@ def lift(tool: str, library: Path, address: str, patience: float, scratch: Path)
         return Outcome(verdict, next((line for line in lines if line.startswith(prefix)), ""), seconds, megabytes)
 
     code = os.waitstatus_to_exitcode(status)
-    if any(line.startswith("check: failed") for line in map(str.lower, lines)):
-        return outcome("wrong", "check")
+    if any(line.startswith("mismatch:") for line in lines):
+        return outcome("failed", "mismatch:")
     if code == 124 or seconds > SECONDS or megabytes > MEGABYTES:
         return outcome("costly")
     if code != 0:
@@ -81,7 +81,7 @@ def main() -> int:
     counts = collections.Counter(outcome.verdict for outcome in outcomes)
     print(f"{len(outcomes)} functions:", ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common()))
     print(f"worst: {max(it.seconds for it in outcomes):.1f} s, {max(it.megabytes for it in outcomes):.0f} MB")
-    return int(counts["wrong"] > 0)
+    return int(counts["failed"] > 0)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,8 @@ pub struct Explored {
     pub may_need_startup: bool,
     pub reached_limit: bool,
     pub has_long_unrolled: bool,
+    /// It got stuck inside a callee that might as well stay a call.
+    pub may_be_plain: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
     pub choices: Vec<crate::Choice>,
@@ -114,6 +116,9 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
             if survey.is_interpreted() && thawed.iter().any(|range| revision.plan.is_walked(range)) {
                 allowance.steps = allowance.steps.min(survey.steps * 2 + request.limits.steps / THAWED_DIVISOR);
             }
+            survey.forget_control();
+        }
+        if revision.plan.is_plain && !plan.is_plain {
             survey.forget_control();
         }
         plan = revision.plan;
@@ -199,6 +204,8 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
     let (reached_limit, has_long_unrolled) = (engine.exhausted().is_some(), engine.survey.marks.has_long_unrolled);
     log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
+    let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
+    let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
     let mut image = request.image.clone();
     if let Some(program) = request.program {
         image.patch(program.areas.literals.start, &engine.seen.literals.bytes);
@@ -215,6 +222,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
         entropy: changes.entropy,
         reached_limit,
         has_long_unrolled,
+        may_be_plain,
         image,
         choices,
         stuck,

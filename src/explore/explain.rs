@@ -78,6 +78,7 @@ fn plain(lesson: &Lesson) -> Option<&'static str> {
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
         Lesson::MergeEarly => "loops are not unrolled",
         Lesson::RollUpEarly => "long loops with a constant count stay loops",
+        Lesson::Plain => "all but tiny callees stay calls",
         Lesson::Trust => "byte code is frozen unless something is seen to write it",
         _ => return None,
     })
@@ -129,6 +130,7 @@ fn because(reason: Reason) -> String {
         Reason::Endless => "otherwise its loop would never end",
         Reason::NeverRaised => "the function never raises it",
         Reason::Smaller => "the result is then much smaller",
+        Reason::NoProtection => "following them cost much, and showed no protection (overrule with --follow)",
         Reason::BudgetSpent => "the budget of attempts for that ran out",
     };
     text.to_owned()

@@ -13,6 +13,8 @@ use crate::types::{Abi, Convention, Signature};
 /// one callee with all that it calls.
 const MOST_FUNCTIONS: usize = 64;
 const MOST_INSTRUCTIONS: usize = 2000;
+/// And in plain code, blocks in all the functions.
+const MOST_BLOCKS: usize = 2000;
 
 /// One function of the result, before it is simplified.
 pub struct Part {
@@ -36,7 +38,12 @@ pub fn add(request: &Request, first: Part) -> Vec<Part> {
             tried.push(address);
             let mut is_small =
                 || summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS).is_some();
+            let is_plain = parts[0].explored.plan.is_plain;
+            // Another file may define an exported function instead.
+            let is_exported = || crate::xref::Xref::of(request.image).is_some_and(|it| it.uses(&(address..address + 1)).is_exported);
             let is_wanted = match reason {
+                _ if is_plain && (is_exported() || parts.iter().map(|it| it.explored.flow.blocks.len()).sum::<usize>() > MOST_BLOCKS) => false,
+                Some(Reason::Recursive) | None if is_plain && !parts[0].explored.plan.keeps_native_calls => is_small(),
                 Some(Reason::Costly) => is_small(),
                 Some(Reason::Recursive) => {
                     is_small() || !summaries.of(request.image, request.types, address).is_regular
@@ -60,7 +67,7 @@ pub fn add(request: &Request, first: Part) -> Vec<Part> {
 /// Whether a choice holds for every function, and not only for the one that it was made for.
 fn is_shared(lesson: &Lesson, reason: Reason) -> bool {
     match lesson {
-        Lesson::KeepCall(_) | Lesson::Follow(_) | Lesson::KeepNativeCalls => true,
+        Lesson::KeepCall(_) | Lesson::Follow(_) | Lesson::KeepNativeCalls | Lesson::Plain => true,
         Lesson::Memory(..) => matches!(reason, Reason::Asked | Reason::WrittenByStartup),
         _ => false,
     }

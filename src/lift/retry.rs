@@ -67,6 +67,11 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             }
         }
     }
+    if best.is_poor() && best.leads.may_be_plain {
+        let mut plan = asked.clone();
+        plan.learn(Lesson::Plain, Reason::NoProtection);
+        best = better(best, settle(job, &Ground::of(image), plan)?);
+    }
     if best.leads.has_long_unrolled && !best.is_poor() && best.leads.started == ground.started {
         let mut plan = best.leads.plan.clone();
         plan.learn(Lesson::RollUpEarly, Reason::Smaller);

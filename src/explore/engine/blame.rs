@@ -15,6 +15,10 @@ use std::collections::BTreeSet;
 impl Engine<'_> {
     /// Stops the block if there is something to learn from `suspects`, or from the phis that feed them.
     pub(super) fn accuse(&self, suspects: Vec<Value>) -> Result<(), Stop> {
+        if self.plan.is_plain { Ok(()) } else { self.accuse_always(suspects) }
+    }
+
+    fn accuse_always(&self, suspects: Vec<Value>) -> Result<(), Stop> {
         control::charge(&self.evidence(), suspects).map_or(Ok(()), |charge| Err(Stop::Blame(charge)))
     }
 
@@ -30,7 +34,9 @@ impl Engine<'_> {
             phis.retain(|(phi, _)| !indexes.contains(phi));
         }
         self.note_program_counters(phis.iter().filter(|(_, fetched)| *fetched).map(|&(phi, _)| phi));
-        self.accuse(phis.into_iter().map(|(phi, _)| phi).collect())
+        // Plain code may switch on what a counter has fetched, and its table bounds that jump all the same.
+        phis.retain(|&(_, fetched)| !(fetched && self.plan.is_plain));
+        self.accuse_always(phis.into_iter().map(|(phi, _)| phi).collect())
     }
 
     /// Blames the merge that left a control location of the block's key unknown.

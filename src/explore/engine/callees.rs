@@ -24,7 +24,7 @@ impl Engine<'_> {
         if self.plan.kept_calls.contains(&destination) || self.seen.recursive.contains(&destination) {
             return is_call || destination != self.request.boundary.address;
         }
-        self.plan.keeps_native_calls && self.is_native_call(control, address, destination)
+        (self.plan.keeps_native_calls || self.plan.is_plain) && self.is_native_call(control, address, destination)
     }
 
     #[cold]
@@ -52,7 +52,34 @@ impl Engine<'_> {
         let (summary, usual) = (self.summary(destination), crate::types::Convention::default_for(self.abi));
         // The middle of a function expects values in any register.
         let has_usual_arguments = summary.reads & summary::set_of(usual.preserved()) == 0;
-        !summary.is_stub && (is_call || has_usual_arguments) && self.is_plain(&summary)
+        if summary.is_stub || !(is_call || has_usual_arguments) {
+            return false;
+        }
+        if self.plan.keeps_native_calls && self.is_plain(&summary) {
+            return true;
+        }
+        let (summaries, types) = (&mut self.survey.summaries, self.request.types);
+        let mut is_tiny = || summaries.size_with_callees(image, types, destination, callees::TINY_SIZE).is_some();
+        self.plan.is_plain && !summary.needs_caller && !is_tiny()
+    }
+
+    /// Whether the function is as a compiler wrote it, and following its callees has shown no protection either.
+    pub fn shows_no_protection(&mut self) -> bool {
+        let own = self.summary(self.request.boundary.address);
+        let is_unprotected = self.request.program.is_none() && self.request.boundary.region.is_none();
+        if !is_unprotected || self.plan.is_plain || self.plan.is_trusting || !self.is_plain(&own) {
+            return false;
+        }
+        let costs = callees::costs(&self.evidence());
+        let interpreting = costs.into_iter().filter(|(_, cost)| cost.is_mostly_dispatched());
+        let walks_byte_code = self.survey.sightings.program_counter().is_some();
+        let is_protected = |(callee, _): (u64, _)| {
+            let (summary, name) = (self.summary(callee), self.image.symbol_at(callee).map(|symbol| &symbol.name));
+            let is_library = name.is_some_and(|name| self.request.types.is_shipped(name));
+            !is_library && (walks_byte_code || crate::scan::looks_protected(self.image, &summary.extent))
+        };
+        !(interpreting.collect::<Vec<_>>().into_iter().any(is_protected)
+            || (walks_byte_code && callees::is_mostly_dispatched(&self.evidence())))
     }
 
     fn is_plain(&self, summary: &Summary) -> bool {

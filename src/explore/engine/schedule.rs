@@ -4,11 +4,14 @@ use super::attempt::Engine;
 use crate::explore::learn::{Learner, callees, calls, joins};
 use crate::explore::paths::graph::Start;
 use crate::explore::paths::marks::Role;
+use crate::explore::plan::{Lesson, Reason};
 
 /// Blocks run between two reports of progress.
 const BLOCKS_PER_REPORT: u32 = 64;
 /// Blocks run between two looks for callees that are not worth following.
 const BLOCKS_PER_REVIEW: u32 = 4096;
+/// Blocks run, over all attempts, between two looks at whether the code is plain.
+const PLAIN_RUNS: usize = 1024;
 const MOST_PARTIAL_BLOCKS: usize = 1000;
 
 impl Engine<'_> {
@@ -57,9 +60,13 @@ impl Engine<'_> {
             count += 1;
             self.survey.runs += 1;
             let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
+            if self.survey.runs.is_multiple_of(PLAIN_RUNS) && self.exhausted().is_none() && self.shows_no_protection() {
+                self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
+            }
             if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW))
                 && self.exhausted().is_none()
                 && self.request.program.is_none()
+                && !self.plan.is_plain
             {
                 let mut lessons = self.costly_callees();
                 if count >= BLOCKS_PER_REVIEW {

@@ -12,6 +12,8 @@ pub const LIBRARY_BLOCKS: usize = 256;
 const SELF_CONTAINED_BLOCKS: usize = 2048;
 /// The most instructions of a self-contained callee, with all that it calls.
 pub const SELF_CONTAINED_SIZE: usize = 2000;
+/// In plain code, a callee is followed if it has no more instructions than this, with all that it calls.
+pub const TINY_SIZE: usize = 40;
 /// In protected code, at least one block in this many is told from others by a control value.
 const KEYED_SHARE: usize = 4;
 
@@ -22,6 +24,22 @@ pub struct Cost {
     /// Those whose key holds a control value, and a virtual program counter.
     keyed: usize,
     dispatched: usize,
+}
+
+impl Cost {
+    pub fn is_mostly_dispatched(self) -> bool {
+        2 * self.dispatched >= self.blocks
+    }
+}
+
+/// Whether the blocks are mostly told apart by a program counter.
+pub fn is_mostly_dispatched(evidence: &Evidence) -> bool {
+    let (mut cost, survey) = (Cost::default(), evidence.survey);
+    for key in evidence.graph.blocks().filter_map(|(_, block)| block.key.as_ref()) {
+        cost.blocks += 1;
+        cost.dispatched += usize::from(survey.keys.at(key.point).iter().any(|&it| survey.is_program_counter(it)));
+    }
+    cost.is_mostly_dispatched()
 }
 
 /// What a callee's code shows without being run.

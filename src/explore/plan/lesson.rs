@@ -41,6 +41,8 @@ pub enum Lesson {
     Isolate(usize),
     /// Loops are left as loops, and what they index becomes real memory.
     MergeEarly,
+    /// The code is as a compiler wrote it: only tiny callees are followed, and paths are kept apart only for a jump.
+    Plain,
     /// A loop of many rounds stays a loop even if it has a constant count.
     RollUpEarly,
     /// Data that looks like byte code is frozen unless something is seen to write it.
@@ -97,6 +99,7 @@ pub enum Reason {
     Endless,
     BudgetSpent,
     Smaller,
+    NoProtection,
 }
 
 /// A lesson with its reason.

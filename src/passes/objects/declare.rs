@@ -64,6 +64,10 @@ impl<'a> Catalog<'a> {
     /// Declares in `flow` the objects that hold these addresses, and those that they point to.
     pub fn declare(&self, flow: &mut Flow, addresses: impl Iterator<Item = u64>) -> Declared {
         let (mut pending, mut reached) = (Vec::from_iter(addresses), BTreeSet::new());
+        let thread_data = flow.declarations.objects.iter().position(is_thread_data);
+        let template = thread_data.and(self.regions.image.thread_template()).map_or(0..0, |it| it.initial.clone());
+        let in_thread = self.regions.pointers.range(template.clone());
+        pending.extend(in_thread.clone().map(|(_, &target)| target));
         while let Some(address) = pending.pop() {
             let start = self.start_of(address);
             if reached.insert(start) {
@@ -93,6 +97,15 @@ impl<'a> Catalog<'a> {
                 object.bytes.resize(object.bytes.len().max(end), 0);
             }
         }
+        for (index, (&word, &target)) in thread_data.into_iter().cycle().zip(in_thread) {
+            let pointee = self.start_of(target);
+            flow.declarations.objects[index].pointers.push((word - template.start, ids[&pointee], target - pointee));
+        }
         Declared(ids.into_iter().map(|(start, id)| (start, flow.objects[id.0])).collect())
     }
+}
+
+/// Whether it is a thread's copy of the file's template.
+pub fn is_thread_data(object: &Object) -> bool {
+    matches!(object.storage, Storage::Thread { .. }) && !object.bytes.is_empty()
 }

@@ -33,6 +33,10 @@ pub fn run(flows: &mut [Flow], image: &Image, mentions: &dyn Fn() -> Mentions) -
     // What is certain comes first, because it is evidence for the rest.
     tracers.iter_mut().for_each(|tracer| tracer.trace_addresses(&mut regions, &mut evidence));
     tracers.iter_mut().for_each(|tracer| tracer.trace_words(&mut regions, &mut evidence));
+    let has_thread_data = |flow: &Flow| flow.declarations.objects.iter().any(declare::is_thread_data);
+    if let Some(template) = image.thread_template().filter(|_| tracers.iter().any(|it| has_thread_data(it.flow))) {
+        regions.claim(template.initial.clone(), false, regions::Pointers::Relocated);
+    }
     regions.join_ends();
     let catalog = declare::Catalog::new(&regions, tracers.iter().map(|tracer| &tracer.flow.declarations));
     for tracer in tracers {
