@@ -34,7 +34,6 @@ pub struct Explored {
     /// Writable memory whose value the result relies on, as data or as code.
     pub pinned: Extents,
     pub may_need_startup: bool,
-    pub reached_limit: bool,
     pub has_long_unrolled: bool,
     /// It got stuck inside a callee that might as well stay a call.
     pub may_be_plain: bool,
@@ -87,9 +86,10 @@ impl Revision {
 
 /// `progress` is told the instructions run and the blocks alive.
 pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, usize)) -> Explored {
+    let first_plan = plan.clone();
     let (mut survey, mut spent) = (Survey::default(), BTreeMap::<Learner, u32>::new());
     let (mut settled, mut given_up) = (FxHashMap::<u64, Read>::default(), None);
-    let (mut allowance, mut reserve) = (Allowance::of(request.limits), Allowance::of(request.limits));
+    let (mut allowance, mut reserve) = (Allowance::of(request), Allowance::of(request));
     loop {
         if allowance.is_spent_by(&survey) {
             // What a void attempt found is not right, so a shorter one gets what it can under the new plan.
@@ -104,7 +104,15 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
         engine.seen.reads.clone_from(&settled);
         engine.given_up.clone_from(&given_up);
         let mut revision = Revision { plan: plan.clone(), objecting: BTreeSet::new() };
-        if let Some(explored) = attempt(request, &mut engine, &mut revision) {
+        engine.follow_paths();
+        // Unrolling a whole program gives the plainest result or a hopeless one.
+        if request.program.is_some() && !plan.merges_early && engine.exhausted().is_some() {
+            log::debug!("unrolling gives up: {:?}", engine.exhausted());
+            let mut plan = first_plan;
+            plan.learn(Lesson::MergeEarly, Reason::BudgetSpent);
+            return explore(request, plan, progress);
+        }
+        if let Some(explored) = review(request, &mut engine, &mut revision) {
             return explored;
         }
         log::debug!("attempt void after {} instructions: {:?}", engine.survey.steps, revision.objecting);
@@ -145,9 +153,8 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
     }
 }
 
-/// The result, unless a learner objects. The cheap reviews come first, since an objection saves the rest.
-fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Option<Explored> {
-    engine.follow_paths();
+/// The result of the paths that were followed, unless a learner objects. The cheap reviews come first, since an objection saves the rest.
+fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Option<Explored> {
     if revision.voids(engine) {
         return None;
     }
@@ -202,7 +209,7 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     let changed_registers = engine.seen.changed_registers;
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
-    let (reached_limit, has_long_unrolled) = (engine.exhausted().is_some(), engine.survey.marks.has_long_unrolled);
+    let has_long_unrolled = engine.survey.marks.has_long_unrolled;
     log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
@@ -220,7 +227,6 @@ fn attempt(request: &Request, engine: &mut Engine, revision: &mut Revision) -> O
     Some(Explored {
         flow,
         entropy: changes.entropy,
-        reached_limit,
         has_long_unrolled,
         may_be_plain,
         image,

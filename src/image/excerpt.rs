@@ -193,7 +193,8 @@ impl Image {
         if let Some(cpu_checks) = cpu_checks {
             // What the loader wrote is in the record of the lift.
             let (packed, written) = (image.clone(), Vec::new());
-            let loaded = super::Loaded { packed, heap: 0..0, written, stop: None, steps: 0, cpu_checks };
+            let loaded =
+                super::Loaded { packed, heap: 0..0, written, stop: None, steps: 0, cpu_checks, replaced: Vec::new() };
             Arc::make_mut(&mut image.listed).loaded = Some(Arc::new(loaded));
         }
         Ok(image.recording())

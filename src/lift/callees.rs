@@ -40,9 +40,15 @@ pub fn add(request: &Request, first: Part) -> Vec<Part> {
                 || summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS).is_some();
             let is_plain = parts[0].explored.plan.is_plain;
             // Another file may define an exported function instead.
-            let is_exported = || crate::xref::Xref::of(request.image).is_some_and(|it| it.uses(&(address..address + 1)).is_exported);
+            let is_exported =
+                || crate::xref::Xref::of(request.image).is_some_and(|it| it.uses(&(address..address + 1)).is_exported);
             let is_wanted = match reason {
-                _ if is_plain && (is_exported() || parts.iter().map(|it| it.explored.flow.blocks.len()).sum::<usize>() > MOST_BLOCKS) => false,
+                _ if is_plain
+                    && (is_exported()
+                        || parts.iter().map(|it| it.explored.flow.blocks.len()).sum::<usize>() > MOST_BLOCKS) =>
+                {
+                    false
+                }
                 Some(Reason::Recursive) | None if is_plain && !parts[0].explored.plan.keeps_native_calls => is_small(),
                 Some(Reason::Costly) => is_small(),
                 Some(Reason::Recursive) => {
@@ -107,8 +113,11 @@ fn lift(request: &Request, callee: &Callee, address: u64, plan: Plan) -> Option<
 /// Makes each call of a function of the result as that function is defined.
 fn link(parts: &mut Vec<Part>, abi: Abi) {
     let address = |part: &Part| part.explored.flow.declarations.address;
+    // In plain code, an argument that a call lacks is only what the callee may hand on to a callee of its own.
+    let is_plain = parts[0].explored.plan.is_plain;
     let can_call = |callee: &Callee, part: &Part| {
-        callee.target != Target::Internal { address: address(part) } || sources(callee, &part.signature, abi).is_some()
+        callee.target != Target::Internal { address: address(part) }
+            || sources(callee, &part.signature, abi).is_some_and(|sources| !is_plain || !sources.contains(&None))
     };
     let callees: Vec<Callee> = parts.iter().flat_map(|part| part.explored.flow.declarations.callees.clone()).collect();
     let first = address(&parts[0]);

@@ -95,11 +95,6 @@ impl<'a> Job<'a> {
     }
 
     pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
-        let explored = self.explore(ground, plan);
-        self.finish(ground, explored)
-    }
-
-    pub fn explore(&mut self, ground: &Ground, plan: Plan) -> Explored {
         let (options, image) = (self.options, &ground.image);
         self.tell(Phase::Explore, 0, 0);
         let Job { types, boundary, program, progress, .. } = self;
@@ -111,11 +106,10 @@ impl<'a> Job<'a> {
             started: ground.started.clone(),
             limits: &options.limits,
         };
-        explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }))
-    }
+        let mut explored =
+            explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
-    pub fn finish(&mut self, ground: &Ground, mut explored: Explored) -> Result<Lifted, Error> {
-        let (options, image) = (self.options, &explored.image.clone());
+        let image = &explored.image.clone();
         self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),

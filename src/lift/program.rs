@@ -9,9 +9,10 @@ use crate::types::{Abi, Types};
 use crate::{Advice, Assumption, Error, Image, Options, check};
 
 /// All of a program's memory is tracked, which makes an instruction and a block several times as costly as in a
-/// function. So each of its two lifts gets these fractions of the limits.
+/// function. So each of the two ways of exploring it gets these fractions of the limits.
 const STEP_SHARE: u64 = 10;
-const BLOCK_SHARE: usize = 4;
+const BLOCK_SHARE: usize = 2;
+const TERM_SHARE: usize = 4;
 
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
@@ -36,14 +37,9 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     let mut shared = options.clone();
     shared.limits.steps = shared.limits.steps.div_ceil(STEP_SHARE);
     shared.limits.blocks = shared.limits.blocks.div_ceil(BLOCK_SHARE);
+    shared.limits.terms = shared.limits.terms.div_ceil(TERM_SHARE);
     let mut job = Job::new(&shared, types, boundary, Some(&program), progress);
-    // Unrolling gives the plainest result or a hopeless one.
-    let mut explored = job.explore(&ground, plan.clone());
-    if explored.reached_limit {
-        plan.learn(Lesson::MergeEarly, Reason::BudgetSpent);
-        explored = job.explore(&ground, plan);
-    }
-    let mut lifted = job.finish(&ground, explored)?;
+    let mut lifted = job.lift(&ground, plan)?;
     if !options.no_check && !matches!(program.next, Next::Stopped(_)) {
         job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
         let budget = lifted.check_steps.saturating_add(2 * program.steps);

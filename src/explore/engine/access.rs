@@ -292,6 +292,7 @@ impl Engine<'_> {
             return Ok(value);
         }
         let leaves = self.presume_for_address(address)?;
+        self.unmask_frame_address(address, &form, &leaves)?;
         if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
             self.note_escape(address);
         } else if form.has_base(self.inputs.sp) {
@@ -413,6 +414,7 @@ impl Engine<'_> {
             return self.store_anywhere(normal, value);
         }
         let leaves = self.presume_for_address(address)?;
+        self.unmask_frame_address(address, &form, &leaves)?;
         if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
             self.note_escape(address);
             self.seen.stores_outside = true;

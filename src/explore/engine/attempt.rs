@@ -3,6 +3,7 @@
 use super::inputs::{Inputs, Thread};
 use super::refuter::{Bounds, Refuter};
 use super::stop::Stop;
+use crate::Image;
 use crate::explore::cause::Cause;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::seen::Seen;
@@ -17,12 +18,12 @@ use crate::explore::request::Request;
 use crate::ir::{Action, BlockId, Callee, Effect, Terms, Value};
 use crate::memory::Extents;
 use crate::types::Abi;
-use crate::{Image, Limits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// How often a block may run, on average over the limit on blocks.
 const RUNS_PER_BLOCK: usize = 10;
+const RUNS_PER_PROGRAM_BLOCK: usize = 4;
 
 /// An attempt that has run this long is looked at for lessons that would make it void, and again each time it doubles.
 const FIRST_REVIEW: u64 = 1 << 14;
@@ -90,8 +91,9 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn of(limits: &Limits) -> Allowance {
-        Allowance { steps: limits.steps, runs: limits.blocks.saturating_mul(RUNS_PER_BLOCK) }
+    pub fn of(request: &Request) -> Allowance {
+        let runs = if request.program.is_some() { RUNS_PER_PROGRAM_BLOCK } else { RUNS_PER_BLOCK };
+        Allowance { steps: request.limits.steps, runs: request.limits.blocks.saturating_mul(runs) }
     }
 
     pub fn is_spent_by(self, survey: &Survey) -> bool {
@@ -159,7 +161,7 @@ impl<'a> Engine<'a> {
             next_review: survey.steps + FIRST_REVIEW,
             survey,
             progress,
-            allowance: Allowance::of(request.limits),
+            allowance: Allowance::of(request),
             given_up: None,
             restart: None,
             inputs: Inputs::new(&mut terms, &mut symbols, request.boundary, bits),

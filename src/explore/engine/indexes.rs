@@ -68,6 +68,13 @@ impl Engine<'_> {
         found
     }
 
+    /// An address that only the stack pointer decides is in the frame, though a protector has sent it through bit logic.
+    pub(super) fn unmask_frame_address(&mut self, address: Value, form: &Linear, leaves: &Leaves) -> Result<(), Stop> {
+        let sp = self.inputs.sp;
+        let is_masked = !leaves.partial && matches!(leaves.found[..], [(only, _)] if only == sp) && !form.has_base(sp);
+        if is_masked { self.simplify_in_place(address) } else { Ok(()) }
+    }
+
     /// Makes a load of the exposure that the current instruction has just made, if any.
     pub(super) fn expose_if_used(&mut self, address: Value, result: Value) {
         if let Some(last) =

@@ -65,7 +65,10 @@ impl Plan {
             Lesson::MergeEarly => raise(&mut self.merges_early),
             Lesson::RollUpEarly => raise(&mut self.rolls_up_early),
             Lesson::Arrived => raise(&mut self.has_arrived),
-            Lesson::Plain => raise(&mut self.is_plain),
+            Lesson::Plain => {
+                (self.keeps_allocations, self.keeps_fills, self.stopped_presuming) = (true, true, true);
+                raise(&mut self.is_plain)
+            }
             Lesson::Trust => raise(&mut self.is_trusting),
             Lesson::Follow(address) => self.followed.insert(*address),
             Lesson::KeepNativeCalls => raise(&mut self.keeps_native_calls),
