@@ -77,6 +77,20 @@ pub fn check(function: &Function, image: &Image, invocation: &Invocation, budget
     check
 }
 
+/// Whether the result enters `block` on this input, and does all that the original does.
+pub fn enters(function: &Function, image: &Image, given: &Invocation, block: usize, budget: u64) -> bool {
+    let (mut edges, original) = (BTreeSet::new(), crate::run(image, given, budget.max(crate::LOADER_STEPS)));
+    let recovered = run(function, image, given, budget, &mut edges);
+    let agrees = match (original, recovered) {
+        (Ok(ran), Ok(ours)) => {
+            (ran.stdout, ran.stderr) == (ours.stdout, ours.stderr)
+                && matches!(ran.ending, Ending::Exited(status) if status as u8 == ours.status)
+        }
+        _ => false,
+    };
+    agrees && (block == 0 || edges.iter().any(|&(from, edge)| function.blocks[from.0].exit.edges()[edge].0 == block))
+}
+
 fn lines(function: &Function) -> Vec<Vec<u8>> {
     let compared = function.instructions.iter().filter_map(|instruction| match &instruction.kind {
         crate::ir::Kind::Pure(op, operands) if op.is_comparison() && function.width(operands[0]) >= 32 => {

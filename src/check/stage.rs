@@ -83,10 +83,6 @@ pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined:
         filling.inspect(|filling| filling.fill(page, address ^ seed.rotate_right(16), &places.buffers, word));
         true
     }));
-    // The protector may sum its own code.
-    for &(address, byte) in subject.image.loaded().iter().flat_map(|loaded| &loaded.replaced) {
-        process.memory().store(address, 1, byte.into())?;
-    }
     let functions = subject.image.imports().iter().filter(|import| !import.is_data);
     for import in functions.filter(|_| subject.assumes("breakpoints")) {
         process.memory().store(import.address, 1, 0)?;

@@ -12,6 +12,7 @@ Examples:
   unvirt solve crackme --prints Correct --prefix 'flag{'
   unvirt solve vm --argv program --file program=./bytecode.bin --prints 'You win'
   unvirt solve keyed --argv '?' --returns 0
+  unvirt solve lib.so --at check --signature 'int check(const char *key)' --returns 1
 
 Exit status: 0 found, 1 error, 2 bad usage, 3 not found.";
 
@@ -20,11 +21,20 @@ pub struct Solve {
     /// Text that the program must print [default: list its texts]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prints: Option<OsString>,
-    /// The exit status that it must give
-    #[arg(long, value_name = "STATUS")]
-    returns: Option<u8>,
-    /// An instruction that it must run: a hexadecimal address or a symbol
-    #[arg(long, value_name = "ADDRESS")]
+    /// The exit status that it must give, or with --at the function's result
+    #[arg(long, value_name = "VALUE", value_parser = value, allow_negative_numbers = true)]
+    returns: Option<u64>,
+    /// Solve this function for its integers and the text of its first pointer
+    #[arg(long, value_name = "ADDRESS|SYMBOL", requires = "returns")]
+    at: Option<String>,
+    /// Its C prototype [default: inferred from use]
+    #[arg(long, value_name = "PROTOTYPE", requires = "at")]
+    signature: Option<String>,
+    /// Fix one of its arguments
+    #[arg(long = "arg", value_name = "NAME=VALUE", requires = "at")]
+    fixed: Vec<String>,
+    /// What it must run: an address, a symbol, or a block of `lift --program` as in `block:12`
+    #[arg(long, value_name = "PLACE")]
     reaches: Option<String>,
     /// Text that it must not print
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -58,6 +68,14 @@ pub struct Solve {
     max_conflicts: u64,
     #[command(flatten)]
     limits: WorkLimits,
+}
+
+/// Decimal, with or without a sign, or hexadecimal after `0x`.
+fn value(text: &str) -> Result<u64, std::num::ParseIntError> {
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16),
+        None => text.parse().or_else(|_| text.parse().map(i64::cast_unsigned)),
+    }
 }
 
 /// A `-` between two characters stands for all from one to the other.
@@ -103,12 +121,18 @@ pub fn run(arguments: &Solve) -> Result<Status, Failure> {
         .extend(super::run::invocation(&arguments.input.file, &[], &arguments.files, arguments.input.limits())?.files);
     arguments.limits.apply(&mut options.limits);
     let (mut goal, bar) = (goal(arguments), terminal::progress_bar(0, "{elapsed} {wide_msg}"));
-    goal.reaches = arguments.reaches.as_deref().map(|place| image.resolve(place)).transpose()?;
+    if let Some(place) = &arguments.reaches {
+        goal.enters = place.strip_prefix("block:").and_then(|number| number.trim_start_matches('b').parse().ok());
+        goal.reaches = if goal.enters.is_some() { None } else { Some(image.resolve(place)?) };
+    }
+    (options.at, options.program) = (arguments.at.clone().unwrap_or_default(), arguments.at.is_none());
+    options.signature = arguments.signature.clone().or(options.signature);
+    options.arguments.extend(arguments.fixed.iter().cloned());
     let solved = unvirt::solve(&image, &options, &goal, &mut |progress| {
         bar.set_message(if progress.phase == Phase::Simplify { "solving" } else { "lifting" });
     })?;
     bar.finish_and_clear();
-    if goal.prints.is_none() && goal.returns.is_none() && goal.reaches.is_none() {
+    if goal.prints.is_none() && goal.returns.is_none() && arguments.reaches.is_none() {
         terminal::output(solved.texts.iter().map(|text| terminal::printable(text) + "\n").collect::<String>())?;
         terminal::note("hint", "choose the text to reach with --prints, or a status with --returns");
         return Ok(Status::Complete);

@@ -97,7 +97,7 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
                 steps: reserve.steps.min(allowance.steps) / RESERVE_DIVISOR,
                 runs: reserve.runs / RESERVE_DIVISOR as usize,
             };
-            allowance = Allowance { steps: survey.steps + reserve.steps, runs: survey.runs + reserve.runs };
+            allowance = Allowance { steps: survey.work() + reserve.steps, runs: survey.runs + reserve.runs };
         }
         let mut engine = Engine::new(request, &plan, survey, progress);
         engine.allowance = allowance;
@@ -122,7 +122,7 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
             // With its byte code thawed the code is lifted as the interpreter that it is, which is soon done or never.
             let thawed = revision.plan.memory.ranges(Class::Changing).collect::<Vec<_>>();
             if survey.is_interpreted() && thawed.iter().any(|range| revision.plan.is_walked(range)) {
-                allowance.steps = allowance.steps.min(survey.steps * 2 + request.limits.steps / THAWED_DIVISOR);
+                allowance.steps = allowance.steps.min(survey.work() * 2 + request.limits.steps / THAWED_DIVISOR);
             }
             survey.forget_control();
         }

@@ -193,8 +193,7 @@ impl Image {
         if let Some(cpu_checks) = cpu_checks {
             // What the loader wrote is in the record of the lift.
             let (packed, written) = (image.clone(), Vec::new());
-            let loaded =
-                super::Loaded { packed, heap: 0..0, written, stop: None, steps: 0, cpu_checks, replaced: Vec::new() };
+            let loaded = super::Loaded { packed, heap: 0..0, written, stop: None, steps: 0, cpu_checks };
             Arc::make_mut(&mut image.listed).loaded = Some(Arc::new(loaded));
         }
         Ok(image.recording())

@@ -27,8 +27,6 @@ pub struct Loaded {
     pub steps: u64,
     /// The address and leaf of each `cpuid` with which the function being lifted compares its machine with the loader's.
     pub cpu_checks: std::collections::BTreeSet<(u64, u64)>,
-    /// The bytes of code that the loader left where the image has plain uses of imports instead.
-    pub replaced: Vec<(u64, u8)>,
 }
 
 impl super::Image {

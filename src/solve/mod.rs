@@ -5,6 +5,7 @@
 //! accepts in the emulator is an answer.
 
 mod climb;
+mod function;
 mod imports;
 mod memory;
 mod search;
@@ -18,6 +19,7 @@ mod walk;
 use crate::ir::{Module, Storage};
 use crate::{Error, Image, Options, Progress};
 use climb::Climb;
+use search::Subject;
 use trial::Trial;
 
 /// The work that climbing gets before the program is lifted, and in all. A unit is one plain instruction.
@@ -30,8 +32,10 @@ const WHOLE_CLIMB: u64 = 6_000_000_000;
 pub struct Goal {
     /// Text that the program must write, to standard output or standard error.
     pub prints: Option<Vec<u8>>,
-    /// The status that it must end with.
-    pub returns: Option<u8>,
+    /// The status that it must end with, or the value that the function must return.
+    pub returns: Option<u64>,
+    /// A block of the recovered code that it must enter, by its number.
+    pub enters: Option<usize>,
     /// An address of the file whose instruction it must run.
     pub reaches: Option<u64>,
     /// Texts that it must not write.
@@ -56,6 +60,7 @@ impl Default for Goal {
             prints: None,
             returns: None,
             reaches: None,
+            enters: None,
             avoids: Vec::new(),
             prefix: Vec::new(),
             length: None,
@@ -71,7 +76,8 @@ impl Default for Goal {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Solved {
-    /// Each is all of standard input, or the argument given as `?`. The original has reached the goal on each.
+    /// Each is all of standard input, the argument given as `?`, or the free arguments of the function with
+    /// a space between two. The original has reached the goal on each.
     pub answers: Vec<Vec<u8>>,
     /// If there are fewer than were asked for: what was tried, and what ran out. It is no proof that none exists.
     pub causes: Vec<String>,
@@ -79,8 +85,8 @@ pub struct Solved {
     pub texts: Vec<String>,
 }
 
-/// Lifts the whole program under `options`, and searches for its input. With no text or status to reach, it only lists
-/// the program's texts.
+/// Searches for the input of the whole program, or for the arguments of the function that `options` name. With nothing
+/// to reach, it only lists the program's texts.
 pub fn solve(
     image: &Image,
     options: &Options,
@@ -92,26 +98,36 @@ pub fn solve(
         let cause = format!("no text may be empty, and an input has at most {} bytes", search::LONGEST_INPUT);
         return Err(Error::BadOption { option: "goal", value: String::new(), cause });
     }
+    if !options.at.is_empty() && !options.program {
+        return solve_function(image, options, goal, progress);
+    }
     let options = Options { program: true, no_check: true, ..options.clone() };
     let invocation = options.invocation();
     let trial = Trial::new(image, &invocation, goal, options.loader_steps());
     let (mut climb, has_ending) =
         (Climb::new(&trial, goal, WHOLE_CLIMB), goal.prints.is_some() || goal.returns.is_some());
+    let can_climb = has_ending && goal.enters.is_none();
     let found = |answer| Solved { answers: vec![answer], ..Solved::default() };
     if goal.reaches.is_some() {
         let causes = vec!["no input that was tried runs that instruction".to_owned()];
         return Ok(climb.run(WHOLE_CLIMB).map_or(Solved { causes, ..Solved::default() }, found));
     }
-    if let Some(answer) = (has_ending && goal.count == 1).then(|| climb.run(FIRST_CLIMB)).flatten() {
+    if let Some(answer) = (can_climb && goal.count == 1).then(|| climb.run(FIRST_CLIMB)).flatten() {
         return Ok(found(answer));
     }
     let lifted = crate::lift_with_progress(image, &options, progress)?;
     let texts = texts(&lifted.module);
-    if !has_ending {
+    if !has_ending && goal.enters.is_none() {
         return Ok(Solved { texts, ..Solved::default() });
     }
-    let mut solved = search::run(&lifted.module, &invocation.argv, goal, &mut |input| trial.accepts(input));
-    if let Some(answer) = solved.answers.is_empty().then(|| climb.run(WHOLE_CLIMB)).flatten() {
+    let loaded = crate::program::loaded(image.loaded().map_or(image, |loaded| &loaded.packed));
+    let enters = |input: &[u8], block: usize| {
+        let given = invocation.filled(input, if trial.is_argument() { &[] } else { input });
+        crate::check::program::enters(lifted.function(), &loaded, &given, block, lifted.check_steps)
+    };
+    let mut is_accepted = |input: &[u8]| trial.accepts(input) && goal.enters.is_none_or(|block| enters(input, block));
+    let mut solved = search::run(&lifted.module, Subject::Program(&invocation.argv), goal, &mut is_accepted);
+    if let Some(answer) = (can_climb && solved.answers.is_empty()).then(|| climb.run(WHOLE_CLIMB)).flatten() {
         solved.answers.push(answer);
         solved.causes.retain(|_| goal.count > 1);
     }
@@ -119,6 +135,28 @@ pub fn solve(
         solved.causes.extend(lifted.report().advice.iter().map(ToString::to_string));
     }
     Ok(Solved { texts, ..solved })
+}
+
+fn solve_function(
+    image: &Image,
+    options: &Options,
+    goal: &Goal,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Solved, Error> {
+    let others = goal.prints.is_some() || goal.reaches.is_some() || goal.enters.is_some() || !goal.avoids.is_empty();
+    let Some(wanted) = goal.returns.filter(|_| !others) else {
+        let cause = "a function is solved for the value that it returns, and for nothing else".to_owned();
+        return Err(Error::BadOption { option: "goal", value: String::new(), cause });
+    };
+    let lifted = crate::lift_with_progress(image, options, progress)?;
+    let (slots, declared) = (function::slots(&lifted), &lifted.function().declarations);
+    let known = crate::ir::mask(declared.result.map_or(1, |result| result.width(declared.pointer_width)));
+    let mut is_accepted = |input: &[u8]| {
+        let result = lifted.run(&function::arguments(&slots, input)).ok().and_then(|runs| runs.original.result);
+        result.is_some_and(|result| (result ^ wanted) & known == 0)
+    };
+    let solved = search::run(&lifted.module, Subject::Function(&slots), goal, &mut is_accepted);
+    Ok(Solved { answers: solved.answers.iter().map(|input| function::spelled(&slots, input)).collect(), ..solved })
 }
 
 fn texts(module: &Module) -> Vec<String> {

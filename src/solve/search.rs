@@ -3,6 +3,7 @@
 //! With the length fixed, the end of the line is a constant, and so are most loops' counts and most addresses. Nearly
 //! every wrong length is refuted as the walk folds constants, with no work for the solver.
 
+use super::function::{Slot, number_bytes};
 use super::walk::{Program, Walk};
 use super::{Goal, Solved};
 use crate::ir::{Facts, Module, Op, Terms, Value};
@@ -28,9 +29,17 @@ struct Shape {
     is_line: bool,
 }
 
+/// What is given the input.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// With these arguments.
+    Program(&'a [Vec<u8>]),
+    Function(&'a [Slot]),
+}
+
 struct Search<'a> {
     program: Program<'a>,
-    argv: &'a [Vec<u8>],
+    subject: Subject<'a>,
     goal: &'a Goal,
     is_accepted: &'a mut dyn FnMut(&[u8]) -> bool,
     answers: Vec<Vec<u8>>,
@@ -46,16 +55,20 @@ struct Tried {
     is_long_enough: bool,
 }
 
-pub fn run(module: &Module, argv: &[Vec<u8>], goal: &Goal, is_accepted: &mut dyn FnMut(&[u8]) -> bool) -> Solved {
+pub fn run(module: &Module, subject: Subject, goal: &Goal, is_accepted: &mut dyn FnMut(&[u8]) -> bool) -> Solved {
     let (answers, causes, program) = (Vec::new(), BTreeSet::new(), Program::of(module));
     let mut search =
-        Search { program, argv, goal, is_accepted, answers, causes, fuel: FUEL, conflicts: goal.conflicts };
-    let is_argument = argv.iter().any(|argument| argument == UNKNOWN_ARGUMENT);
+        Search { program, subject, goal, is_accepted, answers, causes, fuel: FUEL, conflicts: goal.conflicts };
+    let (is_line, has_zeros) = match subject {
+        Subject::Program(argv) if argv.iter().any(|argument| argument == UNKNOWN_ARGUMENT) => (false, false),
+        Subject::Program(_) => (true, true),
+        Subject::Function(_) => (false, true),
+    };
     let lengths = goal.length.map_or(goal.prefix.len()..=goal.longest, |length| length..=length);
     let given = goal.charset.as_ref().and_then(|set| Some(*set.iter().min()?..=*set.iter().max()?));
     let kinds = match given {
-        Some(bytes) => [(bytes.clone(), !is_argument), (bytes, false)],
-        None => [(b' '..=b'~', !is_argument), (u8::from(is_argument)..=u8::MAX, false)],
+        Some(bytes) => [(bytes.clone(), is_line), (bytes, false)],
+        None => [(b' '..=b'~', is_line), (u8::from(!has_zeros)..=u8::MAX, false)],
     };
     let mut undecided = Vec::new();
     for (bytes, is_line) in kinds {
@@ -102,14 +115,19 @@ impl Search<'_> {
         let mut input: Vec<Value> =
             (0..shape.length).map(|at| known(at).unwrap_or_else(|| terms.symbol(facts))).collect();
         input.extend(shape.is_line.then_some(Value::constant(b'\n'.into(), 8)));
+        let numbers = if let Subject::Function(slots) = self.subject { number_bytes(slots) } else { 0 };
+        input.splice(..0, (0..numbers).map(|_| terms.symbol(Facts::unknown(8))));
         let mut walk = Walk::new(&self.program, self.goal, terms, self.fuel);
-        walk.run_main(self.argv, &input);
+        match self.subject {
+            Subject::Program(argv) => walk.run_main(argv, &input),
+            Subject::Function(slots) => walk.run_function(slots, &input),
+        }
         let Walk { mut terms, reached, lost, fuel, has_seen_end, .. } = walk;
         self.fuel = fuel;
         self.causes.extend(lost);
         let mut conditions = vec![reached];
         if let Some(set) = &self.goal.charset {
-            let free = input.iter().filter(|byte| !byte.is_constant());
+            let free = input[numbers..].iter().filter(|byte| !byte.is_constant());
             conditions.extend(free.map(|&byte| any_of(&mut terms, byte, set)));
         }
         let mut tried = Tried { is_undecided: false, is_long_enough: !has_seen_end };

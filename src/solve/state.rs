@@ -98,8 +98,8 @@ impl Walk<'_> {
             (None, _) => Value::TRUE,
             (Some(_), None) => Value::FALSE,
             (Some(wanted), Some(status)) => {
-                let status = self.terms.resize(status, 8);
-                self.compare(Op::Eq, status, wanted.into())
+                let status = if self.is_function { status } else { self.terms.resize(status, 8) };
+                self.compare(Op::Eq, status, wanted)
             }
         };
         let is_goal = self.terms.and(state.has_printed, has_status);

@@ -65,7 +65,7 @@ b4:
 }
 
 fn solved(check: &str, goal: &Goal, is_accepted: bool) -> Solved {
-    search::run(&parse_module(check).unwrap(), &[], goal, &mut |_| is_accepted)
+    search::run(&parse_module(check).unwrap(), search::Subject::Program(&[]), goal, &mut |_| is_accepted)
 }
 
 #[test]

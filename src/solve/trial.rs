@@ -66,7 +66,7 @@ impl<'a> Trial<'a> {
         }
         let before = process.emulator.steps;
         let ran = finish(&mut running, if has_reached { steps } else { 0 });
-        let status = if let Ending::Exited(status) = ran.ending { Some(status as u8) } else { None };
+        let status = if let Ending::Exited(status) = ran.ending { Some(u64::from(status as u8)) } else { None };
         let has =
             |text: &Vec<u8>| [&ran.stdout, &ran.stderr].iter().any(|it| it.windows(text.len()).any(|it| it == text));
         let process = &mut running.process;
@@ -74,7 +74,7 @@ impl<'a> Trial<'a> {
             is_accepted: has_reached
                 && goal.prints.iter().all(has)
                 && !goal.avoids.iter().any(has)
-                && (goal.returns.is_none() || goal.returns == status),
+                && goal.returns.is_none_or(|wanted| status == Some(wanted & 0xff)),
             has_ended: ran.ending != Ending::OutOfSteps || !has_reached,
             steps: ran.steps + if goal.reaches.is_some() { before } else { 0 },
             followed_steps: process.emulator.shadowed_steps,

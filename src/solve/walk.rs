@@ -4,6 +4,7 @@
 //! goes round for as long as some input can still take it round.
 
 use super::Goal;
+use super::function::{SPARE_BYTES, Slot, number_bytes};
 use super::state::State;
 use crate::ir::{BlockId, Exit, Function, InstructionId, Kind, Module, Op, Operand, Storage, Terms, Value};
 use crate::program::UNKNOWN_ARGUMENT;
@@ -112,6 +113,8 @@ pub struct Walk<'a> {
     pub lost: BTreeSet<String>,
     pub fuel: u64,
     pub has_seen_end: bool,
+    /// It is one function, whose whole result counts, and not a program.
+    pub is_function: bool,
     /// The guards of a branch's two arms, with the guard before it.
     pub siblings: FxHashMap<(Value, Value), Value>,
     next_block: u64,
@@ -162,6 +165,7 @@ impl<'a> Walk<'a> {
             lost,
             fuel,
             has_seen_end: false,
+            is_function: false,
             siblings,
             next_block: HEAP,
             depth: 0,
@@ -183,16 +187,41 @@ impl<'a> Walk<'a> {
         self.pointer(start)
     }
 
-    pub fn run_main(&mut self, argv: &[Vec<u8>], input: &[Value]) {
+    fn first_state(&self) -> State {
         let watched = self.goal.prints.iter().chain(&self.goal.avoids).map(Vec::len).sum();
-        let mut state = State {
+        State {
             guard: Value::TRUE,
             values: Vec::new(),
             memory: Default::default(),
             position: (0, false),
             matches: vec![Value::FALSE; watched],
-            has_printed: Value::constant(self.goal.prints.is_none().into(), 1),
-        };
+            has_printed: Value::constant((self.goal.prints.is_none() && self.goal.enters.is_none()).into(), 1),
+        }
+    }
+
+    pub fn run_function(&mut self, slots: &[Slot], input: &[Value]) {
+        let (mut state, (mut numbers, text)) = (self.first_state(), input.split_at(number_bytes(slots)));
+        (self.is_function, self.has_seen_end) = (true, slots.contains(&Slot::Text));
+        let mut arguments = Vec::new();
+        for &slot in slots {
+            arguments.push(match slot {
+                Slot::Fixed(bits) => Value::constant(bits, 64),
+                Slot::Number(bytes) => {
+                    let own = numbers.split_off(..bytes).unwrap_or_default().iter().copied();
+                    own.reduce(|low, high| self.terms.concat(high, low)).unwrap_or(Value::FALSE)
+                }
+                Slot::Text | Slot::Spare => {
+                    let buffer = self.allocate((text.len() + SPARE_BYTES) as u64);
+                    self.store_all(&mut state, buffer, if slot == Slot::Text { text } else { &[] });
+                    buffer
+                }
+            });
+        }
+        self.run_to_end(&arguments, state);
+    }
+
+    pub fn run_main(&mut self, argv: &[Vec<u8>], input: &[Value]) {
+        let mut state = self.first_state();
         let (list, name) = (self.allocate(8 * (argv.len() as u64 + 2)), b"program".to_vec());
         for (index, argument) in (0..).zip([&name].into_iter().chain(argv)) {
             let known = || argument.iter().map(|&byte| Value::constant(byte.into(), 8)).collect();
@@ -205,7 +234,11 @@ impl<'a> Walk<'a> {
         if !self.has_seen_end {
             self.stdin = input.to_vec();
         }
-        for mut state in self.run(0, &[Value::constant(argv.len() as u64 + 1, 32), list], state) {
+        self.run_to_end(&[Value::constant(argv.len() as u64 + 1, 32), list], state);
+    }
+
+    fn run_to_end(&mut self, arguments: &[Value], state: State) {
+        for mut state in self.run(0, arguments, state) {
             let status = state.values.first().copied();
             self.finish(&mut state, status);
         }
@@ -272,6 +305,9 @@ impl<'a> Walk<'a> {
         let block = &function.blocks[index];
         self.spend(block.instructions.len() + state.values.len() + 8);
         frame.live[index].iter().zip(&state.values).for_each(|(id, &value)| frame.results[id.0] = value);
+        if frame.depth == 0 && self.goal.enters == Some(index) && self.goal.prints.is_none() {
+            state.has_printed = Value::TRUE;
+        }
         for id in &block.instructions {
             let instruction = &function.instructions[id.0];
             let operands: Vec<Value> = match &instruction.kind {

@@ -149,11 +149,6 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
         let offsets = range.start.wrapping_sub(packed.base()) as usize..range.end.wrapping_sub(packed.base()) as usize;
         image.patch(range.start, bytes.get(offsets).unwrap_or_default());
     }
-    let home = signs::home_of_code(packed).map_or(0..0, |home| home.range.clone());
-    let left = home.clone().zip(&bytes[(home.start.max(packed.base()) - packed.base()) as usize..]);
-    let replaced = left.zip(image.stored(&home)).filter(|((_, left), now)| left != now);
-    let replaced =
-        replaced.map(|((address, &left), _)| (address, left)).filter(|_| packed.format() == Format::Pe).collect();
     image.map(Segment { name: "heap".to_owned(), range: heap.clone(), writable: true, executable: true });
     let kept = written.iter().filter(|range| heap.contains(&range.start));
     for range in kept.map(|range| range.start..range.end.min(heap.end)) {
@@ -166,7 +161,6 @@ fn finish(packed: &Image, file: Vec<u8>, handover: Handover, steps: u64) -> Resu
         stop: stop.clone(),
         steps,
         cpu_checks: Default::default(),
-        replaced,
     });
     Ok(Unpacked {
         file,

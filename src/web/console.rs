@@ -32,7 +32,22 @@ impl Program {
     pub fn solve(&self, argv: Vec<String>, text: String) -> Result<JsValue> {
         let options = Options { argv, files: self.files.clone(), ..Options::default() };
         let goal = Goal { prints: Some(text.into_bytes()), ..Goal::default() };
-        let solved = crate::solve(self.whole_image()?, &options, &goal, &mut |_| {})?;
+        self.search(&options, &goal)
+    }
+
+    /// Searches for an input on which the whole program, lifted under `options`, enters the block with this number.
+    #[wasm_bindgen(unchecked_return_type = "Solved")]
+    pub fn reach(
+        &self,
+        #[wasm_bindgen(unchecked_param_type = "Options")] options: JsValue,
+        block: usize,
+    ) -> Result<JsValue> {
+        let options = Options { program: true, ..self.with_files(self.with(options, JsValue::UNDEFINED)?).options };
+        self.search(&options, &Goal { enters: Some(block), ..Goal::default() })
+    }
+
+    fn search(&self, options: &Options, goal: &Goal) -> Result<JsValue> {
+        let solved = crate::solve(self.whole_image()?, options, goal, &mut |_| {})?;
         to_js(json!({ "answers": solved.answers, "causes": solved.causes, "texts": solved.texts }))
     }
 

@@ -86,3 +86,21 @@ __attribute__((tls_model("initial-exec"))) static __thread int per_thread = 5;
 int thread_local_storage(int a) {
     return per_thread += a;
 }
+
+__attribute__((tls_model("initial-exec"))) static __thread const char *thread_name = "main";
+
+//= has thread @
+int follows_a_thread_local_pointer(const char *name) {
+    if (name) thread_name = name;
+    return thread_name[1];
+}
+
+static int chosen_global;
+
+//= has local @
+int chooses_a_global_or_a_local(int a, int b) {
+    volatile int local = b;
+    volatile int *chosen = a & 4 ? &chosen_global : &local;
+    *chosen += a;
+    return local;
+}

@@ -15,5 +15,6 @@ mod programs;
 mod random_programs;
 mod run;
 mod scan;
+mod solve;
 mod support;
 mod virtualizer;

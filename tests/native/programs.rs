@@ -4,49 +4,26 @@ use crate::support::{Ran, run, saved, unvirt};
 use std::process::Command;
 
 /// Accepts the words that start with "ok".
+#[rustfmt::skip]
 const CODE: &[u8] = &[
-    2,
-    0,
-    1,
-    5,
-    3,
-    0,
-    1,
-    b'o' + 5,
-    5,
-    0,
-    2,
-    1,
-    2,
-    0,
-    4,
-    0,
-    1,
-    b'o' ^ b'k',
-    5,
-    0,
-    6,
-    0,
-    7,
-    4,
-    8,
-    b'N',
-    0,
-    4,
-    8,
-    b'Y',
-    0,
-    0,
+    2, 0, 1, 5, 3, 0, 1, b'o' + 5, 5, 0, 2, 1, 2, 0, 4, 0, 1, b'o' ^ b'k', 5, 0, 6, 0, 7, 4, 8, b'N', 0, 4, 8, b'Y', 0, 0,
 ];
 
-fn compiled(name: &str, source: &str, flags: &[&str]) -> String {
+pub fn compiled(name: &str, source: &str, flags: &[&str]) -> String {
     let binary = saved(name, "");
     run(Command::new("gcc").args(["-w", "-xc", source, "-o", &binary]).args(flags), &[]).expect(0, "");
     binary
 }
 
+pub fn compiled_fixture(name: &str, file: &str, flags: &[&str]) -> String {
+    let (binary, source) = (saved(name, ""), format!("{}/tests/programs/{file}", env!("CARGO_MANIFEST_DIR")));
+    let compiler = if file.ends_with(".cc") { "g++" } else { "gcc" };
+    run(Command::new(compiler).args(["-w", &source, "-o", &binary]).args(flags), &[]).expect(0, "");
+    binary
+}
+
 fn crackme(name: &str, flags: &[&str]) -> String {
-    compiled(name, concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/stack_machine.c"), flags)
+    compiled_fixture(name, "stack_machine.c", flags)
 }
 
 fn agrees(name: &str, flags: &[&str], options: &[&str]) -> Ran {
@@ -76,4 +53,35 @@ fn a_machine_on_the_heap_is_gone_from_the_program() {
 
     let lifted = unvirt(&["lift", &crackme("crackme-alone", &["-O1"]), "--program"]);
     lifted.expect(3, "supply it with --file code.bin=PATH");
+}
+
+#[test]
+fn strings_of_unknown_length_are_carried_out() {
+    for (name, flags) in [("strings-64", &["-O0"][..]), ("strings-32", &["-O0", "-m32"])] {
+        let original = compiled_fixture(name, "strings.cc", flags);
+        let lifted = unvirt(&["lift", &original, "--program", "--emit", "c"]).expect(0, "[string-length]");
+        let recovered = compiled(&format!("{name}-recovered"), &saved(&format!("{name}.c"), &lifted.stdout), flags);
+        for input in ["a b\nxok\n", "a rather long name\nxol\n", "\nab\n", "alone\n", ""] {
+            let [theirs, ours] = [&original, &recovered].map(|binary| run(&mut Command::new(binary), input.as_bytes()));
+            assert_eq!((ours.stdout, ours.status), (theirs.stdout, theirs.status), "{name} on {input:?}");
+        }
+    }
+}
+
+#[test]
+fn memory_that_a_handler_guards_makes_the_result_partial() {
+    let source = r#"
+        #include <signal.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/mman.h>
+        static char page[4096] __attribute__((aligned(4096)));
+        static void caught(int number) { exit(7); }
+        int main(void) {
+            signal(SIGSEGV, caught);
+            if (getchar() == 'x') mprotect(page, sizeof page, PROT_NONE);
+            return *(volatile char *)page;
+        }"#;
+    let binary = compiled("guarded", &saved("guarded.c", source), &["-O1"]);
+    unvirt(&["lift", &binary, "--program"]).expect(3, "protects memory and handles faults");
 }

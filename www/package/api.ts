@@ -93,6 +93,7 @@ export class Program extends Handle<wasm.Program> {
   functions = () => this.use((it) => it.functions());
   unnamedFunctions = () => this.use((it) => it.unnamedFunctions());
   solve = (argv: string[], text: string) => this.use((it) => it.solve(argv, text));
+  reach = (options: Options, block: number) => this.use((it) => it.reach(options, block));
   scan = () => this.use((it) => it.scan());
   resolve = (text: string) => this.use((it) => it.resolve(text));
   shortLink = (options: Options, notes?: Partial<Notes>) => this.use((it) => it.shortLink(options, notes));

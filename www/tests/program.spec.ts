@@ -123,3 +123,15 @@ test("an input is found for a text, and run", async ({ app, page }) => {
   await expect(page.getByRole("status", { name: "Answer" })).toContainText("unvirted");
   await expect(page.getByRole("log")).toContainText("Correct!");
 });
+
+test("an input is found for a block of the whole program", async ({ app, page }) => {
+  await app.openExample("A crackme", "check");
+  await app.button(/^Whole program/).click();
+  await app.shows("main");
+  await app.tab("Console").click();
+  await expect(app.button(/^Reach block/)).toHaveCount(0);
+  await app.code.getByText("return 0").first().click();
+  await app.button(/^Reach block/).click();
+  await expect(page.getByRole("status", { name: "Answer" })).toContainText("unvirted");
+  await expect(page.getByRole("log")).toContainText("Correct!");
+});

@@ -292,6 +292,7 @@ impl Engine<'_> {
             return Ok(value);
         }
         let leaves = self.presume_for_address(address)?;
+        self.survey.analyses += 1;
         self.unmask_frame_address(address, &form, &leaves)?;
         if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
             self.note_escape(address);
@@ -414,6 +415,7 @@ impl Engine<'_> {
             return self.store_anywhere(normal, value);
         }
         let leaves = self.presume_for_address(address)?;
+        self.survey.analyses += 1;
         self.unmask_frame_address(address, &form, &leaves)?;
         if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
             self.note_escape(address);

@@ -97,7 +97,7 @@ impl Allowance {
     }
 
     pub fn is_spent_by(self, survey: &Survey) -> bool {
-        survey.steps >= self.steps || survey.runs > self.runs
+        survey.work() >= self.steps || survey.runs > self.runs
     }
 }
 
@@ -201,7 +201,7 @@ impl<'a> Engine<'a> {
     /// Why no path may go on, if a limit has been passed.
     pub fn exhausted(&self) -> Option<Cause> {
         let limits = self.request.limits;
-        let (what, limit, option) = if self.survey.steps >= self.allowance.steps {
+        let (what, limit, option) = if self.survey.work() >= self.allowance.steps {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")

@@ -120,6 +120,7 @@ impl Engine<'_> {
         if let Some(bits) = root.as_constant().or_else(|| self.path.guards.lookup(root)) {
             return Ok(Outcomes::One(bits));
         }
+        self.survey.analyses += 1;
         let leaves = self.symbols.leaves(&self.terms, root, Conditions::Follow);
         if let Some(bits) = self.presume(root, &leaves, Use::Branch)? {
             return Ok(Outcomes::One(bits));

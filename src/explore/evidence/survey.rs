@@ -9,6 +9,9 @@ use crate::explore::paths::marks::Marks;
 use crate::explore::paths::state::Location;
 use rustc_hash::FxHashSet;
 
+/// A branch or an address that is not constant takes about as long as this many plain instructions.
+const STEPS_PER_ANALYSIS: u64 = 200;
+
 #[derive(Default)]
 pub struct Survey {
     pub code: Code,
@@ -22,9 +25,16 @@ pub struct Survey {
     /// Blocks and instructions run, over all attempts.
     pub runs: usize,
     pub steps: u64,
+    /// The branches and accesses among them that had to be analysed.
+    pub analyses: u64,
 }
 
 impl Survey {
+    /// What counts against the limit on instructions.
+    pub fn work(&self) -> u64 {
+        self.steps + STEPS_PER_ANALYSIS * self.analyses
+    }
+
     pub fn is_program_counter(&self, location: Location) -> bool {
         self.keys.program_counters.contains(&location) || self.sightings.follows_fetches(location)
     }

@@ -175,7 +175,7 @@ fn round_of_roll_up(fetches_new_code: bool) -> Option<u64> {
     let head = marks.id(1, None);
     marks.begin_run();
     (1..=16).find(|&round| {
-        let work = Work { terms: round, effects: 0, keeps_ciphers: true };
+        let work = Work { terms: round, effects: 0, rolls_up_early: false };
         // Each round of an interpreter fetches an opcode and its operands.
         for offset in (0..3).filter(|_| fetches_new_code) {
             let fetch = marks.id(2, Some(3 * round + offset));

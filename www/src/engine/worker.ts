@@ -102,6 +102,7 @@ const methods = {
     running = loaded().start(argv);
   },
   solve: (argv: string[], text: string) => loaded().solve(argv, text),
+  reach: (options: Options, block: number) => loaded().reach(options, block),
   giveInput: (bytes: Uint8Array) => started().write(bytes),
   resume: (steps: number) => started().resume(steps),
   parsePasted,

@@ -2,8 +2,9 @@ import { useRef } from "preact/hooks";
 import { sideEngine } from "../engine/engine";
 import type { Solved } from "../engine/types";
 import { inPageWords } from "../format";
+import { blockKey } from "../listing/listing";
 import { runOnAnswer } from "../state/console";
-import { program } from "../state/store";
+import { analysis, highlight, program } from "../state/store";
 import { JobStatus, useJob } from "./job";
 
 const solver = sideEngine();
@@ -22,19 +23,25 @@ function Outcome({ solved: { answers, causes } }: { solved: Solved }) {
   );
 }
 
+/** The number of the block that holds the selection. */
+const selectedBlock = () =>
+  analysis.value?.functions[0]?.blocks.find(({ id }) => blockKey(0, id) === highlight.value.block)?.id;
+
 export function FindInput({ argv }: { argv: () => string[] }) {
   const field = useRef<HTMLInputElement>(null);
   const job = useJob<Solved>(() => solver.cancel());
-  const find = (event: Event) => {
-    event.preventDefault();
+  const search = (words: string[], ask: () => Promise<Solved>) =>
     job.start(async () => {
       solver.reset(program.value?.source);
-      const words = argv();
-      const solved = await solver.call("solve", words, field.current?.value ?? "");
+      const solved = await ask();
       if (solved.answers[0]) void runOnAnswer(words, new Uint8Array(solved.answers[0]));
       return solved;
     });
+  const find = (event: Event) => {
+    event.preventDefault();
+    search(argv(), () => solver.call("solve", argv(), field.current?.value ?? ""));
   };
+  const [options, block] = [analysis.value?.options, selectedBlock()];
   return (
     <>
       <form class="fields" spellcheck={false} autocomplete="off" onSubmit={find}>
@@ -47,6 +54,11 @@ export function FindInput({ argv }: { argv: () => string[] }) {
           onInput={job.clear}
         />
         <button type="submit">Find an input</button>
+        {options?.program && block !== undefined && (
+          <button type="button" onClick={() => search(options.argv ?? [], () => solver.call("reach", options, block))}>
+            Reach block b{block}
+          </button>
+        )}
       </form>
       <JobStatus job={job} label="Searching" />
       {job.answer && <Outcome solved={job.answer} />}
