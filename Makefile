@@ -12,7 +12,7 @@ FULL_TARGET := $(abspath $(TARGET))
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
-.PHONY: serve site package wasm test test-native test-wasm test-page test-install test-wine fuzz bench bench-native bench-survey bench-page lint
+.PHONY: serve site package wasm test test-native test-wasm test-page test-install test-wine fuzz bench bench-native bench-programs bench-survey bench-page lint
 
 serve: site
 	cd www && npx vite preview --port $(PORT)
@@ -69,10 +69,15 @@ test-wine:
 fuzz:
 	bash .ci/fuzz/run
 
-bench: bench-native bench-page
+bench: bench-native bench-page $(if $(UNVIRT_BENCH_CLONES),bench-programs)
 
 bench-native:
 	$(WITH) compilers -- cargo bench --locked
+
+bench-programs:
+	cargo build --locked --release
+	python3 benches/programs/main.py "$(or $(UNVIRT_BENCH_CLONES),$(error Set UNVIRT_BENCH_CLONES to a folder of clones))" \
+		--tool "$(FULL_TARGET)/release/unvirt"
 
 bench-survey:
 	cargo build --locked --release
