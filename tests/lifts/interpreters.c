@@ -134,3 +134,23 @@ int main(int count) {
     for (int i = 0; i < sizeof hidden; i++) decoded[i] = hidden[i];
     return after_startup(count, count);
 }
+
+#define TIMES_8(x) x x x x x x x x
+__attribute__((noinline)) void large(volatile uint32_t *p) { TIMES_8(TIMES_8(TIMES_8(p[0] += p[1]; p[1] ^= p[0];))) }
+
+// Much plain code beside an interpreter does not make it a plain callee.
+//= with --keep-call large
+//= loops 1
+//= has vm: program counter in
+uint32_t beside_a_large_callee(uint32_t a, uint32_t b, uint32_t *p) {
+    large(p);
+    return by_switch(loop, a, b);
+}
+
+//= with --keep-call large
+//= loops 1
+//= has vm: program counter in
+uint32_t started_beside_a_large_callee(uint32_t a, uint32_t b, uint32_t *p) {
+    large(p);
+    return by_switch(decoded, a, b);
+}

@@ -2,7 +2,7 @@
 
 use super::attempt::Engine;
 use crate::explore::learn::callees::{self, Looks};
-use crate::explore::plan::{Choice, Lesson, Reason};
+use crate::explore::plan::{Choice, Class, Lesson, Reason};
 use crate::ir::Value;
 use crate::summary::{self, Summary};
 use crate::x86::Control;
@@ -74,12 +74,32 @@ impl Engine<'_> {
         let interpreting = costs.into_iter().filter(|(_, cost)| cost.is_mostly_dispatched());
         let walks_byte_code = self.survey.sightings.program_counter().is_some();
         let is_protected = |(callee, _): (u64, _)| {
-            let (summary, name) = (self.summary(callee), self.image.symbol_at(callee).map(|symbol| &symbol.name));
-            let is_library = name.is_some_and(|name| self.request.types.is_shipped(name));
-            !is_library && (walks_byte_code || crate::scan::looks_protected(self.image, &summary.extent))
+            let summary = self.summary(callee);
+            !self.is_library(callee) && (walks_byte_code || crate::scan::looks_protected(self.image, &summary.extent))
         };
         !(interpreting.collect::<Vec<_>>().into_iter().any(is_protected)
             || (walks_byte_code && callees::is_mostly_dispatched(&self.evidence())))
+    }
+
+    /// An interpreter whose byte code is not known yet looks like any code, so only its size and shape can tell.
+    pub(super) fn may_hide_a_vm(&mut self) -> bool {
+        let own = self.request.boundary.address;
+        self.is_self_contained(own)
+            || self.plan.memory.ranges(Class::Changing).any(|range| self.plan.is_walked(&range))
+            || self.summary(own).callees.iter().any(|&callee| {
+                let extent = &self.summary(callee).extent;
+                !self.is_library(callee) && crate::scan::looks_protected(self.image, extent)
+            })
+    }
+
+    fn is_library(&self, function: u64) -> bool {
+        let symbol = self.image.symbol_at(function).filter(|symbol| symbol.address == function);
+        symbol.is_some_and(|symbol| self.request.types.is_shipped(&symbol.name))
+    }
+
+    fn is_self_contained(&mut self, function: u64) -> bool {
+        let (image, types) = (self.image, self.request.types);
+        self.survey.summaries.size_with_callees(image, types, function, callees::SELF_CONTAINED_SIZE).is_some()
     }
 
     fn is_plain(&self, summary: &Summary) -> bool {
@@ -88,14 +108,13 @@ impl Engine<'_> {
 
     /// The followed callees that have cost too much.
     pub(super) fn costly_callees(&mut self) -> Vec<Choice> {
-        let (image, types, mut lessons) = (self.image, self.request.types, Vec::new());
+        let mut lessons = Vec::new();
         for (callee, cost) in callees::costs(&self.evidence()) {
-            let (summary, most) = (self.summary(callee), callees::SELF_CONTAINED_SIZE);
-            let name = image.symbol_at(callee).filter(|symbol| symbol.address == callee).map(|symbol| &symbol.name);
+            let summary = self.summary(callee);
             let looks = Looks {
                 is_plain: self.is_plain(&summary),
-                is_self_contained: self.survey.summaries.size_with_callees(image, types, callee, most).is_some(),
-                is_library: name.is_some_and(|name| types.is_shipped(name)),
+                is_self_contained: self.is_self_contained(callee),
+                is_library: self.is_library(callee),
             };
             if !self.plan.followed.contains(&callee) && !callees::is_worth_following(cost, &looks) {
                 lessons.push((Lesson::KeepCall(callee), Reason::Costly));

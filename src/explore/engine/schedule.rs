@@ -12,6 +12,8 @@ const BLOCKS_PER_REPORT: u32 = 64;
 const BLOCKS_PER_REVIEW: u32 = 4096;
 /// Blocks run, over all attempts, between two looks at whether the code is plain.
 const PLAIN_RUNS: usize = 1024;
+/// What may be a VM that has yet to show gets this many first.
+const PATIENT_RUNS: usize = 16 * PLAIN_RUNS;
 const MOST_PARTIAL_BLOCKS: usize = 1000;
 
 impl Engine<'_> {
@@ -60,7 +62,11 @@ impl Engine<'_> {
             count += 1;
             self.survey.runs += 1;
             let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
-            if self.survey.runs.is_multiple_of(PLAIN_RUNS) && self.exhausted().is_none() && self.shows_no_protection() {
+            if self.survey.runs.is_multiple_of(PLAIN_RUNS)
+                && self.exhausted().is_none()
+                && self.shows_no_protection()
+                && (self.survey.runs >= PATIENT_RUNS || !self.may_hide_a_vm())
+            {
                 self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
             }
             if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW))

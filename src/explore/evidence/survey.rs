@@ -11,6 +11,8 @@ use rustc_hash::FxHashSet;
 
 /// A branch or an address that is not constant takes about as long as this many plain instructions.
 const STEPS_PER_ANALYSIS: u64 = 200;
+/// So few take no time to speak of, and a small limit counts just instructions.
+const FREE_ANALYSES: u64 = 50_000;
 
 #[derive(Default)]
 pub struct Survey {
@@ -32,7 +34,7 @@ pub struct Survey {
 impl Survey {
     /// What counts against the limit on instructions.
     pub fn work(&self) -> u64 {
-        self.steps + STEPS_PER_ANALYSIS * self.analyses
+        self.steps + STEPS_PER_ANALYSIS * self.analyses.saturating_sub(FREE_ANALYSES)
     }
 
     pub fn is_program_counter(&self, location: Location) -> bool {

@@ -87,6 +87,7 @@ impl Engine<'_> {
                 let length = if member == "clear" { zero } else { self.length_of(own)?.plus(u64::MAX) };
                 self.set_length(own, length)?
             }
+            "get_allocator" => return Ok(Some((own.this, if self.bits == 32 { 4 } else { 0 }))),
             // It only makes room, which every later change does for itself.
             "reserve" => self.make_room(program, own)?,
             "compare" => {
