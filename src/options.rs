@@ -20,6 +20,9 @@ pub struct Options {
     /// The address at which a region ends instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<String>,
+    /// The name of the program's own file, which it is run by. A link or project has it with the file.
+    #[serde(skip)]
+    pub file_name: Option<String>,
     /// The files that the program can open, by the names that it uses.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Vec<u8>>,
@@ -62,7 +65,8 @@ impl Options {
     /// What the program is given.
     pub(crate) fn invocation(&self) -> Invocation {
         let argv = self.argv.iter().map(|text| text.clone().into()).collect();
-        Invocation { argv, files: self.files.clone(), ..Invocation::default() }
+        let name = self.file_name.clone().unwrap_or(Invocation::default().name);
+        Invocation { name, argv, files: self.files.clone(), stdin: Vec::new() }
     }
 
     /// How many instructions a packed file's loader may run: none if start-up is not to run.

@@ -188,6 +188,7 @@ impl Program {
 
     fn with_files(&self, mut project: Project) -> Project {
         project.options.files.extend(self.files.clone());
+        project.options.file_name = Some(project.file.name.clone());
         project
     }
 

@@ -46,18 +46,26 @@ pub fn open_with_notes(input: &Input, notes: &mut Notes) -> Result<(Image, Optio
         None => match Project::parse(&bytes) {
             Some(project) => project.and_then(|project| {
                 notes.clone_from(&project.notes);
-                Ok((project.image()?, project.options))
+                let mut options = project.options.clone();
+                options.file_name = Some(project.file_name().to_owned());
+                Ok((project.image()?, options))
             }),
             None => Image::parse_within(&bytes, input.limits()).map(|image| (image, Options::default())),
         },
     };
-    let (mut image, options) = opened.map_err(|cause| Failure::BadFile { path: input.file.clone(), cause })?;
+    let (mut image, mut options) = opened.map_err(|cause| Failure::BadFile { path: input.file.clone(), cause })?;
+    options.file_name = options.file_name.or(file_name(&input.file));
     image = input.memory.system.into_iter().fold(image, Image::with_system);
     for (address, path) in &input.memory.map {
         let added = image.with_memory(*address, read(path, input.limits())?, input.limits());
         image = added.map_err(|cause| Failure::BadFile { path: path.clone(), cause })?;
     }
     Ok((image, options))
+}
+
+/// `None` for standard input.
+pub fn file_name(path: &Path) -> Option<String> {
+    path.file_name().filter(|&name| name != "-").map(|name| name.to_string_lossy().into_owned())
 }
 
 pub fn read(path: &Path, limits: FileLimits) -> Result<Vec<u8>, Failure> {

@@ -51,9 +51,7 @@ pub fn invocation(
     limits: FileLimits,
 ) -> Result<Invocation, Failure> {
     let mut invocation = Invocation::default();
-    if let Some(name) = path.file_name().filter(|&name| name != "-") {
-        invocation.name = name.to_string_lossy().into_owned();
-    }
+    invocation.name = input::file_name(path).unwrap_or(invocation.name);
     invocation.argv = argv.iter().map(|argument| argument.as_encoded_bytes().to_vec()).collect();
     for file in files {
         let (name, path) = file.split_once('=').unwrap_or((file, file));

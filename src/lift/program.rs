@@ -30,7 +30,7 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     for segment in program.image.segments() {
         plan.learn(Lesson::Memory(segment.range.clone(), Class::Private), Reason::WholeProgram);
     }
-    let text = "the program is given the same arguments and files, printing succeeds, and what it does before its first input does not \
+    let text = "the program is given the same name, arguments and files, printing succeeds, and what it does before its first input does not \
         depend on the clock or the machine";
     let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
     let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };

@@ -74,6 +74,11 @@ impl Project {
         Project { options, notes: Notes::default(), file, contents: Contents::Whole(bytes) }
     }
 
+    /// The name of the file that it was made from.
+    pub fn file_name(&self) -> &str {
+        &self.file.name
+    }
+
     /// Loads the program. A short link, which only names its file, gives [`Error::NeedsFile`].
     pub fn image(&self) -> Result<Image, Error> {
         match (&self.contents, &self.file.raw) {

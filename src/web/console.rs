@@ -30,7 +30,8 @@ impl Program {
     /// Searches for standard input, or an argument given as `?`, on which the program prints `text`.
     #[wasm_bindgen(unchecked_return_type = "Solved")]
     pub fn solve(&self, argv: Vec<String>, text: String) -> Result<JsValue> {
-        let options = Options { argv, files: self.files.clone(), ..Options::default() };
+        let file_name = Some(self.project.file.name.clone());
+        let options = Options { argv, file_name, files: self.files.clone(), ..Options::default() };
         let goal = Goal { prints: Some(text.into_bytes()), ..Goal::default() };
         self.search(&options, &goal)
     }

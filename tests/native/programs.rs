@@ -56,6 +56,13 @@ fn a_machine_on_the_heap_is_gone_from_the_program() {
 }
 
 #[test]
+fn a_program_is_run_by_the_name_of_its_file() {
+    let source = saved("named.c", "#include <stdio.h>\nint main(int c, char **v) { puts(v[0]); return getchar(); }");
+    let lifted = unvirt(&["lift", &compiled("named", &source, &[]), "--program", "--emit", "c"]).expect(0, "[program]");
+    assert!(lifted.stdout.contains("\"./named"), "{}", lifted.stdout);
+}
+
+#[test]
 fn strings_of_unknown_length_are_carried_out() {
     for (name, flags) in [("strings-64", &["-O0"][..]), ("strings-32", &["-O0", "-m32"])] {
         let original = compiled_fixture(name, "strings.cc", flags);

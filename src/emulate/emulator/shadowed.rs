@@ -55,7 +55,12 @@ impl Emulator {
                 self.pc = match target {
                     None => instruction.next(),
                     Some(target) if target.is_constant() => target.offset(),
-                    Some(target) => self.bus.with_shadow(pin(target, Choice::Jump(target))),
+                    Some(target) => {
+                        // The next target may be computed from this one, and would then depend on every byte so far.
+                        let to = self.bus.with_shadow(pin(target, Choice::Jump(target)));
+                        self.cpu.map_values(|value| if value == target { target.like(to) } else { value });
+                        to
+                    }
                 };
                 if target.is_some() || self.bus.memory.code_changed {
                     break;

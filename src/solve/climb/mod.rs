@@ -25,8 +25,10 @@ const TERM: u64 = 100;
 const RUN_GROWTH: u64 = 16;
 const FEWEST_STEPS: u64 = 2_000_000;
 const CONFLICTS: u64 = 30_000;
-/// The turns that a climb tries in a row without a better score.
+/// The turns that a climb tries in a row without a better score, or code that is new to it.
 const PATIENCE: usize = 64;
+/// How many of the best runs are asked for a turn that mends a test, before the best gives up one that it has passed.
+const RIVALS: usize = 3;
 /// The terms of the runs that are kept to turn back to.
 const MOST_KEPT_TERMS: usize = 2_000_000;
 /// The work that a better score earns.
@@ -37,8 +39,9 @@ pub struct Climb<'a> {
     goal: &'a Goal,
     seeds: Seeds<'a>,
     work: u64,
-    /// Where this stretch ends, and where all of them do. A better score puts off the first.
+    /// Where this stretch ends, where it must, and where all of them do. A better score puts off the first, up to the second.
     pause: u64,
+    latest_pause: u64,
     most_work: u64,
     longest_run: Option<u64>,
     answer: Option<Vec<u8>>,
@@ -48,12 +51,12 @@ impl<'a> Climb<'a> {
     /// A unit of work is one plain instruction.
     pub fn new(trial: &'a Trial<'a>, goal: &'a Goal, most_work: u64) -> Climb<'a> {
         let seeds = Seeds::new(goal, trial.is_argument());
-        Climb { trial, goal, seeds, work: 0, pause: 0, most_work, longest_run: None, answer: None }
+        Climb { trial, goal, seeds, work: 0, pause: 0, latest_pause: 0, most_work, longest_run: None, answer: None }
     }
 
-    /// Goes on with the next seed, until it has done about `work` more and is getting nowhere.
+    /// Goes on with the next seed, until it has done about `work` more, or a few times that if it is getting somewhere.
     pub fn run(&mut self, work: u64) -> Option<Vec<u8>> {
-        self.pause = self.work.saturating_add(work);
+        (self.pause, self.latest_pause) = (self.work.saturating_add(work), self.work.saturating_add(3 * work));
         while !self.is_over() {
             match self.seeds.next() {
                 Some(Next::Measure(input)) => {
@@ -69,7 +72,7 @@ impl<'a> Climb<'a> {
     }
 
     fn is_over(&self) -> bool {
-        self.answer.is_some() || self.work >= self.pause.min(self.most_work)
+        self.answer.is_some() || self.work >= self.pause.min(self.latest_pause).min(self.most_work)
     }
 
     /// Runs the program, and takes the input for the answer if it is one. `None` if the program cannot start.
@@ -133,21 +136,33 @@ impl<'a> Climb<'a> {
             first.score
         );
         let (mut best, mut patience) = ((first.score, first.input.clone()), PATIENCE + first.turns.len().min(PATIENCE));
+        let mut places: FxHashSet<u64> = first.places().collect();
         let (mut runs, mut taken, mut seen) = (vec![first], FxHashSet::<Key>::default(), FxHashSet::default());
-        while let Some(run) = runs.last_mut().filter(|_| patience > 0 && !self.is_over()) {
-            let Some(turn) = std::iter::from_fn(|| run.turns.pop()).find(|turn| taken.insert(turn.key)) else {
-                runs.pop();
+        while !runs.is_empty() && patience > 0 && !self.is_over() {
+            let rival = (0..runs.len()).rev().take(RIVALS).find(|&index| !runs[index].would_turn_back());
+            let index = rival.unwrap_or(runs.len() - 1);
+            let run = &mut runs[index];
+            let Some(turn) = run.turns.pop() else {
+                runs.remove(index);
                 continue;
             };
+            if !taken.insert(turn.key) {
+                continue;
+            }
             let (input, work) = run.take(turn, self.goal.charset.as_deref(), CONFLICTS);
             self.work += SOLVED_TERM * work as u64;
             let Some(input) = input.filter(|input| seen.insert(input.clone())) else { continue };
             let Some(next) = self.follow(input, seed) else { return };
             log::trace!("score {} for {}", next.score, next.input.escape_ascii());
             patience -= 1;
-            if next.score > best.0 {
+            let known = places.len();
+            places.extend(next.places());
+            if next.score > best.0 || places.len() > known {
                 self.pause = self.pause.max(self.work + REWARD);
-                (best, patience) = ((next.score, next.input.clone()), PATIENCE + next.turns.len().min(PATIENCE));
+                patience = PATIENCE + next.turns.len().min(PATIENCE);
+            }
+            if next.score > best.0 {
+                best = (next.score, next.input.clone());
             }
             runs.insert(runs.partition_point(|other| other.score <= next.score), next);
             while runs.len() > 1 && runs.iter().map(Run::size).sum::<usize>() > MOST_KEPT_TERMS {
@@ -155,15 +170,28 @@ impl<'a> Climb<'a> {
             }
         }
         log::debug!("climbed to {} with {}, after {} work", best.0, best.1.escape_ascii(), self.work);
-        // A check may look at the length only after all else, and may have started from either end.
-        let changed: Vec<usize> = (0..best.1.len()).filter(|&at| best.1[at] != seed.input[at]).collect();
+        if self.work >= self.latest_pause {
+            return self.seeds.put_first(Seed { input: best.1, bytes: seed.bytes.clone() });
+        }
+        self.try_other_lengths(seed, &best.1);
+    }
+
+    /// A check may look at the length only after all else, and may have started from either end.
+    fn try_other_lengths(&mut self, seed: &Seed, best: &[u8]) {
+        let changed: Vec<usize> = (0..best.len()).filter(|&at| best[at] != seed.input[at]).collect();
         let (Some(&first), Some(&last), None) = (changed.first(), changed.last(), self.goal.length) else { return };
-        let text = if self.trial.is_argument() { &best.1[..] } else { &best.1[..best.1.len() - 1] };
+        let text = if self.trial.is_argument() { best } else { &best[..best.len() - 1] };
         let heads = (last..last + 4).filter_map(|end| text.get(..end));
         let tails = (first.saturating_sub(3)..=first).filter_map(|start| text.get(start..));
         for part in heads.chain(tails.filter(|_| self.goal.prefix.is_empty())) {
             if self.answer.is_none() {
                 self.try_input(&self.seeds.line(part.iter().copied()), None);
+            }
+        }
+        // With nearly every byte mended, the check has run out of input.
+        if 8 * changed.len() >= 7 * text.len() && self.goal.prefix.is_empty() {
+            for at_front in [false, true] {
+                self.seeds.lengthen(text, at_front, &seed.bytes);
             }
         }
     }

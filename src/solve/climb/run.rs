@@ -82,6 +82,16 @@ impl Run {
         self.shadow.terms.count()
     }
 
+    /// Whether the likeliest turn that is left would only fail a test that was passed.
+    pub fn would_turn_back(&self) -> bool {
+        self.turns.last().is_some_and(|turn| turn.byte.is_none() && self.odds[turn.decision].0 == Odds::Passed)
+    }
+
+    /// The instructions that decided something.
+    pub fn places(&self) -> impl Iterator<Item = u64> {
+        self.shadow.decisions.iter().map(|decision| decision.address)
+    }
+
     /// An input that takes the turn. If none decides all else alike, only the tests passed are kept, and then nothing.
     /// Gives the terms that the solver was shown too.
     pub fn take(&mut self, turn: Turn, allowed: Option<&[u8]>, conflicts: u64) -> (Option<Vec<u8>>, usize) {

@@ -84,6 +84,22 @@ impl<'a> Seeds<'a> {
         }
     }
 
+    /// Makes `seed` the next to be climbed from.
+    pub fn put_first(&mut self, seed: Seed) {
+        self.waiting.push_front(seed);
+    }
+
+    /// Goes on from `text`, twice as long: with more before it, or else after it.
+    pub fn lengthen(&mut self, text: &[u8], at_front: bool, bytes: &RangeInclusive<u8>) {
+        let alphabet = self.goal.charset.as_deref().unwrap_or(LETTERS);
+        let count = text.len().min(self.lengths.end().saturating_sub(text.len()));
+        let more: Vec<u8> = alphabet.iter().cycle().take(count).copied().collect();
+        let input = self.line(if at_front { [&more, text] } else { [text, &more] }.concat());
+        if count > 0 {
+            self.put_first(Seed { input, bytes: bytes.clone() });
+        }
+    }
+
     fn add(&mut self, input: Vec<u8>, bytes: &RangeInclusive<u8>) {
         let asked = self.goal.charset.as_ref().and_then(|set| Some(*set.iter().min()?..=*set.iter().max()?));
         let seed = Seed { input, bytes: asked.unwrap_or(bytes.clone()) };
