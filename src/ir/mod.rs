@@ -1,6 +1,7 @@
 //! Operations, terms, and the function in its two forms. Knows nothing of x86 or of files.
 
 mod build;
+mod byte_tables;
 mod crypto;
 mod declarations;
 mod facts;
@@ -23,6 +24,7 @@ mod text;
 mod value;
 mod verify;
 
+pub use byte_tables::ByteTables;
 pub use crypto::CryptoOp;
 pub use declarations::*;
 pub use facts::{Facts, demanded_bits, smear};

@@ -8,10 +8,10 @@ mod library;
 mod tables;
 
 use super::Memory;
-use crate::ir::{Facts, TermId, Terms, Value, mask};
+use crate::ir::{ByteTables, Facts, Terms, Value, mask};
 use crate::memory::Cells;
 use crate::x86::{Cpu, Slot};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::ops::RangeInclusive;
 
 /// Past these, the rest of the run is only concrete.
@@ -60,8 +60,7 @@ pub struct Shadow {
     decided: FxHashSet<Value>,
     /// Only cells that are not constant. One that no longer agrees with memory is stale.
     cells: Cells,
-    /// For terms of one byte of the input: their bits for each value of that byte.
-    tables: FxHashMap<TermId, Box<[u64; 256]>>,
+    tables: ByteTables,
     /// The registers that were terms when the run last halted.
     registers: Vec<(Slot, Value)>,
     /// Whether any of the input has entered the program.
@@ -104,7 +103,7 @@ impl Shadow {
         self.has_begun
             && self.terms.count() < MOST_TERMS
             && self.decisions.len() < MOST_DECISIONS
-            && self.tables.len() < MOST_TABLES
+            && self.tables.count() < MOST_TABLES
     }
 
     /// Takes the bytes at `address` for the input, and not standard input.

@@ -2,7 +2,7 @@
 
 use super::{Choice, Shadow};
 use crate::emulate::Memory;
-use crate::ir::{Op, TermId, Value, mask};
+use crate::ir::{Op, Value, mask};
 
 /// The most places that an address of several unknown bytes may range over. Beyond that, it stays near this run's.
 const MOST_ENTRIES: u64 = 1024;
@@ -23,7 +23,7 @@ impl Shadow {
             && self.input.contains(&index)
         {
             let bits = |byte: usize| entries[byte].map_or(0, |entry| entry.offset().wrapping_sub(result.offset()));
-            self.tables.entry(term).or_insert_with(|| Box::new(std::array::from_fn(bits)));
+            self.tables.note(term, bits);
         }
         result
     }
@@ -32,33 +32,10 @@ impl Shadow {
     pub fn for_each_byte(&mut self, value: Value) -> Option<(Value, Vec<Option<u64>>)> {
         let byte = self.support(value).only.map(|index| self.input[usize::from(index)])?;
         let (term, facts) = (value.term()?, self.terms.facts(byte));
-        self.tabulate(term);
         let result = |(own, bits): (u64, &u64)| {
             facts.allows(own).then(|| bits.wrapping_add(value.offset()) & mask(value.width()))
         };
-        Some((byte, (0..).zip(self.tables[&term].iter()).map(result).collect()))
-    }
-
-    fn tabulate(&mut self, root: TermId) {
-        let mut pending = vec![root];
-        while let Some(&term) = pending.last() {
-            let (node, tables) = (self.terms.node(term), &mut self.tables);
-            let operands = node.into_iter().flat_map(|node| node.iter()).filter_map(|operand| operand.term());
-            let missing: Vec<TermId> = operands.filter(|operand| !tables.contains_key(operand)).collect();
-            if !tables.contains_key(&term) && !missing.is_empty() {
-                pending.extend(missing);
-                continue;
-            }
-            pending.pop();
-            if !tables.contains_key(&term) {
-                let of = |operand: Value, byte: usize| {
-                    let base = operand.term().map_or(0, |term| tables[&term][byte]);
-                    base.wrapping_add(operand.offset()) & mask(operand.width())
-                };
-                let table = std::array::from_fn(|byte| node.map_or(byte as u64, |node| node.fold(|it| of(it, byte))));
-                tables.insert(term, Box::new(table));
-            }
-        }
+        Some((byte, (0..).zip(self.tables.of(&self.terms, term)).map(result).collect()))
     }
 
     /// An index, and the address that each of its values stands for.

@@ -27,6 +27,8 @@ const FEWEST_STEPS: u64 = 2_000_000;
 const CONFLICTS: u64 = 30_000;
 /// The turns that a climb tries in a row without a better score, or code that is new to it.
 const PATIENCE: usize = 64;
+/// Giving up a test that was passed seldom helps, so it counts as this many.
+const TURNING_BACK: usize = 4;
 /// How many of the best runs are asked for a turn that mends a test, before the best gives up one that it has passed.
 const RIVALS: usize = 3;
 /// The terms of the runs that are kept to turn back to.
@@ -142,6 +144,7 @@ impl<'a> Climb<'a> {
             let rival = (0..runs.len()).rev().take(RIVALS).find(|&index| !runs[index].would_turn_back());
             let index = rival.unwrap_or(runs.len() - 1);
             let run = &mut runs[index];
+            let cost = if run.would_turn_back() { TURNING_BACK } else { 1 };
             let Some(turn) = run.turns.pop() else {
                 runs.remove(index);
                 continue;
@@ -154,7 +157,8 @@ impl<'a> Climb<'a> {
             let Some(input) = input.filter(|input| seen.insert(input.clone())) else { continue };
             let Some(next) = self.follow(input, seed) else { return };
             log::trace!("score {} for {}", next.score, next.input.escape_ascii());
-            patience -= 1;
+            patience = patience.saturating_sub(cost);
+            taken.extend(next.jumps.iter().map(|jump| jump.0));
             let known = places.len();
             places.extend(next.places());
             if next.score > best.0 || places.len() > known {
@@ -190,6 +194,7 @@ impl<'a> Climb<'a> {
         }
         // With nearly every byte mended, the check has run out of input.
         if 8 * changed.len() >= 7 * text.len() && self.goal.prefix.is_empty() {
+            self.pause = self.pause.max(self.work + REWARD);
             for at_front in [false, true] {
                 self.seeds.lengthen(text, at_front, &seed.bytes);
             }

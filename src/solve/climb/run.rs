@@ -37,6 +37,8 @@ pub struct Run {
     pub score: usize,
     /// The likeliest last.
     pub turns: Vec<Turn>,
+    /// The jumps on one byte that it made, as turns, and their targets.
+    pub jumps: Vec<(Key, u64)>,
     shadow: Shadow,
     odds: Vec<(Odds, Support)>,
 }
@@ -47,23 +49,27 @@ impl Run {
         let odds: Vec<_> =
             odds(&shadow).into_iter().zip(conditions).map(|(odds, it)| (odds, shadow.support(it))).collect();
         let (mut turns, mut score, mut counts) = (Vec::new(), 0, rustc_hash::FxHashMap::default());
+        let mut jumps = Vec::new();
         for (decision, &(odds, support)) in odds.iter().enumerate() {
             let (address, choice) = (shadow.decisions[decision].address, shadow.decisions[decision].choice);
             let count: &mut usize = counts.entry((address, support)).or_default();
             *count += 1;
-            let key = |byte| {
-                std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (address, support, odds, *count, byte))
+            let key = |address, choice: (Odds, usize)| {
+                std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, (address, support, choice))
             };
-            let turn = |byte| Turn { key: key(byte), decision, byte };
             match choice {
                 Choice::Pin => continue,
                 Choice::Place if odds != Odds::Missed => {}
                 Choice::Jump(target) if let Some((_, targets)) = shadow.for_each_byte(target) => {
                     let mut seen = FxHashSet::from_iter([shadow.bits(target)]);
-                    let others = (0..=u8::MAX).zip(targets).filter(|(_, to)| to.is_some_and(|to| seen.insert(to)));
-                    turns.extend(others.map(|(byte, _)| turn(Some(byte))));
+                    let others = (0..=u8::MAX).zip(targets).filter_map(|(byte, to)| Some((byte, to?)));
+                    // Where a jump leads matters more than where it was, as in an automaton.
+                    let key = |to| key(to, (Odds::Even, *count));
+                    let turn = |(byte, to)| Turn { key: key(to), decision, byte: Some(byte) };
+                    turns.extend(others.filter(|&(_, to)| seen.insert(to)).map(turn));
+                    jumps.push((key(shadow.bits(target)), shadow.bits(target)));
                 }
-                _ => turns.push(turn(None)),
+                _ => turns.push(Turn { key: key(address, (odds, *count)), decision, byte: None }),
             }
             // A loop that counts down a byte says no more for being long.
             score += usize::from(*count == 1)
@@ -75,7 +81,7 @@ impl Run {
             Odds::Even => 1,
             Odds::Missed => 2,
         });
-        Run { input, score, turns, shadow, odds }
+        Run { input, score, turns, jumps, shadow, odds }
     }
 
     pub fn size(&self) -> usize {
@@ -87,9 +93,9 @@ impl Run {
         self.turns.last().is_some_and(|turn| turn.byte.is_none() && self.odds[turn.decision].0 == Odds::Passed)
     }
 
-    /// The instructions that decided something.
+    /// The instructions that decided something, or were jumped to.
     pub fn places(&self) -> impl Iterator<Item = u64> {
-        self.shadow.decisions.iter().map(|decision| decision.address)
+        self.shadow.decisions.iter().map(|decision| decision.address).chain(self.jumps.iter().map(|jump| jump.1))
     }
 
     /// An input that takes the turn. If none decides all else alike, only the tests passed are kept, and then nothing.
