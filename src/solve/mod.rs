@@ -127,7 +127,8 @@ pub fn solve(
     };
     let mut is_accepted = |input: &[u8]| trial.accepts(input) && goal.enters.is_none_or(|block| enters(input, block));
     let mut solved = search::run(&lifted.module, Subject::Program(&invocation.argv), goal, &mut is_accepted);
-    if let Some(answer) = (can_climb && solved.answers.is_empty()).then(|| climb.run(WHOLE_CLIMB)).flatten() {
+    let go_on = || climb.count(FIRST_CLIMB).or_else(|| climb.run(WHOLE_CLIMB));
+    if let Some(answer) = (can_climb && solved.answers.is_empty()).then(go_on).flatten() {
         solved.answers.push(answer);
         solved.causes.retain(|_| goal.count > 1);
     }

@@ -77,6 +77,9 @@ pub fn run(module: &Module, subject: Subject, goal: &Goal, is_accepted: &mut dyn
         for length in lengths.clone() {
             let shape = Shape { length, bytes: bytes.clone(), is_line };
             let Some(tried) = search.try_shape(&shape, FIRST_CONFLICTS) else { break };
+            // Arithmetic on digits is far easier to solve, and if the answer has others, that is soon proved.
+            let digits = Shape { bytes: b'0'..=b'9', ..shape.clone() };
+            undecided.extend((tried.is_undecided && is_line && goal.charset.is_none()).then_some(digits));
             undecided.extend(tried.is_undecided.then_some(shape));
             if tried.is_long_enough {
                 break;

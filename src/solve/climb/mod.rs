@@ -27,12 +27,15 @@ const FEWEST_STEPS: u64 = 2_000_000;
 const CONFLICTS: u64 = 30_000;
 /// The turns that a climb tries in a row without a better score, or code that is new to it.
 const PATIENCE: usize = 64;
+/// With more turns left than this, a jump is only turned to code that has not run.
+const MANY_TURNS: usize = 4 * PATIENCE;
 /// Giving up a test that was passed seldom helps, so it counts as this many.
 const TURNING_BACK: usize = 4;
 /// How many of the best runs are asked for a turn that mends a test, before the best gives up one that it has passed.
 const RIVALS: usize = 3;
 /// The terms of the runs that are kept to turn back to.
 const MOST_KEPT_TERMS: usize = 2_000_000;
+const SMALL_NUMBERS: u32 = 256;
 /// The work that a better score earns.
 const REWARD: u64 = 500_000_000;
 
@@ -68,6 +71,19 @@ impl<'a> Climb<'a> {
                 }
                 Some(Next::Climb(seed)) => self.climb(&seed),
                 None => break,
+            }
+        }
+        self.answer.take()
+    }
+
+    /// Tries small numbers outright. Code that counts one down leaves no condition to solve.
+    pub fn count(&mut self, work: u64) -> Option<Vec<u8>> {
+        let (goal, end) = (self.goal, self.work.saturating_add(work));
+        for number in
+            (0..SMALL_NUMBERS).filter(|_| goal.length.is_none() && goal.prefix.is_empty() && goal.charset.is_none())
+        {
+            if self.work < end && self.answer.is_none() {
+                self.try_input(&self.seeds.line(number.to_string().bytes()), None);
             }
         }
         self.answer.take()
@@ -149,7 +165,8 @@ impl<'a> Climb<'a> {
                 runs.remove(index);
                 continue;
             };
-            if !taken.insert(turn.key) {
+            let is_stale = run.turns.len() > MANY_TURNS && turn.target.is_some_and(|to| places.contains(&to));
+            if is_stale || !taken.insert(turn.key) {
                 continue;
             }
             let (input, work) = run.take(turn, self.goal.charset.as_deref(), CONFLICTS);

@@ -29,6 +29,8 @@ pub struct Turn {
     decision: usize,
     /// For a jump on one byte: that byte's new value.
     byte: Option<u8>,
+    /// And where the jump then leads.
+    pub target: Option<u64>,
 }
 
 pub struct Run {
@@ -65,11 +67,11 @@ impl Run {
                     let others = (0..=u8::MAX).zip(targets).filter_map(|(byte, to)| Some((byte, to?)));
                     // Where a jump leads matters more than where it was, as in an automaton.
                     let key = |to| key(to, (Odds::Even, *count));
-                    let turn = |(byte, to)| Turn { key: key(to), decision, byte: Some(byte) };
+                    let turn = |(byte, to)| Turn { key: key(to), decision, byte: Some(byte), target: Some(to) };
                     turns.extend(others.filter(|&(_, to)| seen.insert(to)).map(turn));
                     jumps.push((key(shadow.bits(target)), shadow.bits(target)));
                 }
-                _ => turns.push(Turn { key: key(address, (odds, *count)), decision, byte: None }),
+                _ => turns.push(Turn { key: key(address, (odds, *count)), decision, byte: None, target: None }),
             }
             // A loop that counts down a byte says no more for being long.
             score += usize::from(*count == 1)
