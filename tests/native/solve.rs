@@ -95,3 +95,31 @@ fn a_function_is_solved_for_its_arguments() {
     let options = ["--at", "check", "--signature", "int check(const char *text, unsigned salt)", "--returns", "7"];
     assert_eq!(solves("arguments", source, &["-O0"], &options), "ok 0x7b");
 }
+
+#[test]
+fn a_check_that_reads_a_long_input_backwards_is_solved() {
+    let source = r#"
+        #include <stdio.h>
+        #include <string.h>
+        int main(void) {
+            char line[200] = {0};
+            fgets(line + 70, 130, stdin);
+            const char *end = line + 70 + strlen(line + 70) - 1;
+            for (int i = 1; i <= 70; i++) if (end[-i] != '0' + i * i % 23) return 1;
+            puts("yes");
+        }"#;
+    assert_eq!(solves("backwards", source, &["-O0", "-static"], &["--prints", "yes"]).len(), 71);
+}
+
+#[test]
+fn costly_arithmetic_on_single_bytes_is_solved() {
+    let source = r#"
+        #include <stdio.h>
+        static unsigned long cube(unsigned long x) { return x * x * x * 48879 % 257; }
+        int main(void) {
+            int right = 0;
+            for (int i = 0; i < 24; i++) right += cube(getchar() ^ i) == cube('a');
+            if (right == 24) puts("yes");
+        }"#;
+    assert!(solves("cubes", source, &["-O1"], &["--prints", "yes"]).starts_with("a`cbedgf"));
+}

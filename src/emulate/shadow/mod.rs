@@ -99,6 +99,12 @@ impl Shadow {
         }
     }
 
+    /// Its memory, in terms. A table takes as much as this many.
+    pub fn size(&self) -> usize {
+        const TABLE_TERMS: usize = 16;
+        self.terms.count() + TABLE_TERMS * self.tables.count()
+    }
+
     pub(super) fn is_following(&self) -> bool {
         self.has_begun
             && self.terms.count() < MOST_TERMS

@@ -27,8 +27,6 @@ const FEWEST_STEPS: u64 = 2_000_000;
 const CONFLICTS: u64 = 30_000;
 /// The turns that a climb tries in a row without a better score, or code that is new to it.
 const PATIENCE: usize = 64;
-/// With more turns left than this, a jump is only turned to code that has not run.
-const MANY_TURNS: usize = 4 * PATIENCE;
 /// Giving up a test that was passed seldom helps, so it counts as this many.
 const TURNING_BACK: usize = 4;
 /// How many of the best runs are asked for a turn that mends a test, before the best gives up one that it has passed.
@@ -114,12 +112,18 @@ impl<'a> Climb<'a> {
         Some(ran)
     }
 
-    /// An answer without the end that makes no difference, as a line if that will do.
+    /// An answer without the ends that make no difference, as a line if that will do.
     fn shortened(&self, input: &[u8]) -> Vec<u8> {
+        let short = self.cut(input, |text, length| &text[..length]);
+        if self.goal.prefix.is_empty() { self.cut(&short, |text, length| &text[text.len() - length..]) } else { short }
+    }
+
+    /// The shortest `part` of an answer that is one too.
+    fn cut(&self, input: &[u8], part: fn(&[u8], usize) -> &[u8]) -> Vec<u8> {
         let text = if self.trial.is_argument() { input } else { input.strip_suffix(b"\n").unwrap_or(input) };
         let accepted = |length: usize| {
-            let (line, bare) = (self.seeds.line(text[..length].iter().copied()), text[..length].to_vec());
-            [line, bare].into_iter().find(|short| self.trial.accepts(short))
+            let bare = part(text, length).to_vec();
+            [self.seeds.line(bare.clone()), bare].into_iter().find(|short| self.trial.accepts(short))
         };
         let (mut shortest, mut answer) =
             (self.goal.length.unwrap_or(self.goal.prefix.len())..text.len(), input.to_vec());
@@ -165,8 +169,7 @@ impl<'a> Climb<'a> {
                 runs.remove(index);
                 continue;
             };
-            let is_stale = run.turns.len() > MANY_TURNS && turn.target.is_some_and(|to| places.contains(&to));
-            if is_stale || !taken.insert(turn.key) {
+            if !taken.insert(turn.key) {
                 continue;
             }
             let (input, work) = run.take(turn, self.goal.charset.as_deref(), CONFLICTS);
@@ -175,7 +178,7 @@ impl<'a> Climb<'a> {
             let Some(next) = self.follow(input, seed) else { return };
             log::trace!("score {} for {}", next.score, next.input.escape_ascii());
             patience = patience.saturating_sub(cost);
-            taken.extend(next.jumps.iter().map(|jump| jump.0));
+            taken.extend(&next.jumps);
             let known = places.len();
             places.extend(next.places());
             if next.score > best.0 || places.len() > known {

@@ -29,8 +29,6 @@ pub struct Turn {
     decision: usize,
     /// For a jump on one byte: that byte's new value.
     byte: Option<u8>,
-    /// And where the jump then leads.
-    pub target: Option<u64>,
 }
 
 pub struct Run {
@@ -39,8 +37,8 @@ pub struct Run {
     pub score: usize,
     /// The likeliest last.
     pub turns: Vec<Turn>,
-    /// The jumps on one byte that it made, as turns, and their targets.
-    pub jumps: Vec<(Key, u64)>,
+    /// The jumps on one byte that it made, as turns.
+    pub jumps: Vec<Key>,
     shadow: Shadow,
     odds: Vec<(Odds, Support)>,
 }
@@ -67,11 +65,11 @@ impl Run {
                     let others = (0..=u8::MAX).zip(targets).filter_map(|(byte, to)| Some((byte, to?)));
                     // Where a jump leads matters more than where it was, as in an automaton.
                     let key = |to| key(to, (Odds::Even, *count));
-                    let turn = |(byte, to)| Turn { key: key(to), decision, byte: Some(byte), target: Some(to) };
+                    let turn = |(byte, to)| Turn { key: key(to), decision, byte: Some(byte) };
                     turns.extend(others.filter(|&(_, to)| seen.insert(to)).map(turn));
-                    jumps.push((key(shadow.bits(target)), shadow.bits(target)));
+                    jumps.push(key(shadow.bits(target)));
                 }
-                _ => turns.push(Turn { key: key(address, (odds, *count)), decision, byte: None, target: None }),
+                _ => turns.push(Turn { key: key(address, (odds, *count)), decision, byte: None }),
             }
             // A loop that counts down a byte says no more for being long.
             score += usize::from(*count == 1)
@@ -87,7 +85,7 @@ impl Run {
     }
 
     pub fn size(&self) -> usize {
-        self.shadow.terms.count()
+        self.shadow.size()
     }
 
     /// Whether the likeliest turn that is left would only fail a test that was passed.
@@ -95,9 +93,9 @@ impl Run {
         self.turns.last().is_some_and(|turn| turn.byte.is_none() && self.odds[turn.decision].0 == Odds::Passed)
     }
 
-    /// The instructions that decided something, or were jumped to.
+    /// The instructions that decided something, and the jumps.
     pub fn places(&self) -> impl Iterator<Item = u64> {
-        self.shadow.decisions.iter().map(|decision| decision.address).chain(self.jumps.iter().map(|jump| jump.1))
+        self.shadow.decisions.iter().map(|decision| decision.address).chain(self.jumps.iter().copied())
     }
 
     /// An input that takes the turn. If none decides all else alike, only the tests passed are kept, and then nothing.
