@@ -125,13 +125,13 @@ test("an input is found for a text, and run", async ({ app, page }) => {
 });
 
 test("an input is found for a block of the whole program", async ({ app, page }) => {
-  await app.openExample("A crackme", "check");
-  await app.button(/^Whole program/).click();
+  await app.pick(wholeProgram("gate"));
   await app.shows("main");
+  await app.changingLink(() => app.button(/^Whole program/).click());
   await app.tab("Console").click();
   await expect(app.button(/^Reach block/)).toHaveCount(0);
-  await app.code.getByText("return 0").first().click();
+  await app.line(/call @f?puts/).click({ position: { x: 2, y: 6 } });
   await app.button(/^Reach block/).click();
-  await expect(page.getByRole("status", { name: "Answer" })).toContainText("unvirted");
-  await expect(page.getByRole("log")).toContainText("Correct!");
+  await expect(page.getByRole("status", { name: "Answer" })).toHaveText("k");
+  await expect(page.getByRole("log")).toContainText("open");
 });

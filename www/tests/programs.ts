@@ -16,9 +16,9 @@ export const exampleFile = (id: string) => asFile(`${id}.bin`, readFileSync(here
 export const programs = (...flags: string[]) =>
   asFile("programs.bin", execFileSync("clang-19", [...TARGET, ...flags, here("programs.c"), "-o", "-"]));
 
-/** `whole.c`, linked with the C library. */
-export const wholeProgram = () =>
-  asFile("whole", execFileSync("clang-19", ["-O1", "-fuse-ld=lld", here("whole.c"), "-o", "-"]));
+/** A C file, linked with the C library. */
+export const wholeProgram = (name = "whole") =>
+  asFile(name, execFileSync("clang-19", ["-O1", "-fuse-ld=lld", here(`${name}.c`), "-o", "-"]));
 
 /** What the native command prints. */
 export const unvirt = (...words: string[]) =>
