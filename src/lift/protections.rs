@@ -33,7 +33,7 @@ pub fn uses_clock(lifted: &Lifted) -> Option<bool> {
         }
         _ => false,
     };
-    let added = unpack::added_sections(&lifted.image);
+    let added = unpack::from_late_code(&lifted.image);
     placed().find(|instruction| is_clock(&instruction.kind) && added.contains(&instruction.origin))?;
     Some(
         placed()

@@ -56,8 +56,12 @@ impl Lifted {
         let assumptions = assumptions.map(|it| (it.kind.to_owned(), it.text.clone())).collect();
         let written = self.leads.started.as_ref().map(|written| written.ranges().to_vec());
         let startup = written.map(|written| Startup { written, assumptions, steps: self.report.startup_steps });
-        // Start-up may write thousands of ranges, and the receiver can tell that they are trusted.
-        let is_own = |(_, reason): &&(Lesson, Reason)| !matches!(reason, Reason::Asked | Reason::WrittenByStartup);
+        // Start-up may write thousands of ranges. If all of them are trusted, the receiver can tell.
+        let is_own = |(_, reason): &&(Lesson, Reason)| match reason {
+            Reason::Asked => false,
+            Reason::WrittenByStartup => !self.leads.plan.is_trusting,
+            _ => true,
+        };
         let choices = self.leads.plan.choices().iter().filter(is_own).map(|choice| json!(choice)).collect();
         let corrections = self.leads.corrections.clone();
         let image =
@@ -94,7 +98,7 @@ pub fn lift(job: &mut Job, image: &Image, record: &Value, asked: &Plan) -> Resul
         match &lesson {
             Lesson::Memory(range, _) | Lesson::Local(range) if range.is_empty() => {}
             Lesson::Trust => plan = super::retry::trusting(&plan, &ground, &Default::default()),
-            _ if is_same_lift => _ = plan.learn(lesson, reason),
+            _ if is_same_lift || reason == Reason::WrittenByStartup => _ = plan.learn(lesson, reason),
             _ => {}
         }
     }

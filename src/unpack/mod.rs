@@ -13,7 +13,7 @@ mod signs;
 mod tests;
 
 pub(crate) use anti_dump::cpu_checks;
-pub(crate) use signs::{added_sections, home_of_code, protected_entry};
+pub(crate) use signs::{added_sections, from_late_code, home_of_code, protected_entry};
 pub use signs::{is_packed, protector};
 
 use crate::emulate::Process;

@@ -52,9 +52,14 @@ pub fn home_of_code(image: &Image) -> Option<&Segment> {
     sections().next().filter(is_empty).or_else(|| sections().find(|it| it.executable)).or_else(|| sections().next())
 }
 
-/// The sections that a protector has put after a PE program's own. They start with code that follows its data.
+/// The sections that a protector has put after a PE program's own.
 pub fn added_sections(image: &Image) -> Range<u64> {
-    let home = home_of_code(image).filter(|_| image.format() == Format::Pe).map_or(u64::MAX, |home| home.range.start);
+    if image.format() == Format::Pe { from_late_code(image) } else { 0..0 }
+}
+
+/// All from the first code that follows the program's data, where no linker puts any.
+pub fn from_late_code(image: &Image) -> Range<u64> {
+    let home = home_of_code(image).map_or(u64::MAX, |home| home.range.start);
     let mut later = image.segments().iter().filter(|it| it.range.start >= home).skip_while(|it| it.executable);
     let (first, last) = (later.find(|it| it.executable), image.segments().last());
     first.zip(last).map_or(0..0, |(first, last)| first.range.start..last.range.end)
