@@ -5,6 +5,9 @@
 
 use super::{Node, Op, TermId, Terms, Value, View, mask};
 
+/// How many steps of logic with constants are looked through.
+const MASKS: u8 = 4;
+
 impl Terms {
     /// The value of `node`, which has an operand that is not constant.
     pub(super) fn rewritten(&mut self, mut node: Node) -> Value {
@@ -159,15 +162,40 @@ impl Terms {
             return Some(if op == Op::Xor { a.like(0) } else { a });
         }
         if let Some(bits) = b.as_constant() {
-            return self.bitwise_constant(op, a, bits);
+            return self.bitwise_constant(op, a, bits).or_else(|| self.flipping(op, a, b));
         }
         match (self.inner(a, Op::Not), self.inner(b, Op::Not)) {
             (x, y) if x == Some(b) || y == Some(a) => Some(a.like(if op == Op::And { 0 } else { u64::MAX })),
             (Some(x), Some(y)) if op == Op::Xor => Some(self.xor(x, y)),
             (Some(x), Some(y)) => Some(self.negated(if op == Op::And { Op::Or } else { Op::And }, x, y)),
             _ if op == Op::Xor => self.other_operand(a, op, b).or_else(|| self.other_operand(b, op, a)),
-            _ => None,
+            _ => self.flipping(op, a, b),
         }
+    }
+
+    /// Logic on one value that only flips some of its bits, which is how a machine with only NOR applies a key.
+    fn flipping(&mut self, op: Op, a: Value, b: Value) -> Option<Value> {
+        let ((x, left), (y, right)) = (self.masked(a, MASKS), self.masked(b, MASKS));
+        if x == a && b.is_constant() || x != y && !b.is_constant() {
+            return None;
+        }
+        let [of_zeros, of_ones] = [0, 1].map(|side| op.fold(a.width(), a.width(), [left[side], right[side], 0]));
+        (of_zeros ^ of_ones == mask(a.width())).then(|| self.xor(x, x.like(of_zeros)))
+    }
+
+    /// The value under some logic with constants, and what that logic makes of all zeros and of all ones.
+    fn masked(&self, value: Value, depth: u8) -> (Value, [u64; 2]) {
+        let width = value.width();
+        let (op, inner, bits) = match self.view(value) {
+            View::Constant(bits) => return (value, [bits; 2]),
+            View::Node(node) if depth > 0 && node.op == Op::Not => (Op::Xor, node[0], mask(width)),
+            View::Node(node) if depth > 0 && matches!(node.op, Op::And | Op::Or | Op::Xor) && node[1].is_constant() => {
+                (node.op, node[0], node[1].offset())
+            }
+            _ => return (value, [0, mask(width)]),
+        };
+        let (x, results) = self.masked(inner, depth - 1);
+        (x, results.map(|result| op.fold(width, width, [result, bits, 0])))
     }
 
     fn bitwise_constant(&mut self, op: Op, a: Value, bits: u64) -> Option<Value> {

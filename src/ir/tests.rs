@@ -271,3 +271,18 @@ fn a_shared_summand_leaves_an_equation() {
     assert_eq!(terms.equal(sum.plus(3), x.plus(8)), expected);
     assert_eq!(terms.equal(x.plus(8), sum.plus(3)), expected);
 }
+
+#[test]
+fn a_key_applied_with_nor_comes_off() {
+    let mut terms = Terms::default();
+    let plain = terms.symbol(Facts::unknown(32)).plus(12);
+    let key = plain.like(0x5f19_edfb);
+    let mut nor = |a: Value, b: Value| {
+        let (a, b) = (terms.not(a), terms.not(b));
+        terms.and(a, b)
+    };
+    let (not_plain, not_key) = (nor(plain, plain), nor(key, key));
+    let (neither, both) = (nor(plain, key), nor(not_plain, not_key));
+    let hidden = nor(neither, both);
+    assert_eq!(terms.xor(hidden, key), plain);
+}
