@@ -116,15 +116,7 @@ fn unpack_pe(
     .ok_or_else(|| Error::CannotUnpack("its headers leave no room for a table of its sections".to_owned()))?;
 
     let mut unpacked = finish(&image, file, handover, steps)?;
-    for (&address, export) in &exports {
-        unpacked.image.add_import(&export.import_name(), address);
-        // A protector may run its own copy of a function's first instructions, and then jump in past them.
-        if let Some(code) = process.stub_without_gate(address) {
-            let range = address + 1..address + code.len() as u64;
-            unpacked.image.map(Segment { name: export.library.clone(), range, writable: false, executable: true });
-            unpacked.image.patch(address + 1, &code[1..]);
-        }
-    }
+    exports.iter().for_each(|(&address, export)| unpacked.image.add_import(&export.import_name(), address));
     Ok(Unpacked { imports: count, restored_uses: imports.wrapped_slots + imports.sites.len(), ..unpacked })
 }
 

@@ -14,8 +14,6 @@ pub const VARIABLES: u64 = GATES + MOST_FUNCTIONS;
 pub const SIZE: u64 = VARIABLES + 0x1_0000;
 
 pub const STUB_SIZE: u64 = 32;
-/// Where a stub keeps the address of its gate.
-pub const SLOT: u64 = 24;
 pub const MOST_FUNCTIONS: u64 = 0x3000;
 
 /// What the usual DLLs export, without the rarest. `Name*` is the pair `NameA` and `NameW`.
@@ -86,6 +84,7 @@ pub fn exported_names(library: &str) -> Vec<String> {
 }
 
 pub fn stub(base: u64, index: u64, name: &str, bits: u8) -> [u8; STUB_SIZE as usize] {
+    const SLOT: u64 = 24;
     let (address, gate) = (base + STUBS + index * STUB_SIZE, base + GATES + index);
     let call = name.strip_prefix("Nt").or(name.strip_prefix("Zw")).filter(|_| bits == 64);
     let code = match call {

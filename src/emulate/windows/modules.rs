@@ -226,15 +226,6 @@ impl Process {
         stubs.into_iter().filter_map(gate).collect()
     }
 
-    /// The code of the function at `export`, made to end in a jump to `export` itself.
-    pub fn stub_without_gate(&mut self, export: u64) -> Option<Vec<u8>> {
-        self.windows.export_at(export).and(self.windows.module_at(export)).filter(|it| export - it.base < dll::EXPORTS)?;
-        let mut code = vec![0; dll::SLOT as usize];
-        self.memory().peek(export, &mut code);
-        code.extend(export.to_le_bytes());
-        Some(code)
-    }
-
     pub(super) fn nt_headers(&mut self, base: u64) -> Option<u64> {
         let headers = base.checked_add(self.dword(base.checked_add(0x3c)?)?)?;
         (self.dword(headers)? == u64::from(pe::IMAGE_NT_SIGNATURE)).then_some(headers)
