@@ -72,6 +72,9 @@ impl Undefined {
 pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined: &mut Undefined) -> Option<()> {
     let (places, word, image) = (process.places.clone(), process.word() as usize, subject.image.clone());
     let (junk, seed, filling) = (undefined.junk, input.seed, input.filling);
+    // Where the result assumes no breakpoint. A store would make these bytes code.
+    let functions = image.imports().iter().filter(|import| !import.is_data).map(|import| import.address);
+    let plain: Vec<u64> = functions.chain([places.exit, 0]).filter(|_| subject.assumes("breakpoints")).collect();
     process.restart(std::rc::Rc::new(move |address, page| {
         let filling = match address {
             _ if places.stack.contains(&address) => (junk == Junk::All).then_some(Filling::Noise),
@@ -81,12 +84,13 @@ pub fn stage(subject: &Subject, process: &mut Process, input: &Input, undefined:
             _ => Some(filling),
         };
         filling.inspect(|filling| filling.fill(page, address ^ seed.rotate_right(16), &places.buffers, word));
+        for at in &plain {
+            if at.wrapping_sub(address) < page.len() as u64 {
+                page[(at - address) as usize] = 0;
+            }
+        }
         true
     }));
-    let functions = subject.image.imports().iter().filter(|import| !import.is_data);
-    for import in functions.filter(|_| subject.assumes("breakpoints")) {
-        process.memory().store(import.address, 1, 0)?;
-    }
     input.memory.iter().try_for_each(|(&address, &byte)| process.memory().store(address, 1, byte.into()))?;
     enter(subject, process, &input.arguments, undefined)?;
     if junk == Junk::None {

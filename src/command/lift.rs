@@ -125,10 +125,12 @@ pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
 }
 
 fn report_chosen(image: &Image, chosen: &Options) {
-    match unvirt::scan(image).first().filter(|_| !chosen.program) {
-        Some(best) => terminal::note("chose", format_args!("{} ({})", chosen.at, best.reasons.join("; "))),
-        None => terminal::note("chose", "the whole program, since no protected function stands alone"),
+    if chosen.program {
+        return terminal::note("chose", "the whole program, since no protected function stands alone");
     }
+    let found = unvirt::scan(image).into_iter().find(|found| format!("{:#x}", found.address) == chosen.at);
+    let reason = found.map_or("the entry point, which is protected".to_owned(), |found| found.reasons.join("; "));
+    terminal::note("chose", format_args!("{} ({reason})", chosen.at));
 }
 
 fn report_choices(lifted: &Lifted) {

@@ -131,9 +131,13 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
         "exceptions",
         "an exception that the function catches itself goes straight to its `catch`".to_owned(),
     );
-    let text = "the protector finds the CPU and the version of Windows that its loader saw";
+    let text = "the protector finds the CPU and the system that its loader saw";
     assume(seen.passes_cpu_check, "anti-dump", text.to_owned());
-    assume(seen.reads_imported_code, "breakpoints", "no import has a breakpoint or a hook at its start".to_owned());
+    assume(
+        seen.reads_imported_code,
+        "breakpoints",
+        "there is no breakpoint or hook where an import starts, or where the function returns".to_owned(),
+    );
     assume(seen.ignores_clock, "clock", "`rdtsc` is the protector's, and what it reads does not matter".to_owned());
     assume(seen.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
     all

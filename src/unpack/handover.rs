@@ -5,6 +5,7 @@
 //! the run goes on. If more *loading* follows (filling the image, or looking up imports) and then another arrival, the
 //! earlier one was a stage of the loader. If the code asks the system for other things, it was the program.
 
+use super::resume::Resumption;
 use super::signs::home_of_code;
 use crate::emulate::{Outcome, Process, Traced};
 use crate::x86::Slot;
@@ -17,6 +18,8 @@ const SLICE: u64 = 1 << 20;
 const LAST_CALLS: usize = 8;
 /// A jump within one section is far from this distance on.
 const FAR: u64 = 0x100;
+/// With more than this on the stack, code is taken to run on the loader's behalf.
+const LARGEST_FIRST_FRAME: u64 = 0x400;
 /// A program's first function may set a few variables before it jumps on. Loading changes more.
 const FEW_BYTES: usize = 64;
 /// Code has shown itself to be a program after this many calls that no loader needs, or this many instructions
@@ -53,6 +56,8 @@ enum Way {
     Called,
     /// A jump into another section, on the first stack. The program's entry may itself be virtualized there.
     Elsewhere,
+    /// A jump out of the loader's section with more on the stack: the loader may have begun the program's first function.
+    Midway,
 }
 
 /// Memory at one moment.
@@ -71,6 +76,7 @@ struct Arrival {
     stack: u64,
     way: Way,
     was_written: bool,
+    resumption: Option<Resumption>,
     snapshot: Snapshot,
     /// Since the arrival: the lookups, the other calls, and when the first of those was made.
     lookups: usize,
@@ -84,6 +90,8 @@ struct Arrival {
 pub struct Handover {
     /// `None` if the loader did not get that far.
     pub entry: Option<u64>,
+    /// What the program needs at `entry`, if the loader has run its first instructions.
+    pub resumption: Option<Resumption>,
     /// Why the loader is not known to have finished.
     pub stop: Option<String>,
     /// At the entry, or else where the run stopped.
@@ -133,13 +141,16 @@ pub fn find(process: &mut Process, span: Range<u64>, limit: u64, progress: &mut 
     };
     let stop = search.run(limit, progress);
     search.process.emulator.reports_new_code = 0..0;
-    let (entry, stop, snapshot) = match search.best.take() {
-        Some(arrival) if search.is_confirmed(&arrival, stop.is_some()) => (Some(arrival.pc), None, arrival.snapshot),
-        _ => (None, stop, search.snapshot()),
+    let (entry, resumption, stop, snapshot) = match search.best.take() {
+        Some(arrival) if search.is_confirmed(&arrival, stop.is_some()) => {
+            (Some(arrival.pc), arrival.resumption, None, arrival.snapshot)
+        }
+        _ => (None, None, stop, search.snapshot()),
     };
     let looked_up = snapshot.exports.difference(&imported).copied().collect();
     Handover {
         entry,
+        resumption,
         stop,
         snapshot,
         looked_up,
@@ -233,6 +244,7 @@ impl Search<'_> {
             (true, true) => Way::Home,
             (true, false) => Way::Called,
             (false, true) if section.start != self.image.base() && self.image.format() == Format::Pe => Way::Elsewhere,
+            (false, false) if was_written && self.leaves_loader(previous, &section, first_stack) => Way::Midway,
             (false, _) => return,
         };
         if self.replaces_best(pc, way) {
@@ -244,6 +256,7 @@ impl Search<'_> {
                 stack,
                 way,
                 was_written,
+                resumption: (way == Way::Midway).then(|| Resumption::capture(self.process, first_stack)).flatten(),
                 snapshot,
                 lookups,
                 other_calls,
@@ -256,10 +269,26 @@ impl Search<'_> {
         }
     }
 
+    /// Whether control has gone from the loader's section to `section`, with no way back to it on the stack.
+    fn leaves_loader(&mut self, previous: u64, section: &Range<u64>, first_stack: u64) -> bool {
+        let (image, stack) = (self.image, self.process.emulator.get(Slot::SP));
+        let Some(loader) = image.entry().and_then(|entry| image.segment_at(entry)).map(|it| &it.range) else {
+            return false;
+        };
+        image.format() == Format::Pe
+            && loader.contains(&previous)
+            && loader != section
+            && (1..=LARGEST_FIRST_FRAME).contains(&first_stack.wrapping_sub(stack))
+            && self.process.load_word(stack).is_some_and(|word| !loader.contains(&word))
+    }
+
     fn replaces_best(&mut self, pc: u64, way: Way) -> bool {
         let Some(best) = self.best.take() else { return true };
         let is_quiet = best.other_calls == 0;
         let replaces = match (best.way, way) {
+            (Way::Midway, Way::Home | Way::Elsewhere) => is_quiet || self.has_loaded_since(&best),
+            (Way::Midway, _) => self.has_loaded_since(&best),
+            (_, Way::Midway) => false,
             (_, Way::Home) if self.changes(&best, pc..pc + 8) > 0 && (is_quiet || !best.has_called_home) => true,
             (Way::Home | Way::Called, Way::Home) => is_quiet && self.has_loaded_since(&best),
             (Way::Home | Way::Called, _) => false,

@@ -8,6 +8,7 @@ mod elf;
 mod handover;
 mod imports;
 mod pe;
+mod resume;
 mod signs;
 #[cfg(test)]
 mod tests;
@@ -109,13 +110,18 @@ fn unpack_pe(
         image: &image,
         memory: handover.snapshot.bytes.clone(),
         entry: handover.entry.or(image.entry()).unwrap_or(image.base()),
+        resumption: handover.resumption.as_ref(),
         imports: &imports,
         looked_up: &handover.looked_up,
         exports: &exports,
     })
     .ok_or_else(|| Error::CannotUnpack("its headers leave no room for a table of its sections".to_owned()))?;
 
+    let is_resumed = handover.resumption.is_some();
     let mut unpacked = finish(&image, file, handover, steps)?;
+    if is_resumed {
+        unpacked.entry = unpacked.image.entry();
+    }
     exports.iter().for_each(|(&address, export)| unpacked.image.add_import(&export.import_name(), address));
     Ok(Unpacked { imports: count, restored_uses: imports.wrapped_slots + imports.sites.len(), ..unpacked })
 }

@@ -3,6 +3,7 @@
 //! The file is laid out as memory is. It loses its relocations, which are the loader's and not the program's.
 
 use super::imports::Imports;
+use super::resume::Resumption;
 use crate::Image;
 use crate::emulate::{Export, PAGE_SIZE};
 use object::pe;
@@ -38,6 +39,8 @@ pub struct Parts<'a> {
     /// From the image's base.
     pub memory: Vec<u8>,
     pub entry: u64,
+    /// Goes into the new section, and takes the place of `entry`.
+    pub resumption: Option<&'a Resumption>,
     pub imports: &'a Imports,
     /// Exports to import even if no slot or site has them, since virtualized code may use them.
     pub looked_up: &'a BTreeSet<u64>,
@@ -46,7 +49,7 @@ pub struct Parts<'a> {
 
 /// Gives the file and its number of imports. `None` if the headers do not fit before the first section.
 pub fn rebuild(parts: Parts) -> Option<(Vec<u8>, usize)> {
-    let Parts { image, memory: mut file, entry, imports, looked_up, exports } = parts;
+    let Parts { image, memory: mut file, mut entry, resumption, imports, looked_up, exports } = parts;
     let (base, word) = (image.base(), usize::from(image.bits() / 8));
     let headers = get(image.file(), 0x3c, 4)? as usize;
     let alignment = (get(image.file(), headers + 56, 4)? as usize).clamp(FILE_ALIGNMENT, 16 * PAGE_SIZE);
@@ -74,6 +77,10 @@ pub fn rebuild(parts: Parts) -> Option<(Vec<u8>, usize)> {
     let slots: Vec<(usize, &Export)> = slots.filter(|&(slot, _)| slot >= PAGE_SIZE.min(alignment)).collect();
     let table = append_import_table(&mut file, &slots, word);
     let moved = move_from_headers(&mut file, image);
+    if let Some(resumption) = resumption {
+        entry = base + file.len() as u64;
+        file.extend(resumption.encode(entry, image.bits()).ok()?);
+    }
     file.resize(file.len().next_multiple_of(alignment), 0);
 
     // Windows makes the range of this directory writable while it binds.
@@ -158,7 +165,8 @@ fn sections(image: &Image, entry: u64, added_start: usize, added_end: usize) -> 
         let flags = READABLE | if segment.writable { WRITABLE } else { 0 } | if runs { CODE } else { DATA };
         (segment.name.as_str(), (segment.range.start - image.base()) as usize, flags)
     });
-    for (name, start, flags) in own.chain([(SECTION_NAME, added_start, READABLE | WRITABLE | DATA)]) {
+    let kind = if entry - image.base() >= added_start as u64 { CODE } else { DATA };
+    for (name, start, flags) in own.chain([(SECTION_NAME, added_start, READABLE | WRITABLE | kind)]) {
         sections.last_mut().into_iter().for_each(|last| last.end = start);
         sections.push(Section { name, start, end: added_end, flags });
     }

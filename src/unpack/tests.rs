@@ -127,6 +127,34 @@ fn a_loader_that_stops_gives_its_cause_its_last_calls_and_what_it_had_unpacked()
 }
 
 #[test]
+fn a_start_that_the_loader_has_run_is_written_back() {
+    let mut program = Program::new(32, &["ExitProcess"]);
+    let mut code = CodeAssembler::new(32).unwrap();
+    // The rest of the first function needs a register, a local and a pointer to that.
+    code.add(ebx, dword_ptr(ebp - 4)).and_then(|()| code.push(ebx)).and_then(|()| call_import(&mut code, 0)).unwrap();
+    let payload = code.assemble(DATA).unwrap();
+    program.put(PAYLOAD, &payload);
+    let loader = |code: &mut CodeAssembler| {
+        code.mov(byte_ptr(TEXT), 0xc3)?;
+        code.mov(esi, PAYLOAD as u32)?;
+        code.mov(edi, DATA as u32)?;
+        code.mov(ecx, payload.len() as u32)?;
+        code.rep().movsb()?;
+        code.push(ebp)?;
+        code.mov(ebp, esp)?;
+        code.push(40)?;
+        code.mov(ebx, 2)?;
+        code.jmp(DATA)
+    };
+    program.write(LOADER, loader).unwrap();
+    let unpacked = unpack(&program.image(LOADER), 1_000_000, &mut |_| {}).unwrap();
+    let image = Image::parse(&unpacked.file).unwrap();
+    assert_eq!((unpacked.stop, unpacked.entry), (None, image.entry()));
+    assert!(unpacked.entry > Some(LOADER + 0xfff));
+    assert_eq!(crate::run(&image, &Invocation::default(), 1_000_000).unwrap().ending, Ending::Exited(42));
+}
+
+#[test]
 fn a_lift_unpacks_by_itself() {
     let image = packed(Trick::Stub).unwrap();
     let lifted = crate::lift(&image, &crate::Options::at(format!("{ENTRY:#x}"))).unwrap();

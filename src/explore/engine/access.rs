@@ -291,6 +291,11 @@ impl Engine<'_> {
         if let Some(value) = self.load_thread(normal, width) {
             return Ok(value);
         }
+        if normal == self.inputs.return_address && width == 8 && self.image.loaded().is_some() {
+            // A protector also looks for a breakpoint where it will return.
+            self.seen.reads_imported_code = true;
+            return Ok(Value::constant(0, width));
+        }
         let leaves = self.presume_for_address(address)?;
         self.survey.analyses += 1;
         self.unmask_frame_address(address, &form, &leaves)?;
