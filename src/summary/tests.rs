@@ -80,3 +80,14 @@ fn the_balance_of_the_stack_shows_what_callees_pop() {
         |code| code.push(1).and(code.push(2)).and(code.call(esi)).and(code.pop(ecx)).and(code.ret());
     assert_eq!(pops(Format::Elf, returns_struct), [4]);
 }
+
+#[test]
+fn a_crash_reporter_takes_no_arguments_in_the_registers_that_it_copies() {
+    let reporter: Writer = |code| {
+        [ebx, esi, edi].into_iter().zip(0..).try_for_each(|(it, index)| code.mov(dword_ptr(0x5000 + 4 * index), it))?;
+        code.ret()
+    };
+    assert_eq!(summary(Format::Pe, 32, &[reporter]).reads, 0);
+    let setter: Writer = |code| code.mov(dword_ptr(0x5000), esi).and(code.ret());
+    assert_eq!(summary(Format::Pe, 32, &[setter]).reads, super::set_of(&[6]));
+}

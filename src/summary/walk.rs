@@ -61,6 +61,8 @@ struct Walk<'a> {
     returns: Vec<Depth>,
     /// The stack pointer at each jump to unknown code.
     departures: Vec<Option<Depth>>,
+    /// The caller's own registers that it copies to globals.
+    copied_out: Registers,
 }
 
 pub fn summarise(summaries: &mut Summaries, image: &Image, types: &Types, entry: u64) -> Summary {
@@ -80,6 +82,7 @@ pub fn summarise(summaries: &mut Summaries, image: &Image, types: &Types, entry:
         stack_reads,
         returns,
         departures,
+        copied_out: 0,
     };
     walk.go(entry, State { sp: Some(Depth::default()), is_prologue: true, ..State::default() });
     while let Some(address) = walk.pending.pop() {
@@ -225,6 +228,11 @@ impl Walk<'_> {
             && (source & preserved != 0 || (mnemonic == Push && state.is_prologue));
         if is_saved {
             reads &= !source;
+        }
+        let is_global = instruction.memory_base() == Register::None || instruction.is_ip_rel_memory_operand();
+        if mnemonic == Mov && instruction.op0_kind() == OpKind::Memory && is_global {
+            self.copied_out |= source & preserved & !state.written;
+            reads &= !(source & preserved) | bit(instruction.memory_index());
         }
         self.summary.reads |= reads & !state.written & !SP;
         self.summary.writes |= writes & !SP;
@@ -465,7 +473,10 @@ impl Walk<'_> {
     fn finish(mut self) -> Summary {
         self.calls.solve(self.types.abi().system == System::Windows);
         let (calls, word) = (&self.calls, self.word() as i64);
+        // A crash reporter copies every one of them, and takes none as an argument.
+        let reports_crash = set_of(self.usual().preserved()) & !(SP | BP | self.copied_out) == 0;
         let mut summary = self.summary;
+        summary.reads |= if reports_crash { 0 } else { self.copied_out };
         summary.size = self.states.len();
         summary.is_regular = self.returns.iter().all(|&sp| calls.value(sp) == 0)
             && self.departures.iter().all(|sp| sp.is_none_or(|sp| calls.value(sp) <= 0));
