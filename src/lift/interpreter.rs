@@ -24,7 +24,14 @@ pub struct Interpreter {
 pub fn find(function: &Function) -> Option<Interpreter> {
     let successors = |block: &crate::ir::Block| block.exit.edges().into_iter().map(|edge| edge.0).collect();
     let outline = Outline::new(&function.blocks.iter().map(successors).collect::<Vec<_>>());
-    let in_loops = || (0..function.blocks.len()).filter(|&block| outline.innermost[block].is_some());
+    // Where each handler dispatches by itself, the cycles have no header. They lie within the span of a backward edge.
+    let mut last_of_cycle = None;
+    let is_in_loop = |&block: &usize| {
+        last_of_cycle = last_of_cycle.max(outline.predecessors[block].last().copied());
+        outline.innermost[block].is_some() || (!outline.is_reducible && last_of_cycle >= Some(block))
+    };
+    let in_loops: Vec<usize> = (0..function.blocks.len()).filter(is_in_loop).collect();
+    let in_loops = || in_loops.iter().copied();
     let looped: FxHashSet<InstructionId> =
         in_loops().flat_map(|block| function.blocks[block].instructions.iter().copied()).collect();
     let search = Search { function, looped };
@@ -105,6 +112,7 @@ impl Search<'_> {
         self.under(address, is_pure).into_iter().find(|&counter| {
             let next: Vec<Operand> = match counter {
                 Kind::Phi(_) => counter.operands(),
+                Kind::Load { address } if self.is_given_to_handler(*address) => return true,
                 Kind::Load { address } => self.stored_at(*address),
                 _ => return false,
             };
@@ -112,6 +120,9 @@ impl Search<'_> {
             let mut sources: Vec<&Kind> = next.into_iter().flat_map(sources_of).collect();
             // It may go through memory on its way round.
             let places: Vec<Operand> = sources.iter().copied().filter_map(address_of_load).collect();
+            if places.iter().any(|&place| self.is_given_to_handler(place)) {
+                return true;
+            }
             sources.extend(places.iter().flat_map(|&place| self.stored_at(place)).flat_map(sources_of));
             let is_home = |place| places.contains(&place) && !self.stored_at(place).is_empty();
             let is_counter = |kind: &Kind| {
@@ -122,6 +133,17 @@ impl Search<'_> {
             };
             let mut fetches = sources.into_iter().filter(|&kind| !is_counter(kind)).filter_map(address_of_load);
             fetches.any(|from| sources_of(from).into_iter().any(is_counter))
+        })
+    }
+
+    /// Whether a loop passes `place` to a function that it calls through a pointer, which may then store anything there.
+    fn is_given_to_handler(&self, place: Operand) -> bool {
+        self.looped.iter().any(|id| match &self.function.instructions[id.0].kind {
+            Kind::Call { callee, arguments } => {
+                self.function.declarations.callees[callee.0].target == Target::Indirect
+                    && arguments[1..].iter().any(|&argument| self.is_same(argument, place, SAME_DEPTH))
+            }
+            _ => false,
         })
     }
 

@@ -135,3 +135,24 @@ long through_an_undefined_register(void) {
 }
 
 int main(void) { return 0; }
+
+// Each handler is a function that moves the program counter, and the dispatch is entered in its middle.
+void (*volatile handlers[4])(const uint8_t **, uint32_t *);
+//= with --no-startup
+//= has still an interpreter
+uint32_t handlers_that_move_the_counter(const uint8_t *start, uint32_t x) {
+    const uint8_t *pc = start;
+    int steps = 0;
+    if (x & 1) goto second;
+    for (; steps < 20; steps++) {
+        switch (*pc & 7) {
+        case 0: handlers[0](&pc, &x); break;
+        case 1: x *= 3; pc++; break;
+        case 2: x ^= 77; pc++; break;
+        case 3: x >>= 1; pc++; break;
+        case 4: second: handlers[1](&pc, &x); break;
+        default: return x;
+        }
+    }
+    return x;
+}

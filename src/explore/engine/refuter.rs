@@ -12,6 +12,9 @@ const MOST_FAILURES: u32 = 32;
 /// The same for the size of all its questions. This many conflicts cost as much as building a circuit.
 const MOST_GATES: usize = 30_000_000;
 const CONFLICTS_PER_BUILD: usize = 16;
+/// A compiler's test of an index takes fewer gates than this. Larger questions stop sooner, and leave a jump unbounded.
+const SMALL_BOUND: usize = 4000;
+const MOST_GATES_OF_LARGE_BOUNDS: usize = 2_000_000;
 
 #[derive(Default)]
 pub struct Refuter {
@@ -47,11 +50,10 @@ impl Bounds {
     pub fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
         *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
             let mut is_bound = |most: u64| {
-                if self.refuter.is_spent() {
-                    return false;
-                }
-                let beyond = terms.ult(index.like(most), index);
-                self.refuter.refutes(terms, &[&known[..], &[beyond]].concat(), CONFLICTS)
+                let conditions = [&known[..], &[terms.ult(index.like(most), index)]].concat();
+                let is_too_costly = self.refuter.gates >= MOST_GATES_OF_LARGE_BOUNDS
+                    && simplify::gates_under(terms, &conditions) > SMALL_BOUND;
+                !self.refuter.is_spent() && !is_too_costly && self.refuter.refutes(terms, &conditions, CONFLICTS)
             };
             let (mut low, mut high) = (0, LARGEST_TABLE - 1);
             if !is_bound(high) {
