@@ -213,6 +213,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
+    let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     let mut image = request.image.clone();
     if let Some(program) = request.program {
         image.patch(program.areas.literals.start, &engine.seen.literals.bytes);
@@ -223,7 +224,6 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
             .for_each(|range| _ = reached.objects.insert(range));
         image.bound_variables(reached.objects.ranges());
     }
-    let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     Some(Explored {
         flow,
         entropy: changes.entropy,

@@ -75,3 +75,19 @@ unsigned switches_in_a_loop(const unsigned char *code, unsigned x) {
         default: return x;
     }
 }
+
+char copied_to[16] = "x", copied_from[16] = "hello";
+//= loops 1
+int two_globals_in_step(int key) {
+    char *from = copied_from, *to = copied_to;
+    while (*from) *to++ = *from++ + key;
+    return 0;
+}
+
+//= loops 1
+int two_globals_moved_by_one_instruction(unsigned count) {
+    char *from = copied_from, *to = copied_to;
+    unsigned long left = count % 16;
+    __asm__ volatile("rep movsb" : "+S"(from), "+D"(to), "+c"(left) : : "memory");
+    return 0;
+}

@@ -38,6 +38,9 @@ impl Engine<'_> {
         self.declare_thread_objects(live, &mut flow, &mut substitution);
         self.declare_weak_imports(live, &mut flow);
 
+        if let Some(program) = self.request.program {
+            self.join_prints(program, live, &mut flow);
+        }
         flow.terms = std::mem::take(&mut self.terms);
         super::guess::settle_results(live, &mut flow, &mut substitution);
         let anchors =

@@ -137,7 +137,7 @@ pub fn reach(evidence: &Evidence, program: &Program, exposure: &Exposure, live: 
         let anchor = bounds.as_ref().map_or(anchor, |bounds| anchor.clamp(bounds.start, bounds.end - 1));
         let object = object_around(evidence, program, exposure, place.max(anchor));
         let is_fenced = exposure.touch.writes() || program.stack().contains(&place);
-        let is_fence = |&at: &u64| is_fenced && is_fence(evidence, exposure, at);
+        let is_fence = |&at: &u64| is_fenced && is_fence(evidence, program, exposure, at);
         let goes_down = second < first || (!exposure.touch.writes() && !exposure.address.is_constant());
         let floor = (object.start..anchor).rev().find(is_fence).map_or(object.start, |at| at + 1);
         let start = if goes_down { floor } else { anchor.max(object.start) };
@@ -164,7 +164,7 @@ fn object_around(evidence: &Evidence, program: &Program, exposure: &Exposure, ad
 }
 
 /// Whether the byte at `address` is plainly not part of a buffer: it is in a pointer, a stack cookie or control state.
-fn is_fence(evidence: &Evidence, exposure: &Exposure, address: u64) -> bool {
+fn is_fence(evidence: &Evidence, program: &Program, exposure: &Exposure, address: u64) -> bool {
     let (start, bits) = (address - address % evidence.word(), evidence.bits());
     let is_control = |width| {
         let location = Location::Memory { space: Space::Fixed, offset: address, width };
@@ -177,6 +177,7 @@ fn is_fence(evidence: &Evidence, exposure: &Exposure, address: u64) -> bool {
     };
     let is_pointer = word.and_then(Value::as_constant).is_some_and(|word| {
         word == crate::emulate::STACK_COOKIE & crate::ir::mask(bits)
+            || Some(word) == program.end_of_main
             || evidence.image.segment_at(word).is_some()
             || evidence.image.import_at(word).is_some()
     });

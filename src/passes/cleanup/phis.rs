@@ -4,7 +4,7 @@
 //! no edge does. Two phis of a class differ by a constant, so `i` and `i + 1` need only one.
 
 use super::dead::retain_phis;
-use crate::ir::{Flow, Substitution, Value};
+use crate::ir::{Flow, Substitution, Value, signed};
 use crate::passes::support::cfg::{self, Link};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,6 +13,12 @@ const ROUNDS: usize = 24;
 
 /// The class of phis that equal their first input.
 const TRIVIAL: usize = 0;
+
+/// Whether `start` is too small to be an address. Nothing lies at a fixed distance from an address in another object.
+pub fn is_index(start: Value) -> bool {
+    const FIRST_ADDRESS: u64 = 0x1000;
+    start.is_constant() && (start.width() < 32 || signed(start.offset(), start.width()).unsigned_abs() < FIRST_ADDRESS)
+}
 
 struct Numbering<'a> {
     flow: &'a mut Flow,
@@ -95,17 +101,25 @@ impl Numbering<'_> {
     fn assign(&mut self, block: usize) {
         let first = self.inputs(self.predecessors[block][0]);
         let phis = &self.flow.blocks[block].phis;
+        let classes = self.classes[block].iter().zip(&first);
+        let indexed: FxHashSet<usize> =
+            classes.filter(|(_, first)| is_index(**first)).map(|(&class, _)| class).collect();
+        let family = |class, first: Value| match first.is_constant() && !indexed.contains(&class) {
+            true => (class, first),
+            false => (class, first.base()),
+        };
+        let rank = |first: Value| (!is_index(first), first.offset());
         // The leader of a class is the member with the smallest start, as a counter from zero is.
         let mut leaders: FxHashMap<(usize, Value), usize> = FxHashMap::default();
         for (position, &class) in self.classes[block].iter().enumerate() {
-            let leader = leaders.entry((class, first[position].base())).or_insert(position);
-            if first[position].offset() < first[*leader].offset() {
+            let leader = leaders.entry(family(class, first[position])).or_insert(position);
+            if rank(first[position]) < rank(first[*leader]) {
                 *leader = position;
             }
         }
         self.values[block].clear();
         for (position, &class) in self.classes[block].iter().enumerate() {
-            let leader = leaders[&(class, first[position].base())];
+            let leader = leaders[&family(class, first[position])];
             let distance = first[position].offset().wrapping_sub(first[leader].offset());
             let value = if class == TRIVIAL { first[position] } else { phis[leader].plus(distance) };
             // One-bit values carry no addend.
@@ -121,7 +135,7 @@ impl Numbering<'_> {
         }
         // A class whose first inputs have drifted apart is two classes from now on.
         for (class, first) in self.classes[block].iter_mut().zip(&first).filter(|(class, _)| **class != TRIVIAL) {
-            *class = leaders[&(*class, first.base())] + 1;
+            *class = leaders[&family(*class, *first)] + 1;
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::analysis::Linear;
 use crate::ir::{Exit, Flow, Op, Substitution, Terms, Value, mask};
+use crate::passes::cleanup::phis::is_index;
 use crate::passes::support::census::{Census, substitute};
 use crate::passes::support::cfg::Cfg;
 use rustc_hash::FxHashMap;
@@ -53,10 +54,10 @@ fn counters(flow: &mut Flow, cfg: &Cfg, census: &Census, header: usize) -> Vec<C
     flow.blocks[header].phis.iter().enumerate().filter_map(counter).collect()
 }
 
-/// A counter with the step of one that starts at a constant is that one plus an invariant.
+/// A counter with the step of one that starts at a small constant is that one plus an invariant.
 fn in_step(terms: &mut Terms, counters: &[Counter]) -> Vec<(Value, Value)> {
     let mut leaders: FxHashMap<Value, Counter> = FxHashMap::default();
-    counters.iter().filter(|counter| counter.start.is_constant()).for_each(|&c| _ = leaders.entry(c.step).or_insert(c));
+    counters.iter().filter(|counter| is_index(counter.start)).for_each(|&c| _ = leaders.entry(c.step).or_insert(c));
     let follow = |counter: &Counter| {
         let leader = leaders.get(&counter.step).filter(|leader| leader.phi != counter.phi)?;
         Some((counter.phi, terms.add(counter.start, leader.phi).plus(leader.start.offset().wrapping_neg())))

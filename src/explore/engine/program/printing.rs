@@ -1,14 +1,25 @@
-//! Known text that a whole program prints piece by piece, as an interpreter does, becomes one call.
+//! Text that a whole program prints piece by piece, as an interpreter does, becomes one call.
 
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::{Engine, Printing, Sink};
 use crate::explore::engine::stop::Stop;
-use crate::ir::Value;
+use crate::explore::evidence::live::Live;
+use crate::ir::{Action, Callee, CalleeId, Flow, Value};
 use crate::program::Program;
+use crate::types::effects;
 use crate::x86::Cpu;
 
 /// A longer text starts another call, since each length on the way to it is kept as a literal.
 const LONGEST_RUN: usize = 200;
+
+/// What has been printed of a line, by the effect at `position`.
+struct Line {
+    position: usize,
+    format: Vec<u8>,
+    values: Vec<Value>,
+    /// A `printf` among the pieces: the callee, its arguments before the format, and its results.
+    call: Option<(CalleeId, Vec<Value>, Vec<Value>)>,
+}
 
 impl Engine<'_> {
     /// Carries out `name` if it prints known text to standard output or error, and gives its result.
@@ -65,5 +76,66 @@ impl Engine<'_> {
         };
         self.cursor.printing = Some(Printing { sink, text, effects: start..self.body.effects.len() });
         Ok(())
+    }
+
+    /// Joins the calls that print one line piece by piece, where nothing uses the counts that they return.
+    pub(in crate::explore::engine) fn join_prints(&mut self, program: &Program, live: &Live, flow: &mut Flow) {
+        let callees = &flow.declarations.callees;
+        for block in &mut flow.blocks {
+            let (mut effects, mut line, mut stdout) = (Vec::new(), None::<Line>, None);
+            for mut effect in std::mem::take(&mut block.effects) {
+                if let Action::Load { result, address } = effect.action
+                    && address.as_constant() == Some(program.stream_variables()[1])
+                {
+                    stdout = Some(result);
+                    effects.push(effect);
+                    continue;
+                }
+                let piece = self.piece_of_line(&effect.action, callees, stdout, live);
+                let earlier = line.take().filter(|it| !it.format.ends_with(b"\n") && it.format.len() < LONGEST_RUN);
+                line = piece.map(|piece| Line { position: effects.len(), ..piece });
+                if let Some((earlier, line)) = earlier.zip(line.as_mut())
+                    && let Some((callee, leading, results)) = earlier.call.or(line.call.clone())
+                    && let format = [earlier.format, line.format.clone()].concat()
+                    && let Some(literal) = self.literal(program, &format)
+                {
+                    let values = [earlier.values, line.values.clone()].concat();
+                    let arguments = [&leading[..], &[literal], &values].concat();
+                    effects.remove(earlier.position);
+                    effect.action = Action::Call { callee, arguments, results: results.clone() };
+                    *line = Line { position: effects.len(), format, values, call: Some((callee, leading, results)) };
+                }
+                effects.push(effect);
+            }
+            block.effects = effects;
+        }
+    }
+
+    fn piece_of_line(
+        &mut self,
+        action: &Action,
+        callees: &[Callee],
+        stdout: Option<Value>,
+        live: &Live,
+    ) -> Option<Line> {
+        let Action::Call { callee, arguments, results } = action else { return None };
+        let (name, is_used) = (&*callees[callee.0].name, results.iter().any(|&result| live.has(result)));
+        let is_plain = name == "fputs" && Some(arguments[1]) == stdout;
+        let place = ["printf", "__printf_chk"].iter().position(|&own| own == name).or(is_plain.then_some(0))?;
+        let text = self.literal_text(arguments[place]).filter(|_| !is_used)?;
+        if is_plain {
+            let format = text.split(|&byte| byte == b'%').collect::<Vec<_>>().join(&b"%%"[..]);
+            return Some(Line { position: 0, format, values: Vec::new(), call: None });
+        }
+        let values = arguments[place + 1..].to_vec();
+        let call = Some((*callee, arguments[..place].to_vec(), results.clone()));
+        let is_exact = effects::words_of(&text, false, self.word())
+            == Some(values.iter().map(|it| it.width().div_ceil(self.bits) as usize).sum());
+        is_exact.then_some(Line { position: 0, format: text, values, call })
+    }
+
+    fn literal_text(&mut self, address: Value) -> Option<Vec<u8>> {
+        let is_literal = self.request.program?.areas.literals.contains(&address.as_constant()?);
+        is_literal.then(|| self.known_text(address))?
     }
 }

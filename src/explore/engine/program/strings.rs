@@ -14,6 +14,8 @@ use crate::x86::Cpu;
 
 /// A known count of bytes up to this is copied in the tracker, which keeps what is known of each.
 const LONGEST_TRACKED: u64 = 256;
+/// The size of a `wchar_t` where libstdc++ is a shared library.
+const WIDE: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub struct Object {
@@ -37,7 +39,9 @@ impl Engine<'_> {
         signature: &Signature,
     ) -> Result<Option<(Value, u64)>, Stop> {
         let member = key.strip_prefix("string::").or((key == "operator+").then_some(key));
-        let Some(member) = member.filter(|_| !signature.is_wide) else { return Ok(None) };
+        let only_looks =
+            |member: &&str| matches!(*member, "size" | "length" | "empty" | "c_str" | "data" | "operator[]" | "at");
+        let Some(member) = member.filter(|member| !signature.is_wide || only_looks(member)) else { return Ok(None) };
         let given = (0..5).map(|index| self.word_argument(cpu, index)).collect::<Result<Vec<_>, _>>()?;
         let [own, other] = [given[0], given[1]].map(|this| Object { this, is_old: signature.is_old });
         let (zero, kinds) = (self.pointer(0), signature.parameters());
@@ -62,7 +66,8 @@ impl Engine<'_> {
                     self.require(cpu, is_inside)?;
                 }
                 let text = self.text_of(own)?;
-                self.terms.add(text, given[1])
+                let offset = self.terms.mul(given[1], self.pointer(if signature.is_wide { WIDE } else { 1 }));
+                self.terms.add(text, offset)
             }
             "string" if kinds == [Kind::MovedString] => self.move_string(program, own, other)?,
             "string" | "_M_construct" => {
