@@ -84,7 +84,8 @@ impl Engine<'_> {
                     return (position, stop);
                 }
                 if let Position::Instruction { address } = position {
-                    break Point { address, mark: self.cursor.fetch };
+                    // What an instruction with `rep` reads in each round is no byte code.
+                    break Point { address, mark: self.cursor.fetch.filter(|_| address != self.terms.origin) };
                 }
             },
         };
