@@ -33,6 +33,11 @@ pub struct Linear {
 
 impl Linear {
     pub fn of(terms: &Terms, address: Value) -> Linear {
+        Linear::within(terms, address, MOST_NODES)
+    }
+
+    /// Opens no more than `most` nodes.
+    pub fn within(terms: &Terms, address: Value, most: usize) -> Linear {
         let width = address.width();
         let mut form = Linear { constant: 0, parts: Vec::new(), width };
         let (mut pending, mut opened) = (vec![(address, 1u64)], 0);
@@ -41,7 +46,7 @@ impl Linear {
             opened += 1;
             let node = match terms.view(value.base()) {
                 View::Constant(_) => continue,
-                View::Node(node) if opened < MOST_NODES => Some(node),
+                View::Node(node) if opened < most => Some(node),
                 _ => None,
             };
             let constant = |node: &Node| node.get(1).and_then(|second| second.as_constant());
@@ -60,6 +65,19 @@ impl Linear {
         form.parts.retain(|&(_, stride)| stride != 0);
         form.parts.sort_unstable();
         form
+    }
+
+    /// Adds a multiple of `other`.
+    pub fn add(&mut self, other: &Linear, factor: u64) {
+        let all = mask(self.width);
+        self.constant = self.constant.wrapping_add(other.constant.wrapping_mul(factor)) & all;
+        self.parts.extend(other.parts.iter().map(|&(index, stride)| (index, stride.wrapping_mul(factor) & all)));
+        self.parts.sort_by_key(|part| part.0);
+        self.parts.dedup_by(|later, first| {
+            first.1 = first.1.wrapping_add(if later.0 == first.0 { later.1 } else { 0 }) & all;
+            later.0 == first.0
+        });
+        self.parts.retain(|&(_, stride)| stride != 0);
     }
 
     /// Whether this is `base` plus something.

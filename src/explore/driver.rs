@@ -222,6 +222,10 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
             .literals
             .binary_ranges(program.areas.literals.start)
             .for_each(|range| _ = reached.objects.insert(range));
+        // What happens to lie in the slack means nothing to the result.
+        let spare = reached.slack.ranges().iter().flat_map(Clone::clone).filter(|&at| !reached.objects.contains(at));
+        spare.for_each(|at| _ = image.patch(at, &[0]));
+        reached.objects.include(&reached.slack);
         image.bound_variables(reached.objects.ranges());
     }
     Some(Explored {

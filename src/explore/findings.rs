@@ -70,7 +70,11 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
         "first-call",
         format!("later calls do as the first, which leaves this data changed: {}", ranges(changed)),
     );
-    assume(seen.bounds_strings, "string-length", format!("no `std::string` grows past {STRING_ROOM} bytes"));
+    assume(
+        seen.bounds_strings,
+        "string-length",
+        format!("no `std::string`, and no line of `getline`, grows past {STRING_ROOM} bytes"),
+    );
     assume(
         seen.scans_streams,
         "streams",

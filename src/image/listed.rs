@@ -51,6 +51,8 @@ pub struct Listed {
     pub is_moved: bool,
     /// Memory is as running code left it, so it holds pointers that no relocation lists.
     pub has_run: bool,
+    /// A whole program is lifted from it, and the result has none of its code.
+    pub is_paused_program: bool,
     /// The file was saved from a running process.
     pub is_dump: bool,
     /// Where the program of a process's dump once started.

@@ -282,6 +282,10 @@ impl Image {
         mapped
     }
 
+    pub(crate) fn mark_paused_program(&mut self) {
+        Arc::make_mut(&mut self.listed).is_paused_program = true;
+    }
+
     /// Adds a symbol, before anything is recorded.
     pub(crate) fn name_function(&mut self, name: &str, address: u64) {
         self.index = Arc::default();

@@ -34,6 +34,7 @@ pub use function::*;
 pub use interpret::{Environment, Stop, interpret};
 pub use intrinsics::{Intrinsic, Update};
 pub use module::{Module, SharedObject};
+pub(crate) use op::inverse;
 pub use op::{Op, mask, signed};
 pub use opaque::{Opaque, Port, Ports};
 pub use standalone::{Argument, Ir};

@@ -8,6 +8,11 @@ pub const fn mask(width: u8) -> u64 {
     u64::MAX >> (64 - width as u32)
 }
 
+/// What an odd number must be multiplied by to give one. Newton's iteration doubles the right bits each time.
+pub fn inverse(odd: u64) -> u64 {
+    (0..5).fold(odd, |inverse, _| inverse.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(inverse))))
+}
+
 /// `bits`, read as a two's complement number of `width` bits.
 #[inline(always)]
 pub const fn signed(bits: u64, width: u8) -> i64 {

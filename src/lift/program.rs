@@ -13,6 +13,8 @@ use crate::{Advice, Assumption, Error, Image, Options, check};
 const STEP_SHARE: u64 = 10;
 const BLOCK_SHARE: usize = 2;
 const TERM_SHARE: usize = 4;
+/// A result of more operations than this may read better with its loops left as loops.
+const LARGE_RESULT: usize = 1000;
 
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });
@@ -39,11 +41,23 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     shared.limits.blocks = shared.limits.blocks.div_ceil(BLOCK_SHARE);
     shared.limits.terms = shared.limits.terms.div_ceil(TERM_SHARE);
     let mut job = Job::new(&shared, types, boundary, Some(&program), progress);
-    let mut lifted = job.lift(&ground, plan)?;
-    if !options.no_check && !matches!(program.next, Next::Stopped(_)) {
-        job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
-        let budget = lifted.check_steps.saturating_add(2 * program.steps);
-        lifted.report.check = Some(check::program::check(lifted.function(), image, &invocation, budget));
+    let mut lift_checked = |plan| {
+        let mut lifted = job.lift(&ground, plan)?;
+        if !options.no_check && !matches!(program.next, Next::Stopped(_)) {
+            job.tell(Phase::Check, lifted.report.steps, lifted.block_count());
+            let budget = lifted.check_steps.saturating_add(2 * program.steps);
+            lifted.report.check = Some(check::program::check(lifted.function(), image, &invocation, budget));
+        }
+        Ok::<_, Error>(lifted)
+    };
+    let mut lifted = lift_checked(plan.clone())?;
+    let size = |lifted: &Lifted| lifted.function().instructions.len();
+    if (size(&lifted) > LARGE_RESULT || lifted.failed_check()) && !lifted.leads.plan.merges_early && !options.no_check {
+        plan.learn(Lesson::MergeEarly, Reason::Smaller);
+        let rolled = lift_checked(plan)?;
+        if !rolled.is_poor() && (lifted.is_poor() || 2 * size(&rolled) <= size(&lifted)) {
+            lifted = rolled;
+        }
     }
     let missing = program.missing_files.iter().map(|name| Advice::File { name: name.clone() });
     lifted.report.advice.splice(..0, missing);

@@ -76,5 +76,6 @@ pub fn snapshot(process: &mut Process) -> (Image, Areas) {
     for (name, address) in super::STREAM_NAMES.into_iter().zip(areas.stream_variables()) {
         image.add_imported_pointer(name, address);
     }
+    image.mark_paused_program();
     (image, areas)
 }

@@ -4,6 +4,7 @@
 //! at a time. `search` lifts it, and `walk`s the recovered code down all paths at once. Only an input that the original
 //! accepts in the emulator is an answer.
 
+mod algebra;
 mod climb;
 mod function;
 mod imports;

@@ -128,7 +128,8 @@ impl Search<'_> {
         let Walk { mut terms, reached, lost, fuel, has_seen_end, .. } = walk;
         self.fuel = fuel;
         self.causes.extend(lost);
-        let mut conditions = vec![reached];
+        let mut conditions = super::algebra::consequences(&mut terms, &[reached]);
+        conditions.push(reached);
         if let Some(set) = &self.goal.charset {
             let free = input[numbers..].iter().filter(|byte| !byte.is_constant());
             conditions.extend(free.map(|&byte| any_of(&mut terms, byte, set)));

@@ -18,6 +18,9 @@ pub enum Size {
     TextWithin(usize),
     /// As many bytes as the text at this argument has, with its terminator.
     TextOf(usize),
+    /// Room for a text and its terminator: this many bytes, or as many as this argument says.
+    Room(u64),
+    RoomGiven(usize),
     Unknown,
 }
 
@@ -52,10 +55,10 @@ const ROWS: &[(&str, &[Effect])] = &[
     ("fread", &[Writes(0, Product(1, 2)), Stream(3)]),
     ("__fread_chk", &[Writes(0, Product(2, 3)), Stream(4)]),
     ("fwrite", &[Reads(0, Product(1, 2)), Stream(3)]),
-    ("fgets", &[Writes(0, Argument(1)), Stream(2), ReturnsInto(0)]),
-    ("__fgets_chk", &[Writes(0, Argument(2)), Stream(3), ReturnsInto(0)]),
+    ("fgets", &[Writes(0, RoomGiven(1)), Stream(2), ReturnsInto(0)]),
+    ("__fgets_chk", &[Writes(0, RoomGiven(2)), Stream(3), ReturnsInto(0)]),
     ("gets", &[Writes(0, Unknown), ReturnsInto(0)]),
-    ("gets_s", &[Writes(0, Argument(1)), ReturnsInto(0)]),
+    ("gets_s", &[Writes(0, RoomGiven(1)), ReturnsInto(0)]),
     (
         "puts perror strlen atoi atol atoll system getenv open open64 _open access unlink strdup _strdup",
         &[Reads(0, Text)],
@@ -84,7 +87,7 @@ const ROWS: &[(&str, &[Effect])] = &[
     ("fprintf", &[Stream(0), Prints(1)]),
     ("__fprintf_chk", &[Stream(0), Prints(2)]),
     ("sprintf", &[Prints(1), Writes(0, Unknown)]),
-    ("snprintf", &[Prints(2), Writes(0, Argument(1))]),
+    ("snprintf", &[Prints(2), Writes(0, RoomGiven(1))]),
     ("__sprintf_chk", &[Prints(3), Writes(0, Argument(2))]),
     ("__snprintf_chk", &[Prints(4), Writes(0, Argument(1))]),
     ("scanf __isoc99_scanf __isoc23_scanf", &[Scans(0)]),
@@ -131,7 +134,7 @@ pub fn of_scanning(format: &[u8], first: usize, word: u64, long: u64) -> Option<
         let width = str::from_utf8(flags).ok()?.parse::<u32>().ok().map(u64::from);
         let size = match (letter, length) {
             (b'c', b"") => Bytes(width.unwrap_or(1)),
-            (b's' | b'[', b"") => width.map_or(Unknown, |width| Bytes(width + 1)),
+            (b's' | b'[', b"") => width.map_or(Unknown, |width| Room(width + 1)),
             (b'e' | b'f' | b'g' | b'a', b"") => Bytes(4),
             (b'e' | b'f' | b'g' | b'a', b"l") => Bytes(8),
             (b'd' | b'i' | b'u' | b'o' | b'x' | b'X' | b'n', _) => match length {
@@ -193,7 +196,7 @@ mod tests {
     fn formats_say_how_far_each_argument_is_touched() {
         assert_eq!(of_printing(b"%*d%% %llx %-8s", 1, 4), Some(vec![Reads(5, Text)]));
         assert_eq!(of_printing(b"%n", 1, 8), None);
-        let sizes = [Bytes(1), Bytes(32), Unknown, Bytes(4)];
+        let sizes = [Bytes(1), Room(32), Unknown, Bytes(4)];
         let expected: Vec<_> = sizes.into_iter().zip(1..).map(|(size, at)| Writes(at, size)).collect();
         assert_eq!(of_scanning(b"%c%*d %31[^]%d]%s%lu", 1, 8, 4), Some(expected));
     }

@@ -135,11 +135,13 @@ impl Engine<'_> {
         mut arguments: Vec<Value>,
         touches_memory: bool,
     ) -> Result<Vec<Value>, Stop> {
+        let facts = self.facts_of_result(&callee, &arguments);
         if touches_memory {
             self.hand_over(&callee, &mut arguments)?;
         }
         let widths = callee.results.iter().map(|scalar| scalar.width(self.bits));
-        let results: Vec<Value> = widths.map(|width| self.terms.symbol(Facts::unknown(width))).collect();
+        let results: Vec<Value> =
+            widths.map(|width| self.terms.symbol(facts.unwrap_or(Facts::unknown(width)))).collect();
         self.second_results.extend(results.get(1).filter(|_| touches_memory));
         let id = self.callees.iter().position(|known| *known == callee).unwrap_or_else(|| {
             self.callees.push(callee);

@@ -78,9 +78,9 @@ impl Engine<'_> {
     pub(super) fn size_of(&mut self, size: Size, index: usize, arguments: &[Value]) -> Option<u64> {
         let number = |index: usize| arguments.get(index)?.as_constant();
         match size {
-            Size::Bytes(bytes) => Some(bytes),
+            Size::Bytes(bytes) | Size::Room(bytes) => Some(bytes),
             Size::Word => Some(self.word()),
-            Size::Argument(count) | Size::TextWithin(count) => number(count),
+            Size::Argument(count) | Size::TextWithin(count) | Size::RoomGiven(count) => number(count),
             Size::Product(size, count) => number(size)?.checked_mul(number(count)?),
             Size::Text => self.size_of(Size::TextOf(index), index, arguments),
             Size::TextOf(text) => self.known_text(*arguments.get(text)?).map(|text| text.len() as u64 + 1),

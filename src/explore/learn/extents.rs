@@ -28,6 +28,8 @@ pub struct Reached {
     pub guessed: Extents,
     /// In a whole program, all that is reached.
     pub objects: Extents,
+    /// Room after those of them that may be overrun.
+    pub slack: Extents,
     /// For each exposed frame address, a position in its local.
     pub anchors: FxHashMap<Value, u64>,
 }

@@ -149,6 +149,12 @@ pub fn reach(evidence: &Evidence, program: &Program, exposure: &Exposure, live: 
     Some((reach, true))
 }
 
+/// Whether all that an exposure of known size covers may be one buffer.
+pub fn is_unfenced(evidence: &Evidence, program: &Program, exposure: &Exposure) -> bool {
+    let start = exposure.address.offset();
+    !(start..start + exposure.size.unwrap_or(1)).any(|at| is_fence(evidence, program, exposure, at))
+}
+
 /// The heap block or variable that holds `address`, as far as anything shows.
 fn object_around(evidence: &Evidence, program: &Program, exposure: &Exposure, address: u64) -> Range<u64> {
     let image = evidence.image;
@@ -206,8 +212,10 @@ pub fn review(evidence: &Evidence, program: &Program, live: &Live) -> Reached {
             if is_open_ended {
                 reached.lessons.push((Lesson::Fence(range.end), reason));
             }
-            let slack = if is_open_ended && exposure.touch.is_by_callee() { SLACK } else { 0 };
-            reached.objects.insert(range.start..range.end + slack);
+            if is_open_ended && exposure.touch.is_by_callee() {
+                reached.slack.insert(range.start..range.end + SLACK);
+            }
+            reached.objects.insert(range.clone());
         }
         if is_guess {
             reached.guessed.include(&reach);

@@ -34,7 +34,7 @@ impl<'a> Catalog<'a> {
         let mut objects = BTreeMap::new();
         for (&address, region) in &regions.claimed {
             let (size, import) = (region.end - address, image.import_at(address));
-            let is_code = size == 1 && is_function(image, address);
+            let is_code = size == 1 && is_function(image, address) && !image.listed().is_paused_program;
             let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address).map(|it| &it.name);
             let (name, storage, bytes) = if is_code || import.is_some() {
                 let name = import.map(|import| &import.name).or(defined.get(&address).copied()).or(symbol);

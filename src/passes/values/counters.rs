@@ -1,7 +1,7 @@
 //! Induction variables: one counter for those in step, and no loop where counting is all that it does.
 
 use crate::analysis::Linear;
-use crate::ir::{Exit, Flow, Op, Substitution, Terms, Value, mask};
+use crate::ir::{Exit, Flow, Op, Substitution, Terms, Value, inverse, mask};
 use crate::passes::cleanup::phis::is_index;
 use crate::passes::support::census::{Census, substitute};
 use crate::passes::support::cfg::Cfg;
@@ -109,10 +109,8 @@ fn rounds(
     let all = mask(first.width());
     let distance = terms.sub(bound, first);
     if op == Op::Eq {
-        // An odd step meets every value. Newton's iteration doubles the right bits of its inverse each time.
-        let inverse =
-            (0..5).fold(step, |inverse, _| inverse.wrapping_mul(2u64.wrapping_sub(step.wrapping_mul(inverse))));
-        return (!stays_if_set && step % 2 == 1).then(|| terms.mul(distance, distance.like(inverse)));
+        // An odd step meets every value.
+        return (!stays_if_set && step % 2 == 1).then(|| terms.mul(distance, distance.like(inverse(step))));
     }
     let rises = (side == 0) == stays_if_set;
     (matches!(op, Op::Ult | Op::Slt) && step == if rises { 1 } else { all }).then_some(())?;

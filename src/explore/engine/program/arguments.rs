@@ -3,6 +3,7 @@
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::Engine;
 use crate::explore::engine::stop::Stop;
+use crate::explore::learn::pointees;
 use crate::explore::paths::exposure::Touch;
 use crate::ir::{Action, Callee, Facts, Target, Value};
 use crate::program::Program;
@@ -27,7 +28,7 @@ impl Engine<'_> {
         };
         // Sizes come from the arguments as they were, and everything is read before anything is written.
         let given = arguments.to_vec();
-        let mut writes = Vec::new();
+        let (mut writes, mut terminators) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
                 Effect::Stream(index) if index < given.len() => {
@@ -37,7 +38,12 @@ impl Engine<'_> {
                     arguments[index] = self.readable(program, size, index, &given);
                 }
                 Effect::Writes(index, size) if self.is_own_pointer(&given, index)? => {
-                    writes.push((given[index], self.extent_of(size, index, &given)));
+                    let extent = self.written_extent(program, size, index, &given);
+                    writes.push((given[index], extent));
+                    // The last byte is left alone or gets the terminator.
+                    let is_text = matches!(size, Size::Room(_) | Size::RoomGiven(_) | Size::TextOf(_));
+                    let last = given[index].as_constant().zip(extent).map(|(start, size)| start + size.max(1) - 1);
+                    terminators.extend(last.filter(|&last| is_text && self.known_byte(last) == Some(0)));
                 }
                 Effect::StoresEnd(index, _) if self.is_own_pointer(&given, index)? => {
                     writes.push((given[index], Some(self.word())))
@@ -45,8 +51,11 @@ impl Engine<'_> {
                 _ => {}
             }
         }
-        for (address, size) in writes {
+        for &(address, size) in &writes {
             self.touch(program, address, Touch::CalleeWrite, size.map(|size| size.max(1)));
+        }
+        if let (&[last], [_]) = (&terminators[..], &writes[..]) {
+            self.path.memory.fixed.write(&mut self.terms, last, Value::constant(0, 8));
         }
         self.path.memory.retain_bases(|_| false);
         Ok(())
@@ -72,6 +81,25 @@ impl Engine<'_> {
         let image = self.image;
         let mut mapped = (0..most.unwrap_or(LONGEST_TEXT)).take_while(|&at| image.segment_at(start + at).is_some());
         mapped.find(|&at| self.known_byte(start + at) == Some(0)).map(|at| at + 1).or(most)
+    }
+
+    /// The copy of a text that is partly unknown is taken to end with its buffer, like any write of unknown size.
+    fn written_extent(&mut self, program: &Program, size: Size, index: usize, arguments: &[Value]) -> Option<u64> {
+        let extent = self.extent_of(size, index, arguments);
+        let is_bound = matches!(size, Size::TextOf(_)) && self.size_of(size, index, arguments).is_none();
+        let exposure = self.exposure(arguments[index], Touch::CalleeWrite, extent, false);
+        extent.filter(|_| !is_bound || pointees::is_unfenced(&self.evidence(), program, &exposure))
+    }
+
+    /// What is known of a callee's result: the length of a text is less than the distance to a known terminator.
+    pub(in crate::explore::engine) fn facts_of_result(
+        &mut self,
+        callee: &Callee,
+        arguments: &[Value],
+    ) -> Option<Facts> {
+        let is_length = matches!(&*callee.name, "strlen" | "strnlen" | "strcspn" | "strspn");
+        self.request.program.filter(|_| is_length && callee.target == Target::Import)?;
+        Some(Facts::range(0, self.extent_of(Size::Text, 0, arguments)? - 1, callee.results.first()?.width(self.bits)))
     }
 
     /// An address at which the callee finds the bytes that it reads.

@@ -1,5 +1,6 @@
 //! A whole program's imports and system calls: each is carried out if its arguments are known, and else stays a call.
 
+use super::strings::Piece;
 use crate::emulate::{Model, Static, cxx, system_call_name};
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::Engine;
@@ -65,6 +66,22 @@ impl Engine<'_> {
                 Some(self.pointer(program.stream_variables()[descriptor as usize]))
             }
             "__iob_func" | "__p__iob" if program.streams[0] != 0 => Some(self.pointer(program.streams[0])),
+            "getline" | "__getdelim" | "getdelim" if let Some(length) = self.read_own_line(program, cpu, name)? => {
+                Some(length)
+            }
+            // Code subtracts the start from this result, and an address means nothing once it is cut to 32 bits.
+            "stpcpy" | "__stpcpy_chk" => {
+                let (to, from) = (self.word_argument(cpu, 0)?, self.word_argument(cpu, 1)?);
+                let length = match self.known_text(from) {
+                    Some(text) => self
+                        .write_piece(to, Piece::Text { start: from, count: self.pointer(text.len() as u64 + 1) })?
+                        .plus(u64::MAX),
+                    None => {
+                        self.call_library("strcpy", &[to, from]).and_then(|_| self.call_library("strlen", &[to]))?
+                    }
+                };
+                Some(self.terms.add(to, length))
+            }
             "__stdio_common_vfprintf" => Some(self.call_with_list(cpu, "fprintf")?),
             "__stdio_common_vfscanf" => Some(self.call_with_list(cpu, "fscanf")?),
             _ if let Some(result) = self.print_known(program, cpu, name)? => Some(result),

@@ -210,7 +210,7 @@ impl Engine<'_> {
     }
 
     /// Gives the count of its characters.
-    fn write_piece(&mut self, to: Value, piece: Piece) -> Result<Value, Stop> {
+    pub(super) fn write_piece(&mut self, to: Value, piece: Piece) -> Result<Value, Stop> {
         let (start, count) = match piece {
             Piece::Character(byte) => return self.store_anywhere(to, byte).map(|()| self.pointer(1)),
             Piece::Text { start, count } => (start, count),
@@ -237,6 +237,27 @@ impl Engine<'_> {
             self.store_anywhere(block.plus(2 * word), self.pointer(0))?;
         }
         Ok(block.plus(header))
+    }
+
+    /// Carries out C's `getline` on standard input, as `fgets` into a block with room. Gives its result.
+    pub(super) fn read_own_line(&mut self, program: &Program, cpu: &Cpu, name: &str) -> Result<Option<Value>, Stop> {
+        let (line, size, last) =
+            (self.word_argument(cpu, 0)?, self.word_argument(cpu, 1)?, 2 + usize::from(name != "getline"));
+        let stream = self.word_argument(cpu, last)?;
+        let is_input = stream.as_constant().and_then(|it| self.standard_descriptor(program, it)) == Some(0);
+        if !is_input || (last == 3 && self.known_argument(cpu, 2, 8)? != Some(b'\n'.into())) {
+            return Ok(None);
+        }
+        let (mut text, room) = (self.load_anywhere(line, self.bits)?, self.pointer(ROOM + 1));
+        if self.known(text)?.and_then(|text| self.path.heap.size_at(text)).is_none_or(|size| size <= ROOM) {
+            text = self.new_room(program, false)?;
+            self.store_anywhere(line, text)?;
+            self.store_anywhere(size, room)?;
+        }
+        let (read, length) =
+            (self.call_library("fgets", &[text, room, stream])?, self.call_library("strlen", &[text])?);
+        let has_failed = self.terms.equal(read, read.like(0));
+        Ok(Some(self.terms.select(has_failed, length.like(u64::MAX), length)))
     }
 
     /// Gives the object a new block, whatever it held.
