@@ -14,7 +14,7 @@ const STEP_SHARE: u64 = 10;
 const BLOCK_SHARE: usize = 2;
 const TERM_SHARE: usize = 4;
 /// A result of more operations than this may read better with its loops left as loops.
-const LARGE_RESULT: usize = 1000;
+const LARGE_RESULT: usize = 400;
 
 pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     progress(Progress { phase: Phase::Startup, steps: 0, blocks: 0 });

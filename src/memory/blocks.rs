@@ -47,6 +47,12 @@ impl Blocks {
         (address <= block.end).then_some(start..block.end)
     }
 
+    /// The same, or else all from there to the end of the block just after it, as for `p[n - 1]`.
+    pub fn meant_by(&self, address: u64) -> Option<Range<u64>> {
+        let after = || self.0.range(address..address.saturating_add(GAP)).next().map(|(_, it)| address..it.end);
+        self.around(address).or_else(after)
+    }
+
     pub fn free(&mut self, start: u64) {
         if self.size_at(start).is_some() {
             Rc::make_mut(&mut self.0).remove(&start);

@@ -92,3 +92,18 @@ fn memory_that_a_handler_guards_makes_the_result_partial() {
     let binary = compiled("guarded", &saved("guarded.c", source), &["-O1"]);
     unvirt(&["lift", &binary, "--program"]).expect(3, "protects memory and handles faults");
 }
+
+#[test]
+fn buffers_end_where_the_program_ends_them() {
+    for flags in ["-O0", "-O2"] {
+        let original = compiled_fixture(&format!("buffers{flags}"), "buffers.c", &[flags]);
+        let lifted = unvirt(&["lift", &original, "--program", "--emit", "c"]).expect(0, "check: passed");
+        assert!(lifted.stdout.contains("\"%d %x, %d %x\\n\"") && !lifted.stdout.contains("sub_"), "{}", lifted.stdout);
+        let source = saved(&format!("buffers{flags}.c"), &lifted.stdout);
+        let recovered = compiled(&format!("buffers{flags}-recovered"), &source, &[]);
+        for input in ["first\nsecond\n", "\nx\n", "a line that is a good deal longer\n17\n", "alone\n"] {
+            let [theirs, ours] = [&original, &recovered].map(|binary| run(&mut Command::new(binary), input.as_bytes()));
+            assert_eq!((ours.stdout, ours.status), (theirs.stdout, theirs.status), "{flags} on {input:?}");
+        }
+    }
+}

@@ -123,3 +123,43 @@ fn costly_arithmetic_on_single_bytes_is_solved() {
         }"#;
     assert!(solves("cubes", source, &["-O1"], &["--prints", "yes"]).starts_with("a`cbedgf"));
 }
+
+#[test]
+fn a_block_cipher_is_undone() {
+    let source = r#"
+        #include <stdio.h>
+        #include <string.h>
+        static void encrypt(unsigned *v) {
+            for (unsigned sum = 0, i = 0; i < 24; i++) {
+                sum += 0x61c88647;
+                v[0] += (v[1] << 4 ^ v[1] >> 5) + v[1] ^ sum;
+                v[1] = (v[1] << 7 | v[1] >> 25) * 5 - (v[0] * v[0] ^ sum);
+            }
+        }
+        int main(void) {
+            unsigned wanted[2], given[3] = {0};
+            memcpy(wanted, "cipher!?", 8);
+            encrypt(wanted);
+            scanf("%8s", (char *)given);
+            encrypt(given);
+            if (!memcmp(given, wanted, 8)) puts("yes");
+        }"#;
+    assert!(solves("cipher", source, &["-O1"], &["--prints", "yes"]).starts_with("cipher!?"));
+}
+
+#[test]
+fn a_linear_system_is_reduced() {
+    let source = r#"
+        #include <stdio.h>
+        int main(void) {
+            unsigned char given[24] = {0};
+            fgets((char *)given, 21, stdin);
+            for (unsigned row = 0, state = 1; row < 20; row++) {
+                unsigned sum = 0;
+                for (int i = 0; i < 20; i++) sum += ((state = state * 69069 + 1) >> 20) * (given[i] - "twenty unknown bytes"[i]);
+                if (sum) return 1;
+            }
+            puts("yes");
+        }"#;
+    assert!(solves("system", source, &["-O0"], &["--prints", "yes"]).starts_with("twenty unknown bytes"));
+}

@@ -164,8 +164,9 @@ fn object_around(evidence: &Evidence, program: &Program, exposure: &Exposure, ad
         let lowest = exposure.stack_pointer.as_constant().filter(|&pointer| pointer <= address);
         return lowest.unwrap_or(address.saturating_sub(SLACK)).max(near.start)..near.end;
     }
-    let variable = || Xref::of_what_is_there(image).object_around(address).map(|bounds| bounds.wide);
-    let block = exposure.heap.around(address).filter(|block| !block.is_empty());
+    let is_heap = segment.contains(&program.areas.arena.start);
+    let variable = || Xref::of_what_is_there(image).object_around(address).map(|it| it.wide).filter(|_| !is_heap);
+    let block = exposure.heap.meant_by(address).filter(|block| !block.is_empty());
     block.or_else(variable).unwrap_or(near)
 }
 

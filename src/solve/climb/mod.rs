@@ -25,6 +25,8 @@ const TERM: u64 = 100;
 const RUN_GROWTH: u64 = 16;
 const FEWEST_STEPS: u64 = 2_000_000;
 const CONFLICTS: u64 = 30_000;
+/// A stretch that has other ways after it ends at the first turn that takes more than this.
+const HASTY_CONFLICTS: u64 = 5_000;
 /// The turns that a climb tries in a row without a better score, or code that is new to it.
 const PATIENCE: usize = 64;
 /// Giving up a test that was passed seldom helps, so it counts as this many.
@@ -46,6 +48,7 @@ pub struct Climb<'a> {
     pause: u64,
     latest_pause: u64,
     most_work: u64,
+    is_hasty: bool,
     longest_run: Option<u64>,
     answer: Option<Vec<u8>>,
 }
@@ -54,11 +57,23 @@ impl<'a> Climb<'a> {
     /// A unit of work is one plain instruction.
     pub fn new(trial: &'a Trial<'a>, goal: &'a Goal, most_work: u64) -> Climb<'a> {
         let seeds = Seeds::new(goal, trial.is_argument());
-        Climb { trial, goal, seeds, work: 0, pause: 0, latest_pause: 0, most_work, longest_run: None, answer: None }
+        Climb {
+            trial,
+            goal,
+            seeds,
+            work: 0,
+            pause: 0,
+            latest_pause: 0,
+            most_work,
+            is_hasty: false,
+            longest_run: None,
+            answer: None,
+        }
     }
 
     /// Goes on with the next seed, until it has done about `work` more, or a few times that if it is getting somewhere.
     pub fn run(&mut self, work: u64) -> Option<Vec<u8>> {
+        self.is_hasty = work < self.most_work;
         (self.pause, self.latest_pause) = (self.work.saturating_add(work), self.work.saturating_add(3 * work));
         while !self.is_over() {
             match self.seeds.next() {
@@ -172,8 +187,12 @@ impl<'a> Climb<'a> {
             if !taken.insert(turn.key) {
                 continue;
             }
-            let (input, work) = run.take(turn, self.goal.charset.as_deref(), CONFLICTS);
+            let conflicts = if self.is_hasty { HASTY_CONFLICTS } else { CONFLICTS };
+            let (input, work) = run.take(turn, self.goal.charset.as_deref(), conflicts);
             self.work += SOLVED_TERM * work as u64;
+            if run.is_too_hard && self.is_hasty {
+                self.latest_pause = 0;
+            }
             let Some(input) = input.filter(|input| seen.insert(input.clone())) else { continue };
             let Some(next) = self.follow(input, seed) else { return };
             log::trace!("score {} for {}", next.score, next.input.escape_ascii());

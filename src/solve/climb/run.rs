@@ -39,6 +39,8 @@ pub struct Run {
     pub turns: Vec<Turn>,
     /// The jumps on one byte that it made, as turns.
     pub jumps: Vec<Key>,
+    /// The solver has given up on one of its turns.
+    pub is_too_hard: bool,
     shadow: Shadow,
     odds: Vec<(Odds, Support)>,
 }
@@ -81,7 +83,7 @@ impl Run {
             Odds::Even => 1,
             Odds::Missed => 2,
         });
-        Run { input, score, turns, jumps, shadow, odds }
+        Run { input, score, turns, jumps, is_too_hard: false, shadow, odds }
     }
 
     pub fn size(&self) -> usize {
@@ -133,12 +135,16 @@ impl Run {
                 conditions.push(crate::solve::search::any_of(&mut shadow.terms, symbol, allowed.unwrap_or_default()));
             }
             work += cone.len();
+            conditions.extend(crate::solve::algebra::consequences(&mut shadow.terms, &conditions));
             match solve_whole(&shadow.terms, &conditions, &symbols, conflicts) {
                 Answer::Model(model) => {
                     free.into_iter().zip(model).for_each(|(index, (_, bits))| input[index] = bits as u8);
                     return (Some(input), work);
                 }
-                Answer::Unknown => return (None, work + conflicts as usize * cone.len().isqrt()),
+                Answer::Unknown => {
+                    self.is_too_hard = true;
+                    return (None, work + conflicts as usize * cone.len().isqrt());
+                }
                 Answer::Never => {}
             }
         }

@@ -84,10 +84,8 @@ impl Engine<'_> {
         for block in &mut flow.blocks {
             let (mut effects, mut line, mut stdout) = (Vec::new(), None::<Line>, None);
             for mut effect in std::mem::take(&mut block.effects) {
-                if let Action::Load { result, address } = effect.action
-                    && address.as_constant() == Some(program.stream_variables()[1])
-                {
-                    stdout = Some(result);
+                if let Action::Load { result, address } = effect.action {
+                    stdout = Some(result).filter(|_| address.as_constant() == Some(program.stream_variables()[1]));
                     effects.push(effect);
                     continue;
                 }
