@@ -151,7 +151,9 @@ pub fn lift_with_progress(
     let address = image.resolve(&options.at)?;
     let abi = Abi::of(image);
     let types = Types::parse_within(options.types.as_deref(), abi, options.limits.nesting)?;
-    let symbol = image.symbol_at(address).filter(|symbol| symbol.address == address);
+    // Scripts count on a function that the file leaves unnamed being called by the address that they gave.
+    let is_unnamed = image.listed().inferred_main == Some(address) && !["main", "WinMain"].contains(&options.at.trim());
+    let symbol = (!is_unnamed).then(|| image.symbol_at(address)).flatten().filter(|symbol| symbol.address == address);
     types.check_needs(options.signature.as_deref().or(symbol.map(|symbol| &*symbol.name)).unwrap_or_default())?;
     let declared = match &options.signature {
         Some(text) => Some(types.signature(text)?),

@@ -57,6 +57,8 @@ pub struct Listed {
     pub is_dump: bool,
     /// Where the program of a process's dump once started.
     pub dumped_entry: Option<u64>,
+    /// The function that has a name only because its caller's code shows it to be `main`.
+    pub inferred_main: Option<u64>,
     /// A PE file is a DLL.
     pub is_library: bool,
     pub addressing: Addressing,

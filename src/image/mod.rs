@@ -288,6 +288,7 @@ impl Image {
 
     /// Adds a symbol, before anything is recorded.
     pub(crate) fn name_function(&mut self, name: &str, address: u64) {
+        Arc::make_mut(&mut self.listed).inferred_main = Some(address);
         self.index = Arc::default();
         let symbols = &mut Arc::make_mut(&mut self.layout).symbols;
         let symbol = Symbol { name: name.into(), address, size: 0, is_function: true };

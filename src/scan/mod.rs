@@ -99,6 +99,10 @@ pub fn scan(image: &Image) -> Vec<Candidate> {
             host = entry.map(|_| extent.clone());
         }
     }
+    // A loader that has unpacked the program is no part of it.
+    let done = image.loaded().filter(|loaded| loaded.stop.is_none()).and_then(|loaded| loaded.packed.entry());
+    let home = crate::unpack::home_of_code(image).map(|home| code.section_of(home.range.start));
+    machines.extend(done.map(|loader| code.section_of(loader)).filter(|&section| Some(section) != home));
     found.retain(|&start, _| !machines.contains(&code.section_of(start)));
     let mut functions = Vec::new();
     for (start, Found { mut evidence, entries, looped_callees }) in found {
