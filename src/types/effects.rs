@@ -76,7 +76,7 @@ const ROWS: &[(&str, &[Effect])] = &[
     ("memcpy memmove __memcpy_chk __memmove_chk", &[Reads(1, Argument(2)), Writes(0, Argument(2)), ReturnsInto(0)]),
     ("memset __memset_chk", &[Writes(0, Argument(2)), ReturnsInto(0)]),
     ("bzero __bzero", &[Writes(0, Argument(1))]),
-    ("strcpy stpcpy __strcpy_chk", &[Reads(1, Text), Writes(0, TextOf(1)), ReturnsInto(0)]),
+    ("strcpy stpcpy __strcpy_chk __stpcpy_chk", &[Reads(1, Text), Writes(0, TextOf(1)), ReturnsInto(0)]),
     ("strncpy __strncpy_chk", &[Reads(1, TextWithin(2)), Writes(0, Argument(2)), ReturnsInto(0)]),
     ("strcat strncat __strcat_chk", &[Reads(1, Text), Writes(0, Unknown), ReturnsInto(0)]),
     ("strtok", &[Writes(0, Text), Reads(1, Text), ReturnsInto(0)]),

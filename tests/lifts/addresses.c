@@ -91,3 +91,11 @@ int two_globals_moved_by_one_instruction(unsigned count) {
     __asm__ volatile("rep movsb" : "+S"(from), "+D"(to), "+c"(left) : : "memory");
     return 0;
 }
+
+char *strchr(const char *text, int wanted);
+//= has call @strchr(
+int a_place_in_an_alphabet(int letter) {
+    static const char alphabet[] = "gfedcba_xyz";
+    const char *found = strchr(alphabet, letter);
+    return found && (int)(found - alphabet) == 4;
+}

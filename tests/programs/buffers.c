@@ -16,5 +16,7 @@ int main(void) {
     printf("%d %x", length, copy[0]);
     printf(", %d %x", (int)read, second[0]);
     printf("\n");
+    const char *blank = strchr(line, ' '), *digit = strchr("0123456789", second[0]);
+    if ((blank && (int)(blank - line) == 1) || (digit && (int)(digit - "0123456789") == 1)) puts("one");
     return puts(joined) < 0;
 }

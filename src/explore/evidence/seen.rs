@@ -34,6 +34,8 @@ pub struct Seen {
     pub carried_out: BTreeSet<String>,
     /// The results of calls that point into what an argument points to, each with that argument.
     pub insides: FxHashMap<Value, Value>,
+    /// For those that point into a text with a known terminator: all of that text.
+    pub searched: FxHashMap<Value, std::ops::Range<u64>>,
     pub literals: Literals,
     /// The files that the result opens.
     pub opened_files: BTreeSet<String>,

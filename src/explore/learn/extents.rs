@@ -143,7 +143,10 @@ pub fn bounds(evidence: &Evidence, exposure: &Exposure, live: &Live) -> Option<R
     let form = Linear::of(evidence.terms, exposure.address).without(evidence.sp);
     let mut ranges = Query::new(evidence.terms, Some(&live.distances));
     let (low, high) = form.parts.iter().try_fold((0i128, 0i128), |(low, high), &(index, stride)| {
-        let (min, max) = ranges.of(index, &exposure.guards).signed_range();
+        // A range of bits cannot say that a value lies just either side of zero, unless it is narrow.
+        let narrow = evidence.terms.as_op(index, crate::ir::Op::SExt).map_or(index, |node| node[0]);
+        let [own, inner] = [index, narrow].map(|value| ranges.of(value, &exposure.guards).signed_range());
+        let (min, max) = (own.0.max(inner.0), own.1.min(inner.1));
         let ends = [min, max].map(|end| i128::from(end) * i128::from(signed(stride, evidence.bits())));
         (max.abs_diff(min) <= LARGEST_ARRAY).then(|| (low + ends[0].min(ends[1]), high + ends[0].max(ends[1])))
     })?;

@@ -11,7 +11,7 @@ use crate::explore::paths::exposure::{Exposure, Touch};
 use crate::explore::paths::state::{Location, as_loaded};
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::{Class, Lesson, Reason};
-use crate::ir::{Op, Value, signed};
+use crate::ir::{Op, Value, View, signed};
 use crate::memory::{Extents, Space};
 use crate::program::Program;
 use crate::xref::Xref;
@@ -121,6 +121,9 @@ pub fn reach(evidence: &Evidence, program: &Program, exposure: &Exposure, live: 
         Pointee::Outside => return Some((Extents::default(), false)),
         Pointee::Unknown => return None,
     };
+    if let Some((text, size)) = evidence.seen.searched.get(&exposure.address).zip(exposure.size) {
+        return Some((Extents::from_iter([text.start..text.end + size - 1]), false));
+    }
     let [first, second] = [0, 1].map(|round| evidence.typical(exposure.address, round));
     let bounds = extents::bounds(evidence, exposure, live);
     if let Some(exact) = bounds.clone().filter(|_| exposure.size.is_some()) {
@@ -188,6 +191,9 @@ fn is_fence(evidence: &Evidence, program: &Program, exposure: &Exposure, address
             || evidence.image.segment_at(word).is_some()
             || evidence.image.import_at(word).is_some()
     });
+    // A callee fills no buffer that has the result of another call in it, but an interpreter's registers may hold one.
+    let is_result = |word: Value| evidence.terms.view(word) == View::Symbol && evidence.symbols.source(word).is_none();
+    let is_pointer = is_pointer || (exposure.touch == Touch::CalleeWrite && word.is_some_and(is_result));
     (is_pointer && !evidence.plan.not_fences.contains(&start)) || [8, 16, 32, 64].into_iter().any(is_control)
 }
 

@@ -74,6 +74,11 @@ impl<'a> Evidence<'a> {
         if !is_near || value < 0x100 {
             return false;
         }
+        // A whole program's stack and heap are wide enough for any number to fall in, and all that is used there has a symbol.
+        let is_named = [0, 1, drift].into_iter().any(|back| image.symbol_at(value.wrapping_sub(back)).is_some());
+        if image.listed().is_paused_program && image.is_writable(value) && !is_named {
+            return false;
+        }
         let is_low = value < LOWEST_GUESSED_ADDRESS || is_based_low(image);
         let is_guessed = match self.mentions.spelling(value, origin) {
             Some((Spelling::Address, true)) => return true,

@@ -8,6 +8,7 @@
 //! they narrow a phi of addresses. So a number is never changed: `twins` computes it a second time from objects, and
 //! only the places listed read that twin.
 
+mod cuts;
 mod declare;
 mod evidence;
 mod extents;
@@ -29,6 +30,7 @@ pub fn run(flows: &mut [Flow], image: &Image, mentions: &dyn Fn() -> Mentions) -
     let mut regions = Regions::new(image);
     let mut evidence = Evidence::new(image, mentions);
     flows.iter().for_each(|flow| regions.labels.extend(uses::jump_table_entries(flow)));
+    let insides: Vec<_> = flows.iter().map(cuts::insides).collect();
     let mut tracers: Vec<Tracer> = flows.iter_mut().map(Tracer::new).collect();
     // What is certain comes first, because it is evidence for the rest.
     tracers.iter_mut().for_each(|tracer| tracer.trace_addresses(&mut regions, &mut evidence));
@@ -43,6 +45,7 @@ pub fn run(flows: &mut [Flow], image: &Image, mentions: &dyn Fn() -> Mentions) -
         let objects = catalog.declare(tracer.flow, tracer.anchors.values().copied());
         twins::rewrite(tracer, &objects);
     }
+    flows.iter_mut().zip(&insides).for_each(|(flow, before)| cuts::move_back(flow, before));
     evidence.guessed.append(&mut regions.guessed);
     regions.assumptions().chain(evidence.assumptions()).collect()
 }

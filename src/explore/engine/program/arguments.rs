@@ -38,7 +38,7 @@ impl Engine<'_> {
                     arguments[index] = self.readable(program, size, index, &given);
                 }
                 Effect::Writes(index, size) if self.is_own_pointer(&given, index)? => {
-                    let extent = self.written_extent(program, size, index, &given);
+                    let extent = self.extent_in_buffer(program, size, index, &given);
                     writes.push((given[index], extent));
                     // The last byte is left alone or gets the terminator.
                     let is_text = matches!(size, Size::Room(_) | Size::RoomGiven(_) | Size::TextOf(_));
@@ -83,8 +83,14 @@ impl Engine<'_> {
         mapped.find(|&at| self.known_byte(start + at) == Some(0)).map(|at| at + 1).or(most)
     }
 
-    /// The copy of a text that is partly unknown is taken to end with its buffer, like any write of unknown size.
-    fn written_extent(&mut self, program: &Program, size: Size, index: usize, arguments: &[Value]) -> Option<u64> {
+    /// As [`Engine::extent_of`], but a terminator that lies beyond the buffer says nothing of a text's length.
+    pub(super) fn extent_in_buffer(
+        &mut self,
+        program: &Program,
+        size: Size,
+        index: usize,
+        arguments: &[Value],
+    ) -> Option<u64> {
         let extent = self.extent_of(size, index, arguments);
         let is_bound = matches!(size, Size::TextOf(_)) && self.size_of(size, index, arguments).is_none();
         let exposure = self.exposure(arguments[index], Touch::CalleeWrite, extent, false);
@@ -98,8 +104,12 @@ impl Engine<'_> {
         arguments: &[Value],
     ) -> Option<Facts> {
         let is_length = matches!(&*callee.name, "strlen" | "strnlen" | "strcspn" | "strspn");
-        self.request.program.filter(|_| is_length && callee.target == Target::Import)?;
-        Some(Facts::range(0, self.extent_of(Size::Text, 0, arguments)? - 1, callee.results.first()?.width(self.bits)))
+        let program = self.request.program.filter(|_| is_length && callee.target == Target::Import)?;
+        Some(Facts::range(
+            0,
+            self.extent_in_buffer(program, Size::TextOf(0), 0, arguments)? - 1,
+            callee.results.first()?.width(self.bits),
+        ))
     }
 
     /// An address at which the callee finds the bytes that it reads.

@@ -1,6 +1,5 @@
 //! A whole program's imports and system calls: each is carried out if its arguments are known, and else stays a call.
 
-use super::strings::Piece;
 use crate::emulate::{Model, Static, cxx, system_call_name};
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::Engine;
@@ -10,7 +9,7 @@ use crate::ir::{Action, Callee, Intrinsic, Passing, Target, Value};
 use crate::memory::span;
 use crate::program::Program;
 use crate::types::Convention;
-use crate::types::effects::{self, Effect};
+use crate::types::effects::{self, Effect, Size};
 use crate::x86::{Control, Cpu, Slot};
 
 /// These succeed, and change nothing that the result can show.
@@ -68,19 +67,6 @@ impl Engine<'_> {
             "__iob_func" | "__p__iob" if program.streams[0] != 0 => Some(self.pointer(program.streams[0])),
             "getline" | "__getdelim" | "getdelim" if let Some(length) = self.read_own_line(program, cpu, name)? => {
                 Some(length)
-            }
-            // Code subtracts the start from this result, and an address means nothing once it is cut to 32 bits.
-            "stpcpy" | "__stpcpy_chk" => {
-                let (to, from) = (self.word_argument(cpu, 0)?, self.word_argument(cpu, 1)?);
-                let length = match self.known_text(from) {
-                    Some(text) => self
-                        .write_piece(to, Piece::Text { start: from, count: self.pointer(text.len() as u64 + 1) })?
-                        .plus(u64::MAX),
-                    None => {
-                        self.call_library("strcpy", &[to, from]).and_then(|_| self.call_library("strlen", &[to]))?
-                    }
-                };
-                Some(self.terms.add(to, length))
             }
             "__stdio_common_vfprintf" => Some(self.call_with_list(cpu, "fprintf")?),
             "__stdio_common_vfscanf" => Some(self.call_with_list(cpu, "fscanf")?),
@@ -147,6 +133,13 @@ impl Engine<'_> {
             Effect::ReturnsInto(index) | Effect::StoresEnd(_, index) => Some(index),
             _ => None,
         });
+        let searched = match *effects {
+            [Effect::Reads(0, Size::Text), .., Effect::ReturnsInto(0)] => {
+                let text = self.word_argument(cpu, 0)?;
+                text.as_constant().zip(self.extent_in_buffer(program, Size::TextOf(0), 0, &[text]))
+            }
+            _ => None,
+        };
         let first = self.body.effects.len();
         let returns_to = self.call_named(cpu, name, Target::Import);
         self.returns_into = None;
@@ -164,6 +157,7 @@ impl Engine<'_> {
                 _ => continue,
             };
             self.seen.insides.insert(pointer, tokens.unwrap_or(arguments[into]));
+            self.seen.searched.extend(searched.map(|(start, size)| (pointer, start..start + size)));
         }
         Ok(returns_to)
     }

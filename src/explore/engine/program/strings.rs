@@ -210,7 +210,7 @@ impl Engine<'_> {
     }
 
     /// Gives the count of its characters.
-    pub(super) fn write_piece(&mut self, to: Value, piece: Piece) -> Result<Value, Stop> {
+    fn write_piece(&mut self, to: Value, piece: Piece) -> Result<Value, Stop> {
         let (start, count) = match piece {
             Piece::Character(byte) => return self.store_anywhere(to, byte).map(|()| self.pointer(1)),
             Piece::Text { start, count } => (start, count),

@@ -3,6 +3,7 @@
 use super::{Demand, HANDED_ON, Tracer};
 use crate::analysis::pointers::Role;
 use crate::ir::{Op, TermId, Value, mask};
+use crate::passes::objects::cuts;
 use crate::passes::objects::evidence::{Company, DRIFT, Evidence};
 use crate::passes::objects::extents::Reach;
 use crate::passes::objects::regions::{Pointers, Regions};
@@ -46,6 +47,9 @@ impl Tracer<'_> {
         let live = live_terms(self.flow);
         search.outside = self.outside(search, &live);
         let mut values: Vec<Value> = all_uses(self.flow, &live).filter(|value| value.offset() != 0).collect();
+        let insides: FxHashSet<Value> = cuts::insides(self.flow).into_iter().map(|(result, _)| result).collect();
+        let cut_from = |value: &Value| self.flow.terms.as_op(value.base(), Op::Extract(0)).map(|node| node[0].base());
+        values.retain(|value| cut_from(value).is_none_or(|pointer| !insides.contains(&pointer)));
         values.sort_unstable();
         values.dedup();
         values.into_iter().for_each(|value| self.find_difference(search, value));
@@ -192,10 +196,11 @@ impl Tracer<'_> {
         let cut = self.flow.terms.node(term).filter(|node| node.op == Op::Extract(0) && node.width == 32);
         let pointer = cut.map_or(value.base(), |node| node[0].base());
         let Some(&company) = search.outside.get(&pointer) else { return };
-        let high = search.regions.image.base() & !mask(value.width());
-        let address = high | value.offset().wrapping_neg() & mask(value.width());
+        let (image, low) = (search.regions.image, value.offset().wrapping_neg() & mask(value.width()));
         let origin = self.flow.terms.origin_of(value);
-        if search.evidence.is_address(search.regions, address, origin, company) {
+        let starts = image.segments().iter().map(|it| it.range.start).filter(|_| image.listed().is_paused_program);
+        let mut addresses = [image.base()].into_iter().chain(starts).map(|start| start & !mask(value.width()) | low);
+        if let Some(address) = addresses.find(|&it| search.evidence.is_address(search.regions, it, origin, company)) {
             self.trace_word(search, cut.map_or(pointer, |node| node[0]), origin, Company::Pointer);
             let is_exact = search.evidence.taken(address, address).is_some() || search.regions.looks_meant(address);
             let first = search.regions.claim_beside(address, if is_exact { 0 } else { DRIFT });
