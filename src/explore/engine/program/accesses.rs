@@ -15,6 +15,8 @@ use crate::program::Program;
 
 /// An index into memory that is unchanged this far on is taken for a program counter, and is the last to be merged.
 const FETCHED_AHEAD: u64 = 64;
+/// Looking for what an address points into takes as long as this many analyses of an address in a function.
+const SEARCH_WEIGHT: u64 = 8;
 
 impl Engine<'_> {
     /// A place in the program's memory that `address` is computed from, or `None` if it points outside.
@@ -27,6 +29,7 @@ impl Engine<'_> {
         leaves: &Leaves,
         is_load: bool,
     ) -> Result<Option<u64>, Stop> {
+        self.survey.analyses += SEARCH_WEIGHT;
         let found = pointees::pointee(&self.evidence(), address, &Live::default());
         if found == Pointee::Outside {
             return Ok(None);
