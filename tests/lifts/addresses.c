@@ -99,3 +99,10 @@ int a_place_in_an_alphabet(int letter) {
     const char *found = strchr(alphabet, letter);
     return found && (int)(found - alphabet) == 4;
 }
+
+//= loops 1
+int the_last_byte_that_was_copied(int key) {
+    char *to = copied_to + 1;
+    for (const char *from = copied_from; *from; from++) *to++ = *from ^ key;
+    return to[-1];
+}

@@ -1,7 +1,8 @@
 //! Moves constants out of addresses and through phis, to where they take the fewest additions.
 
 use crate::analysis::Linear;
-use crate::ir::{Action, Flow, Op, Scalar, Substitution, TermId, Terms, Value};
+use crate::ir::{Action, Flow, Op, Scalar, Substitution, TermId, Terms, Value, signed};
+use crate::passes::cleanup::phis::is_index;
 use crate::passes::support::census::{all_uses, live_terms, substitute, successor};
 use crate::passes::support::cfg;
 use rustc_hash::FxHashMap;
@@ -142,5 +143,15 @@ fn best_shift(
         values.filter(|value| value.offset() != 0).collect::<BTreeSet<Value>>().len()
     };
     let shifts = own.keys().copied().chain(variable().map(|input| input.offset().wrapping_neg()));
-    shifts.map(|shift| (cost(shift), shift)).min().filter(|&(least, _)| least < cost(0)).map(|(_, shift)| shift)
+    // An address must stay in its object, and an index that serves two objects must not become an address in one.
+    let is_large = |bits: u64| !is_index(phi.like(bits));
+    let is_address = inputs.keys().any(|input| input.as_constant().is_some_and(is_large));
+    let is_shared = own.keys().filter(|&&addend| is_large(addend)).count() > 1;
+    let is_safe = |&shift: &u64| !(is_address && signed(shift, phi.width()) < 0 || is_shared && is_large(shift));
+    shifts
+        .filter(is_safe)
+        .map(|shift| (cost(shift), shift))
+        .min()
+        .filter(|&(least, _)| least < cost(0))
+        .map(|(_, shift)| shift)
 }
