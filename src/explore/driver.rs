@@ -19,6 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Each attempt after a limit has been passed gets this fraction of what the one before it had.
 const RESERVE_DIVISOR: u64 = 8;
 const THAWED_DIVISOR: u64 = 64;
+/// A whole program that unrolls to more than this takes long to simplify, and cannot be read.
+const MOST_UNROLLED_TERMS: usize = 30_000;
 
 pub struct Explored {
     pub flow: Flow,
@@ -52,6 +54,7 @@ pub struct Explored {
     pub leavings: BTreeMap<u64, crate::boundary::Leaving>,
     pub native: Trail,
     pub steps: u64,
+    live_terms: usize,
 }
 
 /// The plan for the next attempt, while this one still runs under the old.
@@ -113,7 +116,14 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
             return explore(request, plan, progress);
         }
         if let Some(explored) = review(request, &mut engine, &mut revision) {
-            return explored;
+            let is_unrolled = request.program.is_some() && !plan.merges_early;
+            if !is_unrolled || explored.live_terms <= MOST_UNROLLED_TERMS {
+                return explored;
+            }
+            let mut plan = first_plan;
+            plan.learn(Lesson::MergeEarly, Reason::Smaller);
+            let rolled = explore(request, plan, progress);
+            return if rolled.stuck.is_empty() && rolled.live_terms < explored.live_terms { rolled } else { explored };
         }
         log::debug!("attempt void after {} instructions: {:?}", engine.survey.steps, revision.objecting);
         let (mut reads, is_more_settled) = (engine.seen.reads, revision.plan.settled != plan.settled);
@@ -251,5 +261,6 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         leavings: engine.seen.leavings.clone(),
         native,
         steps,
+        live_terms: live.terms.len(),
     })
 }
