@@ -213,8 +213,5 @@ fn main_is_found_from_the_start_up_code() {
         let main = image.functions().next().unwrap();
         assert_eq!((&*main.name, main.address), ("main", function(2)));
         assert_eq!(Xref::of_what_is_there(&image).function_at(function(2)), Some(function(2)));
-        for name in ["main".to_owned(), format!("sub_{:x}", function(2))] {
-            assert_eq!(crate::lift(&image, &crate::Options::at(&name)).unwrap().function().declarations.name, name);
-        }
     }
 }

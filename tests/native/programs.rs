@@ -107,3 +107,11 @@ fn buffers_end_where_the_program_ends_them() {
         }
     }
 }
+
+#[test]
+fn a_stripped_main_is_named_as_it_was_asked_for() {
+    let binary = compiled("stripped", &saved("stripped.c", "int main(void) { return 7; }"), &["-s"]);
+    let named = unvirt(&["lift", &binary, "--at", "main"]).expect(0, "complete: main at 0x");
+    let address = named.stderr.split(" at 0x").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
+    unvirt(&["lift", &binary, "--at", &format!("0x{address}")]).expect(0, &format!("complete: sub_{address}"));
+}

@@ -142,9 +142,11 @@ fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposur
 pub fn bounds(evidence: &Evidence, exposure: &Exposure, live: &Live) -> Option<Range<u64>> {
     let form = Linear::of(evidence.terms, exposure.address).without(evidence.sp);
     let mut ranges = Query::new(evidence.terms, Some(&live.distances));
+    // A `char` that indexes a table may be negative. Elsewhere a guess that it is not keeps more memory apart.
+    let is_table = evidence.plan.is_whole_program() && !exposure.touch.writes();
     let (low, high) = form.parts.iter().try_fold((0i128, 0i128), |(low, high), &(index, stride)| {
-        // A range of bits cannot say that a value lies just either side of zero, unless it is narrow.
-        let narrow = evidence.terms.as_op(index, crate::ir::Op::SExt).map_or(index, |node| node[0]);
+        let narrow =
+            evidence.terms.as_op(index, crate::ir::Op::SExt).filter(|_| is_table).map_or(index, |node| node[0]);
         let [own, inner] = [index, narrow].map(|value| ranges.of(value, &exposure.guards).signed_range());
         let (min, max) = (own.0.max(inner.0), own.1.min(inner.1));
         let ends = [min, max].map(|end| i128::from(end) * i128::from(signed(stride, evidence.bits())));
