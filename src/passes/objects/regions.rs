@@ -184,6 +184,7 @@ impl<'a> Regions<'a> {
         let mut targets = Vec::new();
         let words = (range.start..last).filter(|word| word + u64::from(size) <= range.end);
         let has_relocations = guesses == Pointers::Relocated && words.clone().any(|word| image.is_pointer(word));
+        let is_relocatable = !image.relocated_words().is_empty() && !image.listed().has_run;
         for word in words {
             let is_listed = image.is_pointer(word);
             if !is_listed && (guesses == Pointers::Unused || has_relocations || !word.is_multiple_of(size.into())) {
@@ -194,6 +195,8 @@ impl<'a> Regions<'a> {
             };
             let is_address = match guesses {
                 _ if is_listed => is_mapped(target) || is_mapped(target - 1),
+                // In a file that is based at zero, any small number is mapped, and every pointer has a relocation.
+                _ if target < LOWEST_GUESSED_ADDRESS && is_relocatable => false,
                 Pointers::Followed => is_mapped(target),
                 _ if target < LOWEST_GUESSED_ADDRESS || !is_mapped(target) => false,
                 _ => self.looks_meant(target) || (size == 8 && self.lies_in_data(target)),
