@@ -122,7 +122,7 @@ pub fn reach(evidence: &Evidence, program: &Program, exposure: &Exposure, live: 
         Pointee::Unknown => return None,
     };
     if let Some((text, size)) = evidence.seen.searched.get(&exposure.address).zip(exposure.size) {
-        return Some((Extents::from_iter([text.start..text.end + size - 1]), false));
+        return Some((std::iter::once(text.start..text.end + size - 1).collect(), false));
     }
     let [first, second] = [0, 1].map(|round| evidence.typical(exposure.address, round));
     let bounds = extents::bounds(evidence, exposure, live);
