@@ -44,7 +44,7 @@ pub fn find(function: &Function) -> Option<Interpreter> {
             }
             _ => None,
         });
-        let tested = block.exit.value().map(|&value| (value, block.exit.edges().len() - 1));
+        let tested = block.exit.value().map(|&value| (value, block.exit.edges().len().saturating_sub(1)));
         for (value, count) in calls.chain(tested.filter(|_| !matches!(block.exit, Exit::Return(_)))) {
             for address in search.fetches_under(value) {
                 ways.entry(address).or_insert((1, block.origin)).0 += count;
