@@ -55,7 +55,7 @@ impl Recovered<'_, '_> {
         }
         let is_own = matches!(address.source, Source::Fixed | Source::FileAddress) || address.has_moved();
         // An outside pointer seldom leads into the file. One that does so on every input is an address in disguise.
-        let is_stray = holder.is_none() && !address.has_moved() && setup.may_be_address(access.start);
+        let is_stray = !address.has_moved() && setup.may_be_address(access.start);
         let is_by_address = is_own && address.source != Source::Outside && setup.is_own_address(access.start);
         if is_stray && !is_by_address && !self.input.is_within_bounds {
             return Err(Divergence::Escapes(Escape { access: id, is_certain: is_first }));

@@ -259,7 +259,7 @@ impl Engine<'_> {
     }
 
     /// The space and offset that real memory is cached at, given an address in normal form.
-    fn cache_place(&self, normal: Value) -> (Space, u64) {
+    pub(super) fn cache_place(&self, normal: Value) -> (Space, u64) {
         let offset = if normal.is_constant() { normal.offset() } else { signed(normal.offset(), self.bits) as u64 };
         (Space::Based(normal.base()), offset)
     }

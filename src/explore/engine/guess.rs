@@ -216,8 +216,12 @@ impl Engine<'_> {
                 Place::Stack(_) if count < index => break,
                 // A `double` is one cell over two slots.
                 Place::Stack(offset) => {
-                    let position = frame_position(cpu.stored(Slot::SP).plus(offset).offset(), self.bits);
-                    self.path.memory.frame.covering(position).map_or(Value::ABSENT, |(_, cell)| cell)
+                    let slot = cpu.stored(Slot::SP).plus(offset);
+                    let tracked = self.path.memory.frame.covering(frame_position(slot.offset(), self.bits));
+                    // The guessed extent of an array may take in the slots of arguments.
+                    let (space, at) = self.cache_place(slot);
+                    let real = || self.path.memory.cells(space)?.covering(at);
+                    tracked.or_else(real).map_or(Value::ABSENT, |(_, cell)| cell)
                 }
                 Place::Register(number) => cpu.stored(Slot::gpr(number)),
                 Place::Vector(number) => cpu.stored(Slot::xmm(number, 0)),

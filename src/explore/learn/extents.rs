@@ -190,6 +190,16 @@ fn surroundings(evidence: &Evidence, exposure: &Exposure, cells: &[(u64, Value)]
     bottom.unwrap_or(lowest)..top
 }
 
+/// Whether an address in the frame is one of some fixed places, so that no boundary between them can be trusted.
+fn is_choice_of_places(evidence: &Evidence, exposure: &Exposure, live: &Live) -> bool {
+    let [(index, 1)] = Linear::of(evidence.terms, exposure.address).without(evidence.sp).parts[..] else {
+        return false;
+    };
+    let is_merge = live.distances.get(&index).is_some_and(|inputs| inputs.iter().all(|(input, _)| input.is_constant()));
+    let arms = evidence.terms.as_op(index, crate::ir::Op::Select);
+    exposure.is_frame && (is_merge || arms.is_some_and(|arms| arms[1].is_constant() && arms[2].is_constant()))
+}
+
 /// The memory that an exposure may reach, and whether that was guessed.
 fn reach(evidence: &Evidence, exposure: &Exposure, live: &Live) -> (Range<u64>, bool) {
     let (bounded, size) = (bounds(evidence, exposure, live), exposure.size.unwrap_or(1));
@@ -197,6 +207,9 @@ fn reach(evidence: &Evidence, exposure: &Exposure, live: &Live) -> (Range<u64>, 
     if let Some(block) = exposure.block.clone().filter(|block| !block.is_empty()) {
         let inside = exact.filter(|range| block.start <= range.start && range.end <= block.end);
         return (inside.clone().unwrap_or(block), inside.is_none());
+    }
+    if let Some(range) = exact.clone().filter(|_| is_choice_of_places(evidence, exposure, live)) {
+        return (range, false);
     }
     let (first, second) = (typical(evidence, exposure, 0), typical(evidence, exposure, 1));
     let cells = exposure.cells.all();
