@@ -48,6 +48,9 @@ pub struct Check {
     pub cause: Option<String>,
     /// How it failed.
     pub mismatch: Option<Mismatch>,
+    /// A call changed data that the result relies on, and no second call could be compared.
+    #[serde(skip)]
+    pub(crate) doubts_changes: bool,
 }
 
 /// The outcome of a [`Check`].

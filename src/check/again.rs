@@ -51,32 +51,41 @@ impl Changes {
     }
 }
 
-/// Calls the function again after it has made `changes`. A function that cannot be called twice is no fault.
+/// Calls the function again after it has made `changes`, and says whether that showed them harmless. They are if the
+/// function cannot be called twice.
 pub fn second_call(
     setup: &Setup,
     first: &Rehearsal,
     changes: Changes,
     sides: &mut Sides,
     steps: u64,
-) -> Option<Divergence> {
-    let mut input = first.input.clone();
-    input.memory.extend(changes.bytes);
-    let budget = sides.original.emulator.steps + STEP_FACTOR * steps + EXTRA_STEPS;
-    let Err(Divergence::Differs(difference)) = trial::run(setup, &input, first.fuel, sides, budget) else {
-        return None;
+) -> Result<bool, Divergence> {
+    let mut call = |is_kept: &dyn Fn(u64) -> bool| {
+        let mut input = first.input.clone();
+        input.memory.extend(changes.bytes.iter().filter(|&(&address, _)| is_kept(address)));
+        let budget = sides.original.emulator.steps + STEP_FACTOR * steps + EXTRA_STEPS;
+        trial::run(setup, &input, first.fuel, sides, budget)
     };
+    let outcome = match call(&|_| true) {
+        // A pointer that the first call stored has lost its object, and would hide what the rest changes.
+        Err(Divergence::Escapes(_) | Divergence::Differs(Difference { broken: Some(Broken::Address(_)), .. })) => {
+            call(&|address| changes.frozen.contains(address) || changes.private.contains(address))
+        }
+        outcome => outcome,
+    };
+    let Err(Divergence::Differs(difference)) = outcome else { return Ok(outcome.is_ok()) };
     let (broken, what) = match changes.frozen.ranges().first() {
-        _ if difference.is_crash => return None,
+        _ if difference.is_crash => return Ok(true),
         // An index chose the bytes that changed, and another input would change their neighbours.
         Some(_) if matches!(difference.broken, Some(Broken::Frozen(_))) => {
             let around = changes.frozen.ranges().iter().filter_map(|bytes| setup.subject.pinned.around(bytes.start));
             (Broken::Frozen(around.cloned().collect()), "it".to_owned())
         }
-        _ if difference.broken.is_some() => return None,
+        _ if difference.broken.is_some() => return Ok(false),
         Some(first) => (Broken::Frozen(changes.frozen.ranges().to_vec()), format!("the data at {:#x}", first.start)),
         None => (Broken::Private(changes.private.ranges().to_vec()), "private memory".to_owned()),
     };
-    Some(difference.because(Some(broken), &format!("that is on a second call, since the first changes {what}")))
+    Err(difference.because(Some(broken), &format!("that is on a second call, since the first changes {what}")))
 }
 
 /// Repeats a trial with the image at another base. A value of the original that moves with the image is an address.

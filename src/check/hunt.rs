@@ -27,7 +27,9 @@ pub fn hunt(
 ) -> Vec<Input> {
     let mut kept_in = Coverage::default();
     ended.iter().for_each(|rehearsal| kept_in.add(&rehearsal.seen.accesses));
-    let certain = escapes.iter().filter(|(escape, _)| escape.is_certain && !kept_in.has(escape.access.0));
+    // An index that the caller chooses is in bounds for some input, unless the object is the wrong one.
+    let certain =
+        escapes.iter().filter(|(escape, _)| (escape.is_certain || ended.is_empty()) && !kept_in.has(escape.access.0));
     let mut found: Vec<Input> =
         certain.map(|(_, rehearsal)| Input { is_within_bounds: true, ..rehearsal.input.clone() }).collect();
 

@@ -119,6 +119,7 @@ struct Trials<'a> {
 #[derive(Default)]
 struct Repeated {
     second_calls: u32,
+    has_agreed_twice: bool,
     rebased: u32,
     /// The instructions run in moved images, and the suspects that were judged there.
     steps: u64,
@@ -137,7 +138,7 @@ impl Trials<'_> {
             && (!changes.frozen.ranges().is_empty() || (steps <= CHEAP_CALL && repeated.second_calls == 0))
         {
             repeated.second_calls += 1;
-            again::second_call(setup, rehearsal, changes, sides, steps).map_or(Ok(()), Err)?;
+            repeated.has_agreed_twice |= again::second_call(setup, rehearsal, changes, sides, steps)?;
         }
         if !repeated.sites.includes(&rehearsal.seen.suspect_sites) {
             repeated.sites.add(&rehearsal.seen.suspect_sites);
@@ -236,5 +237,6 @@ fn check_function(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Che
         steps: trials.sides.original.emulator.steps + trials.repeated.steps,
         cause: (verdict == Verdict::Inconclusive).then_some(cause),
         mismatch,
+        doubts_changes: trials.repeated.second_calls > 0 && !trials.repeated.has_agreed_twice,
     }
 }

@@ -7,7 +7,7 @@
 
 use super::input::Input;
 use super::setup::Setup;
-use crate::ir::{BlockId, Declarations, InstructionId, Kind, ObjectId, Op, Operand, mask};
+use crate::ir::{BlockId, Declarations, InstructionId, Kind, ObjectId, Op, Operand, Storage, mask};
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -212,10 +212,19 @@ impl<'a> Moved<'a> {
                 Some(object) if b.source == Source::Fixed && !b.has_moved() && self.is_at(object, taken) => {
                     (result.source, self.subtracted) = (Source::Unbalanced, taken);
                 }
+                None if op == Op::Sub && self.are_in_different_globals(a, b) => {
+                    (result.source, self.subtracted) = (Source::Unbalanced, b.bits);
+                }
                 _ => {}
             }
         }
         result
+    }
+
+    fn are_in_different_globals(&self, a: Twin, b: Twin) -> bool {
+        let objects = &self.setup.subject.function.declarations.objects;
+        let global = |value| self.object_of(value).filter(|id| matches!(objects[id.0].storage, Storage::Global { .. }));
+        global(a).zip(global(b)).is_some_and(|(first, second)| first != second)
     }
 
     fn load(&self, address: Twin, bytes: u8, bits: u64) -> Twin {

@@ -8,7 +8,7 @@ use super::broken::{Difference, Divergence};
 use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
-use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Target, mask};
+use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Storage, Target, mask};
 use crate::types::Convention;
 use crate::x86::Slot;
 use std::ops::Range;
@@ -97,7 +97,7 @@ impl<'a> Original<'a> {
             expected.filter(|(callee, _)| callee.target == Target::Indirect).map(|(_, arguments)| arguments[0]);
         if let Some(address) = pointer.filter(|&address| process.memory().holds_code(address)) {
             process.emulator.add_breakpoint(address);
-            self.is_doubtful = true;
+            self.is_doubtful |= declared.objects.iter().all(|object| object.storage != Storage::External { address });
         }
         loop {
             let (halt, at) = (process.run(self.budget), process.emulator.pc);

@@ -38,8 +38,16 @@ struct Recovered<'a> {
 pub fn check(function: &Function, image: &Image, invocation: &Invocation, budget: u64) -> Check {
     let forks = |block: &crate::ir::Block| Some(block.exit.edges().len()).filter(|&ways| ways > 1);
     let edges = function.blocks.iter().filter_map(forks).sum();
-    let mut check =
-        Check { verdict: Verdict::Passed, inputs: 0, edges_covered: 0, edges, steps: 0, cause: None, mismatch: None };
+    let mut check = Check {
+        verdict: Verdict::Passed,
+        inputs: 0,
+        edges_covered: 0,
+        edges,
+        steps: 0,
+        cause: None,
+        mismatch: None,
+        doubts_changes: false,
+    };
     let (mut covered, mut cause) = (BTreeSet::new(), "no input ran to its end".to_owned());
     let rehearsal = Rehearsal::new(image, invocation, budget);
     for line in lines(function) {

@@ -129,7 +129,11 @@ impl Recovered<'_, '_> {
     /// The rest of the local that each argument points into.
     fn locals_passed(&self, arguments: &[u64]) -> Vec<Range<u64>> {
         let on_stack = arguments.iter().filter(|address| self.setup.places.stack.contains(address));
-        on_stack.filter_map(|at| Some(*at..self.moved.objects.iter().find(|object| object.contains(at))?.end)).collect()
+        // Locals that were joined have the return address between them.
+        let (objects, top) = (&self.moved.objects, self.stack_pointer());
+        let end =
+            |at: &u64| Some(objects.iter().find(|it| it.contains(at))?.end.min(if *at < top { top } else { u64::MAX }));
+        on_stack.filter_map(|at| Some(*at..end(at)?)).collect()
     }
 
     /// Changes a byte behind each pointer that the callee may write through, which must then be read anew.

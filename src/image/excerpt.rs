@@ -149,6 +149,10 @@ impl Image {
         Some(Excerpt { layout, stored: stored.filter(|range| !range.is_empty()).collect(), runs })
     }
 
+    pub(crate) fn is_omitted(&self, address: u64) -> bool {
+        self.layout.omitted.iter().any(|range| range.contains(&address))
+    }
+
     /// Fails if a byte that an excerpt left out was read since the last call.
     pub(crate) fn check_omitted(&self) -> Result<(), Error> {
         match self.recorder.as_ref().map(|recorder| recorder.omitted_read.swap(NOWHERE, Relaxed)) {

@@ -11,6 +11,14 @@ pub struct Substitution {
     oldest: Option<TermId>,
 }
 
+impl FromIterator<(Value, Value)> for Substitution {
+    fn from_iter<Pairs: IntoIterator<Item = (Value, Value)>>(pairs: Pairs) -> Substitution {
+        let mut substitution = Substitution::default();
+        pairs.into_iter().for_each(|(old, new)| substitution.replace(old, new));
+        substitution
+    }
+}
+
 impl Substitution {
     /// Call this before applying to any value that contains `old`. A constant `old` is ignored.
     pub fn replace(&mut self, old: Value, new: Value) {

@@ -125,11 +125,24 @@ impl Terms {
     pub fn verbatim(&mut self, node: Node) -> Value {
         self.requests += 1;
         let id = self.ids.get(&node).copied().unwrap_or_else(|| {
-            let id = self.push(Some(node), node.facts(|operand| self.facts(operand)));
+            let id = self.push(Some(node), self.facts_of(&node));
             self.ids.insert(node, id);
             id
         });
         Value::of(id, node.width)
+    }
+
+    /// The lesser of a value and a constant is no greater than that constant, which the operands' facts do not show.
+    fn facts_of(&self, node: &Node) -> Facts {
+        let facts = node.facts(|operand| self.facts(operand));
+        let order = (node.op == Op::Select).then(|| self.as_op(node[0], Op::Ult)).flatten();
+        let most = match order.map(|order| (order[0], order[1])) {
+            Some((value, limit)) if value == node[1] && limit.is_constant() => Some((limit, node[2])),
+            Some((limit, value)) if value == node[2] && limit.is_constant() => Some((limit, node[1])),
+            _ => None,
+        };
+        let range = most.map(|(limit, other)| Facts::range(0, limit.offset().max(self.facts(other).max), node.width));
+        range.and_then(|range| facts.intersect(range)).unwrap_or(facts)
     }
 
     fn push(&mut self, node: Option<Node>, facts: Facts) -> TermId {

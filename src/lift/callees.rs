@@ -1,13 +1,15 @@
-//! Lifting the callees that could not be followed as further functions of the result, so that it stands alone.
+//! Lifting the callees that could not be followed, and the functions that it points to, as further functions of the
+//! result, so that it stands alone.
 //!
 //! One that does not come out complete, or that its callers cannot be matched to, stays a declaration.
 
 use super::{infer, interface};
 use crate::explore::{Explored, Lesson, Plan, Reason, Request, explore};
-use crate::ir::{Action, Callee, Facts, Flow, Parameter, Scalar, Substitution, Target, Value};
-use crate::passes;
+use crate::ir::{Action, Callee, Facts, Flow, Module, Parameter, Scalar, Storage, Substitution, Target, Value};
 use crate::summary::Summaries;
 use crate::types::{Abi, Convention, Signature};
+use crate::{Image, passes};
+use std::collections::BTreeSet;
 
 /// Past these, a callee is a library rather than a part of the function: functions in the result, and instructions in
 /// one callee with all that it calls.
@@ -22,16 +24,40 @@ pub struct Part {
     pub signature: Signature,
 }
 
-/// Adds to the function that was asked for those that it needs.
-pub fn add(request: &Request, first: Part) -> Vec<Part> {
+/// The file's functions that a module points to, and does not define.
+pub fn pointed_to(module: &Module, image: &Image) -> Vec<u64> {
+    let all = || module.functions.iter().map(|function| &function.declarations);
+    let addresses = all().flat_map(|declared| &declared.objects).filter_map(|object| match object.storage {
+        Storage::External { address } => Some(address),
+        _ => None,
+    });
+    let is_missing = |&address: &u64| {
+        image.import_at(address).is_none() && !image.is_omitted(address) && all().all(|it| it.address != address)
+    };
+    addresses.filter(is_missing).collect()
+}
+
+/// Adds to the function that was asked for those that it calls and needs, and the small ones among `pointed_to`.
+pub fn add(request: &Request, first: Part, pointed_to: &BTreeSet<u64>) -> Vec<Part> {
     let (mut parts, mut tried, mut summaries) = (vec![first], vec![request.boundary.address], Summaries::default());
+    for &address in pointed_to.iter().take(MOST_FUNCTIONS - 1) {
+        let blocks: usize = parts.iter().map(|it| it.explored.flow.blocks.len()).sum();
+        let size = summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS);
+        if size.is_some() && blocks <= MOST_BLOCKS {
+            let symbol = request.image.symbol_at(address).filter(|symbol| symbol.address == address);
+            let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
+            let (declared, plan) = (request.types.prototype(&name), shared_plan(&parts));
+            parts.extend(lift(request, name, declared, address, plan));
+            tried.push(address);
+        }
+    }
     let mut next = 0;
     // A whole program's memory is known at each call, which a function that is lifted by itself cannot rely on.
     while next < parts.len() && request.program.is_none() {
         for callee in parts[next].explored.flow.declarations.callees.clone() {
             let Target::Internal { address } = callee.target else { continue };
-            let choices = parts.iter().flat_map(|part| part.explored.plan.choices());
-            let reason = choices.clone().find(|(lesson, _)| *lesson == Lesson::KeepCall(address)).map(|&(_, why)| why);
+            let mut choices = parts.iter().flat_map(|part| part.explored.plan.choices());
+            let reason = choices.find(|(lesson, _)| *lesson == Lesson::KeepCall(address)).map(|&(_, why)| why);
             if tried.contains(&address) || parts.len() == MOST_FUNCTIONS {
                 continue;
             }
@@ -57,17 +83,22 @@ pub fn add(request: &Request, first: Part) -> Vec<Part> {
                 _ => false,
             };
             if is_wanted {
-                let mut plan = Plan::default();
-                for (lesson, reason) in choices.filter(|(lesson, reason)| is_shared(lesson, *reason)) {
-                    plan.learn(lesson.clone(), *reason);
-                }
-                parts.extend(lift(request, &callee, address, plan));
+                let (declared, plan) = (declaration(request, &callee), shared_plan(&parts));
+                parts.extend(lift(request, callee.name, declared, address, plan));
             }
         }
         next += 1;
     }
     link(&mut parts, request.types.abi());
     parts
+}
+
+fn shared_plan(parts: &[Part]) -> Plan {
+    let (mut plan, choices) = (Plan::default(), parts.iter().flat_map(|part| part.explored.plan.choices()));
+    for (lesson, reason) in choices.filter(|(lesson, reason)| is_shared(lesson, *reason)) {
+        plan.learn(lesson.clone(), *reason);
+    }
+    plan
 }
 
 /// Whether a choice holds for every function, and not only for the one that it was made for.
@@ -79,9 +110,9 @@ fn is_shared(lesson: &Lesson, reason: Reason) -> bool {
     }
 }
 
-fn lift(request: &Request, callee: &Callee, address: u64, plan: Plan) -> Option<Part> {
-    let (image, abi) = (request.image, request.types.abi());
-    let declared = match callee.passing.registers.as_deref() {
+fn declaration(request: &Request, callee: &Callee) -> Option<Signature> {
+    let abi = request.types.abi();
+    match callee.passing.registers.as_deref() {
         // Inference knows only the conventions that a function can be called with from outside its file.
         Some(registers) if Convention::Regparm.registers().starts_with(registers) && abi.bits == 32 => {
             let word = Scalar::Integer { width: 32, signed: false };
@@ -96,8 +127,12 @@ fn lift(request: &Request, callee: &Callee, address: u64, plan: Plan) -> Option<
             ))
         }
         _ => request.types.prototype(&callee.name),
-    };
-    let boundary = interface::boundary(callee.name.clone(), address, declared, abi, &[]).ok()?;
+    }
+}
+
+fn lift(request: &Request, name: String, declared: Option<Signature>, address: u64, plan: Plan) -> Option<Part> {
+    let (image, abi) = (request.image, request.types.abi());
+    let boundary = interface::boundary(name, address, declared, abi, &[]).ok()?;
     let request = Request { boundary: &boundary, started: request.started.clone(), ..*request };
     let mut explored = explore(&request, plan, &mut |_, _| {});
     if !explored.stuck.is_empty() || boundary.declared.as_ref().is_some_and(|own| own.variadic) {
@@ -141,7 +176,8 @@ fn scalars(signature: &Signature) -> Vec<Scalar> {
 /// For each parameter of `signature`, the position of its argument in a call of `callee`, if such calls can give them.
 fn sources(callee: &Callee, signature: &Signature, abi: Abi) -> Option<Vec<Option<usize>>> {
     let (wanted, usual, bits) = (scalars(signature), Convention::default_for(abi), abi.bits);
-    if signature.is_declared && callee.parameters == wanted && callee.results == signature.result().as_slice() {
+    let is_known = signature.is_declared || signature.convention == Convention::Regparm;
+    if is_known && callee.parameters == wanted && callee.results == signature.result().as_slice() {
         return (!signature.variadic).then(|| (0..wanted.len()).map(Some).collect());
     }
     let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(bits) <= bits;
@@ -150,7 +186,7 @@ fn sources(callee: &Callee, signature: &Signature, abi: Abi) -> Option<Vec<Optio
         ([] | [_], _) => true,
         _ => false,
     };
-    let fits = result_fits && !signature.variadic && wanted.iter().chain(&callee.parameters).all(is_word);
+    let fits = result_fits && !signature.variadic && wanted.iter().all(is_word);
     let places = usual.call_places(&callee.passing, &callee.parameters, callee.parameters.len() + wanted.len());
     let source = |place| places.iter().position(|&(own, _)| own == place);
     fits.then(|| signature.places().into_iter().map(source).collect())

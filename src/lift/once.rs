@@ -95,6 +95,11 @@ impl<'a> Job<'a> {
     }
 
     pub fn lift(&mut self, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
+        self.lift_with(ground, plan, BTreeSet::new())
+    }
+
+    /// Which functions a result points to shows only when it is finished. It is then lifted again, `with` those.
+    fn lift_with(&mut self, ground: &Ground, plan: Plan, mut with: BTreeSet<u64>) -> Result<Lifted, Error> {
         let (options, image) = (self.options, &ground.image);
         self.tell(Phase::Explore, 0, 0);
         let Job { types, boundary, program, progress, .. } = self;
@@ -121,13 +126,19 @@ impl<'a> Job<'a> {
         };
         let (types, boundary, started) = (&self.types, &self.boundary, ground.started.clone());
         let request = Request { image, types, boundary, program: self.program, started, limits: &options.limits };
-        let (explored, others, signatures) = callees::split(callees::add(&request, Part { explored, signature }));
+        let (explored, others, signatures) =
+            callees::split(callees::add(&request, Part { explored, signature }, &with));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
         let flows = [flow].into_iter().chain(others).collect();
         let (module, assumptions) = passes::finish_module(flows, image, &|| self.mentions(&explored.native, image));
         let function = &module.functions[0];
         image.check_omitted()?;
         let interpreter = interpreter::find(function);
+        let count = with.len();
+        with.extend(callees::pointed_to(&module, image));
+        if with.len() > count && interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none() {
+            return self.lift_with(ground, plan, with);
+        }
         // With no signature, the parameters have been renumbered by now.
         let named = |index: usize| &function.declarations.parameters[index].name;
         let input_of = |index| self.boundary.inputs.iter().position(|input| input.parameter.name == *named(index));

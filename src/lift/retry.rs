@@ -182,7 +182,7 @@ fn withdrawals(lifted: &Lifted) -> Vec<Lesson> {
         }
         Some(_) => Vec::new(),
         // Only the check's second call vouches for data that the first leaves changed.
-        None if check.is_some_and(|check| check.verdict == Verdict::Passed) => Vec::new(),
+        None if check.is_some_and(|check| check.verdict == Verdict::Passed && !check.doubts_changes) => Vec::new(),
         None if lifted.image.listed().is_excerpt || plan.is_trusting => Vec::new(),
         None => thaw(lifted.leads.left_changed.ranges()),
     }

@@ -53,6 +53,7 @@ passes! {
     OPAQUE "opaque" |flow, memory| opaque::run(flow, &mut memory.unproved);
     RANGES "ranges" |flow, _| ranges::run(flow);
     RECENTRE "recentre" |flow, _| addends::recentre_phis(flow);
+    REMAINDERS "remainders" |flow, _| divisions::find_remainders(flow);
     SELECTS "selects" |flow, _| selects::run(flow);
     SIBLINGS "siblings" |flow, _| siblings::run(flow);
     SINKING "sinking" |flow, _| sinking::run(flow);
@@ -65,6 +66,7 @@ pub fn optimise(flow: &mut Flow) {
     let memory = &mut Memory::default();
     tails::unify_returns(flow);
     settle(flow, "exploring");
+    REMAINDERS.apply(flow, memory);
     addends::share_bases(flow);
     repeat(ROUNDS, flow, memory, &[JOIN, LOCALS, ACCESSES, NARROW]);
     // These match terms as they are spelt, so they come before the simplifier respells any.
@@ -74,7 +76,7 @@ pub fn optimise(flow: &mut Flow) {
     for _ in 0..SIMPLIFICATIONS {
         simplify_terms(flow, &mut simplified);
         let is_cleaner = settle(flow, "simplifying");
-        let on_values = [CONDITIONS, NARROW, LOCALS, ACCESSES, COUNTERS, ARMS, SIBLINGS, OPAQUE];
+        let on_values = [REMAINDERS, CONDITIONS, NARROW, LOCALS, ACCESSES, COUNTERS, ARMS, SIBLINGS, OPAQUE];
         let are_values_better = repeat(ROUNDS, flow, memory, &on_values);
         let is_more_known = repeat(1, flow, memory, &[RANGES, BITS]);
         let is_graph_better = repeat(ROUNDS, flow, memory, &[SWITCHES, PATHS, SELECTS, SINKING, RECENTRE]);

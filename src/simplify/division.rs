@@ -26,23 +26,42 @@ struct Scales<'a> {
     known: Table<[Option<Scaled>; 2]>,
 }
 
+/// A node that is `dividend / divisor * factor`.
+#[derive(Clone, Copy)]
+pub struct Quotient {
+    pub id: Id,
+    /// [`Op::UDiv`] or [`Op::SDiv`].
+    pub op: Op,
+    pub dividend: Id,
+    pub divisor: u64,
+    pub factor: u64,
+}
+
 /// Proposes a division for each of the first `count` nodes that is one.
 pub fn solve(graph: &mut Graph, count: usize, equalities: &mut Equalities) {
+    for Quotient { id, op, dividend, divisor, factor } in quotients(graph, count) {
+        graph.origin = graph.origins[id];
+        let quotient = graph.with_constant(op, dividend, divisor);
+        let quotient = graph.cast(if op == Op::SDiv { Op::SExt } else { Op::ZExt }, quotient, graph.width(id));
+        equalities.push((id, graph.with_constant(Op::Mul, quotient, factor)));
+    }
+}
+
+/// Those among the first `count` nodes.
+pub fn quotients(graph: &Graph, count: usize) -> Vec<Quotient> {
     let mut scales = Scales { graph, known: Table(Vec::with_capacity(count)) };
     let mut found = Vec::new();
     for id in ids(count) {
         let is_in_bounds = |s: &Scaled| s.shift <= LONGEST_SHIFT && s.multiplier.abs() < LARGEST_MULTIPLIER;
         let both = [false, true].map(|is_signed| scales.derive(id, is_signed).filter(is_in_bounds));
         scales.known.0.push(both);
-        let quotient = both[0].filter(|_| scales.exact(id, false, false).is_some()).or_else(|| scales.rounded_up(id));
-        found.extend(quotient.and_then(|scaled| Some((id, scaled, scales.divisor(scaled)?))));
+        let whole = both[0].filter(|_| scales.exact(id, false, false).is_some()).or_else(|| scales.rounded_up(id));
+        found.extend(whole.map(|scaled| (scaled, 1)).or_else(|| scales.masked(id)).and_then(|(scaled, factor)| {
+            let op = if scaled.is_signed { Op::SDiv } else { Op::UDiv };
+            Some(Quotient { id, op, dividend: scaled.dividend, divisor: scales.divisor(scaled)?, factor })
+        }));
     }
-    for (id, Scaled { dividend, is_signed, .. }, divisor) in found {
-        graph.origin = graph.origins[id];
-        let (op, extension) = if is_signed { (Op::SDiv, Op::SExt) } else { (Op::UDiv, Op::ZExt) };
-        let quotient = graph.with_constant(op, dividend, divisor);
-        equalities.push((id, graph.cast(extension, quotient, graph.width(id))));
-    }
+    found
 }
 
 impl Scaled {
@@ -119,11 +138,26 @@ impl Scales<'_> {
             return Some(wider);
         }
         let (difference, 1) = self.graph.by_constant(other, Op::LShr)? else { return None };
+        // The builder moves a dividend's addend out of the difference.
+        let (difference, addend) = self.graph.by_constant(difference, Op::Add).unwrap_or((difference, 0));
         let minuend = self.graph.inner(difference, Op::Sub)?;
+        let is_dividend = |id| match addend {
+            0 => is_dividend(id),
+            _ => self.graph.by_constant(scaled.dividend, Op::Add) == Some((id, addend)),
+        };
         let is_fraction = !is_signed && scaled.multiplier < 1 << scaled.shift;
         let is_same = |id| self.exact(id, false, false).is_some_and(|exact| exact.is_like(scaled));
         (is_fraction && is_dividend(minuend) && is_same(product) && is_same(self.graph[difference][1]))
             .then_some(Scaled { shift: scaled.shift + 1, valid: self.graph.width(product), ..wider })
+    }
+
+    /// GCC doubles a quotient by clearing the bits that it would have shifted out. Gives that factor too.
+    fn masked(&self, id: Id) -> Option<(Scaled, u64)> {
+        let (product, kept) = self.graph.by_constant(id, Op::And)?;
+        let (scaled, count) = (self.exact(product, false, false)?, kept.trailing_zeros());
+        let cleared = !kept & !self.graph.facts[product].zeros & mask(self.graph.width(id));
+        let shift = scaled.shift + count;
+        (cleared.checked_shr(count)? == 0 && shift <= LONGEST_SHIFT).then_some((Scaled { shift, ..scaled }, 1 << count))
     }
 
     /// The signed quotient, if `id` adds one to it when the dividend is negative.

@@ -12,6 +12,7 @@ mod graph;
 mod mba;
 mod pieces;
 mod prover;
+mod remainders;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ mod window;
 use crate::ir::{Terms, Value};
 use graph::{Equalities, Graph};
 pub use prover::{Answer, gates_under, solve, solve_whole};
+pub use remainders::remainders;
 pub use text::{simplify_expression, simplify_lines};
 
 /// How many terms are simplified together.

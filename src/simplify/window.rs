@@ -36,12 +36,27 @@ impl Window {
         self.copies.insert(term, self.graph.apply(node.op, node.width, &operands[..node.len()]));
     }
 
+    /// `cone` has operands first.
+    pub fn of(terms: &Terms, cone: &[TermId]) -> Window {
+        let mut window = Window::default();
+        cone.iter().for_each(|&term| window.add(terms, term));
+        window
+    }
+
+    pub fn copy_of(&self, term: TermId) -> Option<Id> {
+        self.copies.get(&term).copied()
+    }
+
+    /// The oldest value that a node is the copy of.
+    pub fn original(&self, terms: &Terms, id: Id) -> Option<Value> {
+        let term = |id| self.copies.iter().filter(|&(_, &copy)| copy == id).map(|(&term, _)| terms.value(term)).min();
+        term(id)
+            .or_else(|| self.graph.by_constant(id, Op::Add).and_then(|(base, addend)| Some(term(base)?.plus(addend))))
+    }
+
     /// All of `roots`, down to their symbols.
     pub fn whole(terms: &Terms, roots: &[Value]) -> Window {
-        let mut window = Window::default();
-        for term in terms.cone(roots.iter().copied()) {
-            window.add(terms, term);
-        }
+        let mut window = Window::of(terms, &terms.cone(roots.iter().copied()));
         window.graph.roots = roots.iter().map(|&root| window.value(terms, root)).collect();
         window
     }

@@ -283,6 +283,8 @@ impl Engine<'_> {
         if let Some(bits) = self.path.guards.lookup(address) {
             return self.load_decided(address, bits, width);
         }
+        // A jump table's index must stay as its range check spells it.
+        let address = if self.is_in_frame(address) { self.with_remainders(address) } else { address };
         let form = Linear::of(&self.terms, address);
         let normal = form.build(&mut self.terms);
         if self.is_settled(normal) {
@@ -348,8 +350,9 @@ impl Engine<'_> {
             // A remainder by a constant bounds an index, but compilers spell it as a multiplication.
             let facts = self.terms.facts(address);
             let is_unbounded = self.image.segment_at(facts.min).is_none() || self.image.segment_at(facts.max).is_none();
-            for &(index, _) in form.parts.iter().filter(|_| is_unbounded) {
-                self.simplify_in_place(index)?;
+            if is_unbounded {
+                self.spell_remainders(address)?;
+                form.parts.iter().try_for_each(|&(index, _)| self.simplify_in_place(index))?;
             }
             return Ok(None);
         };
@@ -414,6 +417,7 @@ impl Engine<'_> {
         if let Some(bits) = self.path.guards.lookup(address) {
             return self.store_anywhere(self.pointer(bits), value);
         }
+        let address = self.with_remainders(address);
         let (form, width) = (Linear::of(&self.terms, address), value.width());
         let normal = form.build(&mut self.terms);
         if self.is_settled(normal) {

@@ -7,10 +7,12 @@ use crate::explore::learn::Learner;
 use crate::explore::paths::graph::{EdgeId, Start};
 use crate::explore::paths::marks::Role;
 use crate::explore::paths::symbols::{Conditions, Source};
-use crate::ir::{Op, Value};
+use crate::ir::{Op, Substitution, Value};
 
 /// How many of the latest guards may bound an index.
 pub const GUARDS: usize = 8;
+/// An address with two remainders in it has fewer terms than this above their dividends. One that is missed is unbounded.
+const REMAINDER_TERMS: usize = 48;
 
 impl Engine<'_> {
     /// Call at a jump that is not constant. If a range check leads straight to it, paths no longer meet between the
@@ -49,6 +51,30 @@ impl Engine<'_> {
             _ => None,
         });
         addresses.flat_map(leaves).collect()
+    }
+
+    /// The address with any remainder in it spelt as one, so that its range shows.
+    pub(super) fn with_remainders(&mut self, address: Value) -> Value {
+        Substitution::from_iter(self.remainders_in(address)).apply(&mut self.terms, address)
+    }
+
+    /// The same for the whole path, so that its guards still speak of the index.
+    pub(super) fn spell_remainders(&mut self, address: Value) -> Result<(), Stop> {
+        let mut found = self.remainders_in(address);
+        found.retain(|&(sum, _)| self.cursor.substituted.insert(sum));
+        if found.is_empty() { Ok(()) } else { Err(Stop::Substitute(found)) }
+    }
+
+    fn remainders_in(&mut self, address: Value) -> Vec<(Value, Value)> {
+        let (mut near, mut next) = (Vec::from_iter(address.term()), 0);
+        while let Some(&term) = near.get(next).filter(|_| near.len() < REMAINDER_TERMS) {
+            for operand in self.terms.node(term).into_iter().flat_map(|node| node.iter()) {
+                near.extend(operand.term().filter(|term| !near.contains(term)));
+            }
+            next += 1;
+        }
+        near.sort_unstable();
+        crate::simplify::remainders(&mut self.terms, &near)
     }
 
     /// Whether the last fork before an edge compared a value with a constant.

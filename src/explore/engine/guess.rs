@@ -3,13 +3,16 @@
 use super::attempt::Engine;
 use super::floats::DOUBLE;
 use super::stop::Stop;
+use crate::analysis::Linear;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::state::frame_position;
 use crate::explore::paths::symbols::Source;
-use crate::ir::{Action, Callee, Facts, Flow, Passing, Scalar, Substitution, Target, Value};
+use crate::image::Segment;
+use crate::ir::{Action, Callee, Facts, Flow, Passing, Scalar, Substitution, Target, Value, mask};
 use crate::summary::{Registers, Site, Summary};
 use crate::types::{Convention, Place, System};
 use crate::x86::{Cpu, Slot};
+use crate::xref::Xref;
 
 /// The most arguments guessed for one call, and the most stack slots that a callee's code can show it to read.
 const MOST_GUESSED_ARGUMENTS: usize = 12;
@@ -48,11 +51,11 @@ impl Engine<'_> {
         let scalars = self.guess_types(cpu, summary.as_deref(), count);
         for (&scalar, (place, width)) in scalars.iter().zip(convention.call_places(&passing, &scalars, scalars.len())) {
             arguments.push(self.read_place(cpu, place, width)?);
-            parameters.push(if scalar == word && self.is_in_frame(arguments[arguments.len() - 1]) {
-                Scalar::Pointer
-            } else {
-                scalar
-            });
+            let argument = arguments[arguments.len() - 1];
+            // The end of an array less a pointer into it is a length.
+            let subtracts = Linear::of(&self.terms, argument).parts.iter().any(|part| part.1 == mask(self.bits));
+            let is_pointer = scalar == word && self.is_in_frame(argument) && !subtracts;
+            parameters.push(if is_pointer { Scalar::Pointer } else { scalar });
         }
         let site = returns_to.as_constant().unwrap_or(0);
         let returns_float = self.plan.float_calls.contains(&site);
@@ -201,10 +204,21 @@ impl Engine<'_> {
             Some(Source::Phi(phi)) => {
                 depth > 0 && phi.samples.iter().any(|&input| self.is_junk(input, place, depth - 1))
             }
+            _ if value.as_constant().is_some_and(|address| self.is_left_over(address)) => true,
             _ => {
                 value == Value::ABSENT || (self.second_results.contains(&value) && matches!(place, Place::Register(_)))
             }
         }
+    }
+
+    /// Position-independent code leaves these in registers: the address of its offset table, and the target of a jump
+    /// through a table.
+    fn is_left_over(&self, address: u64) -> bool {
+        let is_table = |segment: &Segment| segment.name.starts_with(".got") && address == segment.range.start;
+        let is_label =
+            || Xref::of(self.image).and_then(|xref| xref.function_at(address)).is_some_and(|it| it != address);
+        self.image.segment_at(address).is_some_and(is_table)
+            || (self.survey.code.end_of(address).is_some() && is_label())
     }
 
     /// Counts the places up to the last that holds something which this function put there.
@@ -221,7 +235,9 @@ impl Engine<'_> {
                     // The guessed extent of an array may take in the slots of arguments.
                     let (space, at) = self.cache_place(slot);
                     let real = || self.path.memory.cells(space)?.covering(at);
-                    tracked.or_else(real).map_or(Value::ABSENT, |(_, cell)| cell)
+                    let is_forgotten = self.plan.frame.at(frame_position(slot.offset(), self.bits)).is_some();
+                    let unknown = if is_forgotten && self.bits == 32 { slot } else { Value::ABSENT };
+                    tracked.or_else(real).map_or(unknown, |(_, cell)| cell)
                 }
                 Place::Register(number) => cpu.stored(Slot::gpr(number)),
                 Place::Vector(number) => cpu.stored(Slot::xmm(number, 0)),

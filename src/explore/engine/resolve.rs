@@ -2,6 +2,7 @@
 
 use super::attempt::Engine;
 use crate::explore::evidence::live::Live;
+use crate::explore::paths::places;
 use crate::explore::paths::state::{frame_offset, frame_position};
 use crate::explore::paths::symbols::DISTANCE_BIAS;
 use crate::explore::paths::symbols::Source;
@@ -112,11 +113,14 @@ impl Engine<'_> {
         // Where addresses are compared or subtracted, the locals must keep their distances: they become one.
         let mut others = Vec::new();
         flow.replace_uses(|terms, value| {
-            if local_of(&locals, value).is_some() {
-                others.extend(Linear::of(terms, value).without(sp).parts.iter().map(|&(index, _)| index));
-            } else {
-                others.push(value);
-            }
+            each_place(terms, sp, value, &mut |terms, place| {
+                if local_of(&locals, place).is_some() {
+                    others.extend(Linear::of(terms, place).without(sp).parts.iter().map(|&(index, _)| index));
+                } else {
+                    others.push(place);
+                }
+                place
+            });
             value
         });
         let is_tangled = sp.term().is_some_and(|sp| flow.terms.cone(others).contains(&sp));
@@ -147,6 +151,16 @@ impl Engine<'_> {
             substitutions.push(Substitution::default());
             substitutions[0].replace(sp, sp.like(flow.terms.facts(sp).min));
         }
-        flow.replace_uses(|terms, value| substitutions[local_of(&locals, value).unwrap_or(0)].apply(terms, value));
+        let mut rebase = |terms: &mut Terms, it| substitutions[local_of(&locals, it).unwrap_or(0)].apply(terms, it);
+        flow.replace_uses(|terms, value| each_place(terms, sp, value, &mut rebase));
     }
+}
+
+/// Changes a value as a whole or, if it chooses among places in the frame, each condition and each place.
+fn each_place(terms: &mut Terms, sp: Value, value: Value, change: &mut dyn FnMut(&mut Terms, Value) -> Value) -> Value {
+    let Some((condition, arms)) = places::choice(terms, sp, value) else { return change(terms, value) };
+    let condition = change(terms, condition);
+    let [first, second] = arms.map(|arm| each_place(terms, sp, arm, change));
+    terms.origin = terms.origin_of(value);
+    terms.select(condition, first, second)
 }

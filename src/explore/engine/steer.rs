@@ -166,7 +166,7 @@ impl Engine<'_> {
     }
 
     /// The target of a jump, or `None` if nothing bounds it.
-    pub(super) fn jump_target(&mut self, target: Value) -> Result<Option<u64>, Stop> {
+    pub(super) fn jump_target(&mut self, target: Value, is_call: bool) -> Result<Option<u64>, Stop> {
         if let Some(bits) = self.path.guards.lookup(target) {
             return Ok(Some(bits));
         }
@@ -175,8 +175,17 @@ impl Engine<'_> {
         self.presume_junk(target, &leaves)?;
         self.blame_jump(target)?;
         self.keep_range_check()?;
-        let outcomes = self.outcomes_through_tables(target, true);
-        match outcomes.or_else(|| self.bound_index(target).then(|| self.outcomes_through_tables(target, true))?) {
+        let mut outcomes = self.outcomes_through_tables(target, true);
+        // In plain code, an entry that is no code shows that the index is narrower than its range says.
+        let overruns = |engine: &Engine, outcomes: &Option<Outcomes>| {
+            matches!(outcomes, Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| !engine.is_code(arm.root.1)))
+                && !engine.survey.is_interpreted()
+        };
+        if (outcomes.is_none() || overruns(self, &outcomes)) && self.bound_index(target) {
+            outcomes = self.outcomes_through_tables(target, true);
+        }
+        match outcomes {
+            _ if is_call && self.request.program.is_none() && overruns(self, &outcomes) => Ok(None),
             Some(Outcomes::One(bits)) => Ok(Some(bits)),
             Some(Outcomes::Several(fork)) if fork.arms.iter().any(|arm| self.is_code(arm.root.1)) => {
                 Err(Stop::Fork(fork))

@@ -39,7 +39,7 @@ impl Engine<'_> {
             Some(destination) => destination,
             None if target == self.inputs.return_address => return Err(self.leave(cpu)),
             None if target == self.handler_return => return self.return_from_handler(cpu).map(resume),
-            None => match self.jump_target(target)? {
+            None => match self.jump_target(target, matches!(control, Control::Call(_)))? {
                 Some(destination) => destination,
                 None => return self.call_unknown(cpu, control, target).map(resume),
             },

@@ -7,12 +7,14 @@ use crate::analysis::ranges::Query;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::exposure::{Exposure, Touch};
+use crate::explore::paths::places;
 use crate::explore::paths::state::{ENTRY_SP, FRAME_HEAP, Location, frame_position};
 use crate::explore::paths::symbols::Source;
 use crate::explore::plan::{Choice, Class, Lesson, Object, Reason};
 use crate::ir::{Op, Value, signed};
 use crate::memory::{Extents, Linear, Space};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 pub const BUDGET: u32 = 24;
@@ -20,6 +22,8 @@ pub const BUDGET: u32 = 24;
 const LARGEST_ARRAY: u64 = 1 << 20;
 /// How near to a fetch a pointer must be to look like a program counter. It only ends an extent that is guessed.
 const NEAR_FETCH: u64 = 256;
+/// An address with more values than this behind it steps through an array, and is bounded as an index is.
+const MOST_CHOICES: usize = 64;
 
 /// What the live exposures of an attempt can reach.
 #[derive(Default)]
@@ -45,10 +49,13 @@ pub fn review(evidence: &Evidence, live: &Live) -> Reached {
     }
     let mut stored: Extents = evidence.plan.memory.ranges(Class::Real).collect();
     for exposure in exposures {
-        let guessed = if exposure.is_frame {
-            expose_frame(evidence, exposure, live, &mut reached)
+        let guessed = if !exposure.is_frame {
+            Vec::from_iter(expose_image(evidence, exposure, live, &mut stored, &mut reached.lessons))
+        } else if let Some(places) = chosen_places(evidence, exposure, live) {
+            let at = |address| expose_frame(evidence, &Exposure { address, ..exposure.clone() }, live, &mut reached);
+            places.into_iter().filter_map(at).collect()
         } else {
-            expose_image(evidence, exposure, live, &mut stored, &mut reached.lessons)
+            Vec::from_iter(expose_frame(evidence, exposure, live, &mut reached))
         };
         guessed.into_iter().for_each(|range| _ = reached.guessed.insert(range));
     }
@@ -186,18 +193,32 @@ fn surroundings(evidence: &Evidence, exposure: &Exposure, cells: &[(u64, Value)]
     // Below the stack pointer lie the arguments and return addresses of calls, but for a leaf's red zone.
     let stack = (exposure.stack_pointer.base() == evidence.sp)
         .then(|| frame_position(exposure.stack_pointer.offset(), evidence.bits()));
-    let bottom = stack.filter(|&stack| stack <= anchor && exposure.touch != Touch::Escape);
+    let has_pushes = word == 4 && !evidence.survey.is_interpreted();
+    let bottom = stack.filter(|&stack| stack <= anchor && (exposure.touch != Touch::Escape || has_pushes));
     bottom.unwrap_or(lowest)..top
 }
 
-/// Whether an address in the frame is one of some fixed places, so that no boundary between them can be trusted.
-fn is_choice_of_places(evidence: &Evidence, exposure: &Exposure, live: &Live) -> bool {
-    let [(index, 1)] = Linear::of(evidence.terms, exposure.address).without(evidence.sp).parts[..] else {
-        return false;
-    };
-    let is_merge = live.distances.get(&index).is_some_and(|inputs| inputs.iter().all(|(input, _)| input.is_constant()));
-    let arms = evidence.terms.as_op(index, crate::ir::Op::Select);
-    exposure.is_frame && (is_merge || arms.is_some_and(|arms| arms[1].is_constant() && arms[2].is_constant()))
+/// The fixed places that selects and merges choose a frame address from, if it is such a choice.
+fn chosen_places(evidence: &Evidence, exposure: &Exposure, live: &Live) -> Option<BTreeSet<Value>> {
+    let root = places::distance(evidence.terms, evidence.sp, exposure.address).filter(|it| !it.is_constant())?;
+    let (mut found, mut pending, mut seen) = (BTreeSet::new(), vec![root], FxHashSet::default());
+    while let Some(distance) = pending.pop() {
+        let (base, addend) = (distance.base(), distance.offset());
+        if !seen.insert(distance) {
+            continue;
+        } else if seen.len() > MOST_CHOICES {
+            return None;
+        } else if distance.is_constant() {
+            found.insert(evidence.sp.plus(addend));
+        } else if let Some(node) = evidence.terms.as_op(base, Op::Select) {
+            pending.extend([node[1].plus(addend), node[2].plus(addend)]);
+        } else {
+            // A merge of indexes gives offsets into one array, and only a merge of addresses gives places.
+            evidence.symbols.phi(base).filter(|phi| phi.is_distance)?;
+            pending.extend(live.distances.get(&base)?.iter().map(|(input, _)| input.plus(addend)));
+        }
+    }
+    Some(found)
 }
 
 /// The memory that an exposure may reach, and whether that was guessed.
@@ -207,9 +228,6 @@ fn reach(evidence: &Evidence, exposure: &Exposure, live: &Live) -> (Range<u64>, 
     if let Some(block) = exposure.block.clone().filter(|block| !block.is_empty()) {
         let inside = exact.filter(|range| block.start <= range.start && range.end <= block.end);
         return (inside.clone().unwrap_or(block), inside.is_none());
-    }
-    if let Some(range) = exact.clone().filter(|_| is_choice_of_places(evidence, exposure, live)) {
-        return (range, false);
     }
     let (first, second) = (typical(evidence, exposure, 0), typical(evidence, exposure, 1));
     let cells = exposure.cells.all();

@@ -22,6 +22,7 @@ pub enum Touch {
 pub type Site = (u64, Option<MarkId>);
 
 /// An address that is not settled, or that a callee gets.
+#[derive(Clone)]
 pub struct Exposure {
     pub address: Value,
     pub touch: Touch,

@@ -6,5 +6,6 @@ pub mod exposure;
 pub mod graph;
 pub mod marks;
 mod mentions;
+pub mod places;
 pub mod state;
 pub mod symbols;

@@ -40,7 +40,8 @@ impl<'a> Catalog<'a> {
                 let name = import.map(|import| &import.name).or(defined.get(&address).copied()).or(symbol);
                 (name.cloned().unwrap_or_else(|| format!("sub_{address:x}")), Storage::External { address }, Vec::new())
             } else {
-                let name = symbol.filter(|&name| names.insert(name.clone()));
+                // Bytes of code under a function's name would clash with that function.
+                let name = symbol.filter(|&name| !is_function(image, address) && names.insert(name.clone()));
                 let writable = region.is_written || image.is_writable(address) || image.is_writable(region.end - 1);
                 let name = name.cloned().unwrap_or_else(|| format!("data_{address:x}"));
                 (name, Storage::Global { address, writable }, regions.contents(&(address..region.end)))

@@ -63,6 +63,11 @@ impl<'a> Evidence<'a> {
         self.mentions.addresses(first, last).next()
     }
 
+    /// Whether an instruction or a relocated word holds just this address, which has then not drifted.
+    pub fn is_spelt(&self, address: u64) -> bool {
+        self.mentions.spelling(address, 0).is_some() || self.is_pointed_to(address)
+    }
+
     /// Whether `value`, which the instruction at `origin` uses, is an address. A guess is noted as an assumption.
     pub fn is_address(&mut self, regions: &Regions, value: u64, origin: u64, company: Company) -> bool {
         let image = self.image;

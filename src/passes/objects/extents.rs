@@ -35,7 +35,7 @@ pub fn extent(image: &Image, address: u64, reach: Reach) -> (Range<u64>, Option<
         (Reach::Bytes(_) | Reach::Nothing, _) => (address..address.saturating_add(size), None),
         (Reach::Onward, Some(variable)) => (variable, None),
         (Reach::Onward, None) if is_function(image, address) => (address..address + 1, None),
-        (Reach::Onward, None) => match string_size(image, address) {
+        (Reach::Onward, None) => match string_size(image, address).or(is_empty_string(image, address).then_some(1)) {
             Some(size) => (address..address + size, Some("string")),
             None => (address..section.end, Some("section")),
         },
@@ -63,6 +63,13 @@ pub fn is_function(image: &Image, address: u64) -> bool {
     image.segment_at(address).is_some_and(|segment| segment.executable && is_code(&segment.name))
         && has_constants_apart()
         && string_size(image, address).is_none_or(|size| size < 8)
+}
+
+/// Whether `address` is the terminator of a whole string, which is what a linker makes an empty one of.
+fn is_empty_string(image: &Image, address: u64) -> bool {
+    let mut before = (1..LONGEST_STRING).map(|back| (back, image.read(address.wrapping_sub(back), 1)));
+    let start = before.find(|(_, byte)| !byte.is_some_and(|byte| matches!(byte, 0x20..0x7f | 0x09..=0x0d)));
+    string_size(image, address.wrapping_sub(1)) == Some(2) && matches!(start, Some((3.., Some(0))))
 }
 
 /// The size of the read-only text at `address`, with its terminator. Its units may have one, two or four bytes.

@@ -191,6 +191,13 @@ impl<'a> Tracer<'a> {
                 range.end = regions.extent(segment.range.start, Reach::Around).end.max(segment.range.end);
             }
         }
+        // However far an index may go, the program has no array that runs on into the loader's tables.
+        let starts = image.segments().iter().filter(|it| is_loaders(&it.name)).map(|it| it.range.start);
+        if let Some(start) = starts.filter(|&start| first < start && start < range.end).min()
+            && (variable_at(image, first).is_some() || evidence.taken(first, first).is_some())
+        {
+            range.end = start;
+        }
         self.claim(regions, value, first, range, demand);
         true
     }
@@ -215,10 +222,12 @@ impl Demand {
     }
 }
 
+fn is_loaders(section: &str) -> bool {
+    [".got", ".dynamic", ".init_array", ".fini_array"].iter().any(|it| section.starts_with(it))
+}
+
 /// The start of the program's own data, if `address` is just before it, in a gap or in a table of the loader's.
 fn past_loader_tables(image: &Image, address: u64) -> Option<u64> {
-    let is_loaders =
-        |name: &str| [".got", ".dynamic", ".init_array", ".fini_array"].iter().any(|it| name.starts_with(it));
     let own =
         image.segments().iter().find(|it| it.range.end > address && !it.name.is_empty() && !is_loaders(&it.name))?;
     let is_before = image.segment_at(address).is_none_or(|it| is_loaders(&it.name));

@@ -1,8 +1,9 @@
-//! Undoes a compiler's short cut for division, which takes the half-width instruction when both operands fit.
+//! Undoes a compiler's short cuts for division: a remainder that is multiplied out, and the half-width instruction
+//! that it takes when both operands fit.
 
 use crate::analysis::ranges::{Known, Place};
 use crate::ir::{Flow, Op, Substitution, Value, mask};
-use crate::passes::support::census::{Census, replace_uses};
+use crate::passes::support::census::{Census, live_terms, replace_uses, substitute};
 use crate::passes::support::cfg::{Cfg, Link};
 use rustc_hash::FxHashMap;
 
@@ -11,6 +12,13 @@ struct ShortCut {
     operands: [Value; 2],
     wide: Value,
     narrow: Value,
+}
+
+/// Whether there was one.
+pub fn find_remainders(flow: &mut Flow) -> bool {
+    let live = live_terms(flow);
+    let found = crate::simplify::remainders(&mut flow.terms, &live);
+    (!found.is_empty()).then(|| substitute(flow, found.into_iter().collect())).is_some()
 }
 
 /// Makes each narrow division its wide twin where the branches above say that they agree. Whether there was one.

@@ -13,6 +13,8 @@ use crate::types::Type;
 const MAX_VISITS: usize = 2000;
 /// `a[i - 1]` is about as common as `a[i + 3]`.
 const NEGATIVE_COST: u64 = 3;
+/// A subtracted term with a wider range than this may be half of a remainder, and no index by itself.
+const LARGEST_STEP_BACK: i128 = 255;
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -153,6 +155,14 @@ impl Search<'_> {
             let steps = if may_share || stride % size == 0 { stride / size } else { 0 };
             taken.extend((steps != 0).then_some((index, steps)));
             left.extend((stride != steps * size).then_some((index, stride - steps * size)));
+        }
+        // Terms that may cancel must be added up first, or the pointer between two steps could be anywhere.
+        let is_large = |&(index, stride): &(Id, i64)| {
+            let range = self.ranges.at(self.code, index, self.block).signed;
+            stride < 0 && range.high - range.low > LARGEST_STEP_BACK
+        };
+        if !taken.is_empty() && !left.is_empty() && at.terms.iter().any(is_large) {
+            return;
         }
         let below = at.offset.div_euclid(size);
         for constant in below..=below.saturating_add(i64::from(!left.is_empty())) {

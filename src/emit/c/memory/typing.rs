@@ -29,6 +29,8 @@ pub struct Typing<'a> {
     pub has_neighbours: bool,
     /// Whether the value may be the base of an address, or is handed on as a pointer.
     is_wanted: Vec<bool>,
+    /// Whether it is wanted by an access or as a declared pointer, and not only stored or passed as a word.
+    is_followed: Vec<bool>,
     /// The additions among those, taken apart.
     sums: FxHashMap<Id, Address>,
     is_used: Vec<bool>,
@@ -59,6 +61,7 @@ impl<'a> Typing<'a> {
             functions: Vec::new(),
             has_neighbours: shared.is_module,
             is_wanted: Vec::new(),
+            is_followed: Vec::new(),
             is_used: Vec::new(),
             sums: FxHashMap::default(),
         };
@@ -90,6 +93,9 @@ impl<'a> Typing<'a> {
         typing.learn_from_uses(code, &ranges, &order, signature);
         typing.spread(code, &ranges, &order);
         infer::layouts(&mut typing, code, &ranges, votes);
+        // A layout may call a word a pointer for the company that it keeps, and adding to a false one is undefined.
+        let Typing { sums, is_followed, .. } = &mut typing;
+        sums.retain(|&id, sum| is_followed[id] || bases(sum).any(|base| is_followed[base]));
         typing.spread(code, &ranges, &order);
         halves::join(code, &typing, &ranges);
         typing.functions = functions(code, types);
@@ -99,7 +105,7 @@ impl<'a> Typing<'a> {
     fn split_addresses(&mut self, code: &mut Code) -> Ranges {
         let (live, ranges, count) = (code.live(), Ranges::new(code), code.values.len());
         let mut splitter = Splitter::new(code, &live, &ranges);
-        let mut pending = Vec::new();
+        let (mut pending, mut words) = (Vec::new(), Vec::new());
         for &id in &live {
             if let Some(whole) = code[id].address().map(|address| address.terms[0].0) {
                 let sum = splitter.split(code, whole, code.values[id].block);
@@ -108,11 +114,16 @@ impl<'a> Typing<'a> {
             }
             match &code[id] {
                 Definition::Store(_, stored) if matches!(code.as_pure(*stored), Some((Op::Add, _))) => {
-                    pending.push(*stored)
+                    words.push(*stored)
                 }
                 Definition::Call(callee, arguments) => {
-                    let is_pointer = |n| code.callee(*callee).argument_type(n).is_none_or(|of| of == Scalar::Pointer);
-                    pending.extend(arguments.iter().enumerate().filter(|&(n, _)| is_pointer(n)).map(|(_, &id)| id));
+                    for (position, &argument) in arguments.iter().enumerate() {
+                        match code.callee(*callee).argument_type(position) {
+                            Some(Scalar::Pointer) => pending.push(argument),
+                            None => words.push(argument),
+                            Some(_) => {}
+                        }
+                    }
                 }
                 _ => {}
             }
@@ -123,6 +134,8 @@ impl<'a> Typing<'a> {
             );
         }
         self.want(code, &mut splitter, pending);
+        self.is_followed = self.is_wanted.clone();
+        self.want(code, &mut splitter, words);
         // The end of a range of addresses is one too.
         let compared = live.iter().filter_map(|&id| match code.as_pure(id)? {
             (Op::Eq | Op::Ne | Op::Ult | Op::Ule, &[a, b]) if self.is_wanted[a] != self.is_wanted[b] => Some([a, b]),
@@ -130,6 +143,9 @@ impl<'a> Typing<'a> {
         });
         let compared = compared.flatten().collect();
         self.want(code, &mut splitter, compared);
+        self.is_followed.resize(code.values.len(), false);
+        // Where nothing shows that a sum is an address, what it subtracts may well be one.
+        self.sums.retain(|&id, sum| self.is_followed[id] || sum.terms.iter().all(|&(_, stride)| stride != -1));
         if code.values[count..].iter().any(|value| value.definition.is_computed()) { Ranges::new(code) } else { ranges }
     }
 
@@ -237,7 +253,10 @@ impl<'a> Typing<'a> {
     }
 
     fn baseless<'c>(&'c self, code: &'c Code, id: Id) -> Option<&'c Address> {
-        code[id].address().or_else(|| self.sums.get(&id)).filter(|address| address.base.is_none())
+        // A sum that takes a pointer away is a distance, or leads from one object into another.
+        let is_distance =
+            |sum: &Address| sum.terms.iter().any(|&(term, stride)| stride < 0 && self.is_pointer(code, term));
+        code[id].address().or_else(|| self.sums.get(&id)).filter(|sum| sum.base.is_none() && !is_distance(sum))
     }
 
     fn set_base(&mut self, code: &mut Code, id: Id, base: Id) {

@@ -5,13 +5,14 @@ use crate::ir::{Callee, Declarations, Module, SharedObject, Storage, Target};
 use crate::types::Types;
 use rustc_hash::FxHashMap;
 
-/// The keywords of C23 and of GNU C, and what the compiler or the included headers define.
+/// The keywords of C23 and of GNU C, and what the compiler, the linker or the included headers define.
 const RESERVED: &str = "alignas alignof asm auto bool break case char const constexpr continue default do double else \
     enum extern false float for goto if inline int long nullptr register restrict return short signed sizeof static \
     static_assert struct switch thread_local true typedef typeof typeof_unqual union unsigned void volatile while \
     _Alignas _Alignof _Atomic _BitInt _Bool _Complex _Generic _Imaginary _Noreturn _Pragma _Static_assert \
     _Thread_local __asm __const __inline __int128 __restrict __signed __thread __typeof __volatile __linux __unix \
-    __i386 __amd64 __x86_64 linux unix i386 NULL offsetof unreachable size_t ptrdiff_t wchar_t max_align_t nullptr_t";
+    __i386 __amd64 __x86_64 linux unix i386 NULL offsetof unreachable size_t ptrdiff_t wchar_t max_align_t nullptr_t \
+    _GLOBAL_OFFSET_TABLE_ _DYNAMIC";
 
 #[derive(Clone)]
 pub struct Names<'a> {

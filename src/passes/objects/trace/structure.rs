@@ -88,8 +88,13 @@ impl Structure {
     /// Only once the role of the value's term is known.
     pub fn known_role(&self, evidence: &Evidence, value: Value) -> Role {
         let own = value.term().map_or(Role::Index, |term| self.roles[&term]);
-        let is_anchored = own == Role::Index || value.offset() >= LOWEST_GUESSED_ADDRESS;
-        if is_anchored && evidence.is_plausible(value.offset()) { Role::Pointer } else { own }
+        let addend = value.offset();
+        let is_taken = || own < Role::Pointer && evidence.taken(addend, addend).is_some();
+        if evidence.is_plausible(addend) && (own == Role::Index || addend >= LOWEST_GUESSED_ADDRESS || is_taken()) {
+            Role::Pointer
+        } else {
+            own
+        }
     }
 }
 

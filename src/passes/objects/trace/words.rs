@@ -123,7 +123,7 @@ impl Tracer<'_> {
         }
         let (first, range) = match reach {
             Reach::Nothing => {
-                let is_exact = evidence.taken(address, address).is_some() || regions.looks_meant(address);
+                let is_exact = evidence.is_spelt(address);
                 let first = regions.claim_beside(address, if is_exact { 0 } else { DRIFT });
                 (first, first..first + 1)
             }
@@ -202,8 +202,8 @@ impl Tracer<'_> {
         let mut addresses = [image.base()].into_iter().chain(starts).map(|start| start & !mask(value.width()) | low);
         if let Some(address) = addresses.find(|&it| search.evidence.is_address(search.regions, it, origin, company)) {
             self.trace_word(search, cut.map_or(pointer, |node| node[0]), origin, Company::Pointer);
-            let is_exact = search.evidence.taken(address, address).is_some() || search.regions.looks_meant(address);
-            let first = search.regions.claim_beside(address, if is_exact { 0 } else { DRIFT });
+            // `p + 4 - array` has become `p - (array - 4)`, whatever else may begin there.
+            let first = search.regions.claim_beside(address, DRIFT);
             // Whatever is claimed must be declared, and anchors are.
             self.anchors.entry(pointer.like(address)).or_insert(first);
             self.differences.insert(value, first);
