@@ -312,7 +312,15 @@ impl<'a> Original<'a> {
         let runs = runs.chain(given.iter().filter(|run| actual.binary_search(run).is_err()));
         let runs = runs.map(|(start, bytes)| *start..=start + (bytes.len() as u64 - 1));
         // Only a call that was carried out can have allocated from the heap, and its blocks are private.
-        let is_effect = |address: &u64| !private.contains(*address) && !self.setup.places.heap.contains(address);
+        // The result keeps them as locals far below its frame.
+        let objects = self.setup.subject.function.declarations.objects.iter();
+        let locals = objects.filter_map(|object| match object.storage {
+            Storage::Local { offset } => Some((self.entry_sp.wrapping_add_signed(offset), object.size)),
+            _ => None,
+        });
+        let is_local = |address: u64| locals.clone().any(|(start, size)| address.wrapping_sub(start) < size);
+        let is_effect =
+            |at: &u64| !private.contains(*at) && !self.setup.places.heap.contains(at) && !is_local(*at);
         let suspects: Vec<u64> = runs.flatten().filter(is_effect).collect();
         self.compare_bytes(stand_in, &suspects, when).map(drop)
     }

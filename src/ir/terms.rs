@@ -132,17 +132,15 @@ impl Terms {
         Value::of(id, node.width)
     }
 
-    /// The lesser of a value and a constant is no greater than that constant, which the operands' facts do not show.
+    /// The lesser of two values is no greater than either, which the facts of a select's operands do not show.
     fn facts_of(&self, node: &Node) -> Facts {
         let facts = node.facts(|operand| self.facts(operand));
-        let order = (node.op == Op::Select).then(|| self.as_op(node[0], Op::Ult)).flatten();
-        let most = match order.map(|order| (order[0], order[1])) {
-            Some((value, limit)) if value == node[1] && limit.is_constant() => Some((limit, node[2])),
-            Some((limit, value)) if value == node[2] && limit.is_constant() => Some((limit, node[1])),
-            _ => None,
+        let Some(order) = (node.op == Op::Select).then(|| self.as_op(node[0], Op::Ult)).flatten() else { return facts };
+        let most = |arm: usize| {
+            let own = self.facts(node[1 + arm]).max;
+            if node[1 + arm] == order[arm] { own.min(self.facts(order[1 - arm]).max) } else { own }
         };
-        let range = most.map(|(limit, other)| Facts::range(0, limit.offset().max(self.facts(other).max), node.width));
-        range.and_then(|range| facts.intersect(range)).unwrap_or(facts)
+        facts.intersect(Facts::range(0, most(0).max(most(1)), node.width)).unwrap_or(facts)
     }
 
     fn push(&mut self, node: Option<Node>, facts: Facts) -> TermId {
@@ -239,18 +237,34 @@ impl Terms {
     }
 
     /// The bits of `root`, given those of each symbol.
-    pub fn evaluate(&self, root: Value, mut symbol: impl FnMut(Value) -> u64) -> u64 {
-        let mut known: FxHashMap<TermId, u64> = FxHashMap::default();
+    pub fn evaluate(&self, root: Value, symbol: impl FnMut(Value) -> u64) -> u64 {
+        self.evaluate_further(&mut FxHashMap::default(), root, symbol)
+    }
+
+    /// [`Terms::evaluate`], which reads and adds to the bits that are `known` already.
+    pub fn evaluate_further(
+        &self,
+        known: &mut FxHashMap<TermId, u64>,
+        root: Value,
+        mut symbol: impl FnMut(Value) -> u64,
+    ) -> u64 {
         let bits_of = |known: &FxHashMap<TermId, u64>, value: Value| {
             value.like(value.term().map_or(0, |term| known[&term])).plus(value.offset()).offset()
         };
-        for term in self.cone([root]) {
+        let mut pending = Vec::from_iter(root.term().filter(|term| !known.contains_key(term)));
+        while let Some(&term) = pending.last() {
+            let mut operands = self.node(term).into_iter().flat_map(|node| node.iter()).filter_map(|it| it.term());
+            if let Some(operand) = operands.find(|operand| !known.contains_key(operand)) {
+                pending.push(operand);
+                continue;
+            }
             let bits = match self.node(term) {
-                Some(node) => node.fold(|operand| bits_of(&known, operand)),
+                Some(node) => node.fold(|operand| bits_of(known, operand)),
                 None => symbol(self.value(term)),
             };
             known.insert(term, bits);
+            pending.pop();
         }
-        bits_of(&known, root)
+        bits_of(known, root)
     }
 }

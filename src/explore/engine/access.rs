@@ -147,6 +147,9 @@ impl Engine<'_> {
         if !self.is_settled(address) {
             return self.load_computed(address, width);
         }
+        if let Some(link) = self.link_at(address, width) {
+            return Ok(link);
+        }
         match self.tracks(address, width) {
             Some(true) if address.is_constant() => self.load_fixed(address.offset(), width),
             Some(true) => Ok(self.load_frame(frame_position(address.offset(), self.bits), width)),
@@ -380,6 +383,7 @@ impl Engine<'_> {
         }
         match address.as_constant() {
             Some(_) if !is_tracked && self.request.program.is_some() => return Err(Stop::Trap),
+            None if !is_tracked && self.store_link(address, value) => {}
             _ if !is_tracked => self.store_real(address, address, value),
             None => self.path.memory.frame.write(&mut self.terms, frame_position(address.offset(), self.bits), value),
             Some(at) => {

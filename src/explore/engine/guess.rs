@@ -7,7 +7,6 @@ use crate::analysis::Linear;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::state::frame_position;
 use crate::explore::paths::symbols::Source;
-use crate::image::Segment;
 use crate::ir::{Action, Callee, Facts, Flow, Passing, Scalar, Substitution, Target, Value, mask};
 use crate::summary::{Registers, Site, Summary};
 use crate::types::{Convention, Place, System};
@@ -214,10 +213,9 @@ impl Engine<'_> {
     /// Position-independent code leaves these in registers: the address of its offset table, and the target of a jump
     /// through a table.
     fn is_left_over(&self, address: u64) -> bool {
-        let is_table = |segment: &Segment| segment.name.starts_with(".got") && address == segment.range.start;
         let is_label =
             || Xref::of(self.image).and_then(|xref| xref.function_at(address)).is_some_and(|it| it != address);
-        self.image.segment_at(address).is_some_and(is_table)
+        self.is_offset_table(address)
             || (self.survey.code.end_of(address).is_some() && is_label())
     }
 
@@ -244,7 +242,8 @@ impl Engine<'_> {
             };
             let is_junk = self.is_junk(value, place, DEEPEST_PHI);
             let mut own = boundary.inputs.iter().zip(&self.inputs.parameters);
-            let is_untouched = own.any(|(input, &own)| input.place == place && own == value);
+            let is_shared = !matches!(place, Place::Stack(_)) || cpu.stored(Slot::SP) == self.inputs.sp;
+            let is_untouched = is_shared && own.any(|(input, &own)| input.place == place && own == value);
             if !is_junk && (boundary.declared.is_some() || index == 0 || !is_untouched) {
                 count = index + 1;
             }

@@ -20,6 +20,7 @@ mod handover;
 mod indexes;
 mod inputs;
 mod intrinsics;
+mod links;
 mod liveness;
 mod merge;
 mod models;

@@ -33,6 +33,9 @@ impl Engine<'_> {
             self.simplify_in_place(cpu.stored(Slot::SP))?;
             return Err(Stop::Stuck(Cause::UnknownStackPointer));
         }
+        if matches!(control, Control::Return(_)) {
+            self.drop_links_below(cpu.stored(Slot::SP));
+        }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };
         let destination = match target.as_constant() {
             Some(super::signals::FAULT_RETURN) => return Err(Stop::Stuck(Cause::UnfollowedHandler)),

@@ -109,14 +109,20 @@ impl Evidence<'_> {
     }
 
     fn typical_from(&self, value: Value, round: usize, depth: u32) -> u64 {
-        self.terms.evaluate(value, |symbol| {
+        if let Some(bits) = value.as_constant() {
+            return bits;
+        }
+        let mut known = self.symbols.typical.borrow_mut().remove(&(round, depth)).unwrap_or_default();
+        let bits = self.terms.evaluate_further(&mut known, value, |symbol| {
             let sample = self.symbols.phi(symbol).filter(|_| depth < SAMPLE_DEPTH).and_then(|phi| {
                 let bits = self.typical_from(*phi.samples.get(round)?, 0, depth + 1);
                 let distance = bits.wrapping_sub(self.terms.facts(self.sp).min).wrapping_add(DISTANCE_BIAS);
                 Some(symbol.like(if phi.is_distance { distance } else { bits }).offset())
             });
             sample.unwrap_or(self.terms.facts(symbol).min)
-        })
+        });
+        self.symbols.typical.borrow_mut().insert((round, depth), known);
+        bits
     }
 
     /// A position that a frame address typically has.

@@ -5,6 +5,7 @@ use super::state::Location;
 use crate::ir::{BlockId, Facts, Op, TermId, Terms, Value};
 use crate::memory::Cells;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
 
 /// Added to the distance in a phi of frame addresses, so that it is positive whichever way the pointer walks.
 pub const DISTANCE_BIAS: u64 = 1 << 24;
@@ -50,7 +51,11 @@ pub struct Phi {
 
 /// Symbols with no entry are inputs: parameters, addresses of objects, and results of calls.
 #[derive(Default)]
-pub struct Symbols(FxHashMap<TermId, Source>);
+pub struct Symbols {
+    sources: FxHashMap<TermId, Source>,
+    /// The values worked out so far for `Evidence::typical`, by its round and depth. A hash's terms form long chains.
+    pub typical: RefCell<FxHashMap<(usize, u32), FxHashMap<TermId, u64>>>,
+}
 
 /// The symbols that a value depends on, through the addresses of loads too.
 #[derive(Default)]
@@ -74,12 +79,12 @@ const MOST_VISITED: usize = 600;
 impl Symbols {
     pub fn make(&mut self, terms: &mut Terms, facts: Facts, source: Source) -> Value {
         let symbol = terms.symbol(facts);
-        self.0.extend(symbol.term().map(|term| (term, source)));
+        self.sources.extend(symbol.term().map(|term| (term, source)));
         symbol
     }
 
     pub fn source(&self, symbol: Value) -> Option<&Source> {
-        self.0.get(&symbol.term()?)
+        self.sources.get(&symbol.term()?)
     }
 
     pub fn phi(&self, symbol: Value) -> Option<&Phi> {
@@ -90,7 +95,7 @@ impl Symbols {
     }
 
     pub fn phi_mut(&mut self, symbol: Value) -> Option<&mut Phi> {
-        match self.0.get_mut(&symbol.term()?)? {
+        match self.sources.get_mut(&symbol.term()?)? {
             Source::Phi(phi) => Some(phi),
             _ => None,
         }
@@ -121,7 +126,7 @@ impl Symbols {
             if conditions == Conditions::Skip && value != root && two_valued() {
                 continue;
             }
-            match (terms.node(term), self.0.get(&term)) {
+            match (terms.node(term), self.sources.get(&term)) {
                 (Some(node), _) => pending.extend(node.iter().map(|&operand| (operand, fetched))),
                 (None, source) => {
                     leaves.found.push((value.base(), fetched));

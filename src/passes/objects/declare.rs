@@ -1,6 +1,6 @@
 //! Declares the claimed regions as objects, with their names and contents.
 
-use super::extents::is_function;
+use super::extents::{is_function, variable_at};
 use super::regions::Regions;
 use crate::ir::{Declarations, Facts, Flow, Object, ObjectId, Storage, Value};
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,8 +40,10 @@ impl<'a> Catalog<'a> {
                 let name = import.map(|import| &import.name).or(defined.get(&address).copied()).or(symbol);
                 (name.cloned().unwrap_or_else(|| format!("sub_{address:x}")), Storage::External { address }, Vec::new())
             } else {
-                // Bytes of code under a function's name would clash with that function.
-                let name = symbol.filter(|&name| !is_function(image, address) && names.insert(name.clone()));
+                // A guessed extent may begin with what the C runtime defines, and must not define that again.
+                let is_overrun = variable_at(image, address).is_none_or(|variable| variable.end < region.end);
+                let is_runtimes = |name: &str| is_function(image, address) || (is_overrun && is_reserved(name));
+                let name = symbol.filter(|&name| !is_runtimes(name) && names.insert(name.clone()));
                 let writable = region.is_written || image.is_writable(address) || image.is_writable(region.end - 1);
                 let name = name.cloned().unwrap_or_else(|| format!("data_{address:x}"));
                 (name, Storage::Global { address, writable }, regions.contents(&(address..region.end)))
@@ -109,4 +111,9 @@ impl<'a> Catalog<'a> {
 /// Whether it is a thread's copy of the file's template.
 pub fn is_thread_data(object: &Object) -> bool {
     matches!(object.storage, Storage::Thread { .. }) && !object.bytes.is_empty()
+}
+
+/// C keeps these names for the implementation. A mangled one is the program's.
+fn is_reserved(name: &str) -> bool {
+    matches!(name.as_bytes(), [b'_', b'_' | b'A'..=b'Y', ..])
 }
