@@ -43,6 +43,7 @@ pub struct Lifted {
     pub(crate) fixed_arguments: Vec<Option<u64>>,
     native: Trail,
     pinned: Extents,
+    links: Vec<std::ops::Range<i64>>,
     carried_out: Vec<String>,
     pub(crate) check_steps: u64,
     /// What the original does at its returns, whatever its signature says: see [`crate::explore::Explored`].
@@ -127,6 +128,7 @@ impl Lifted {
             report,
             private,
             pinned,
+            links: &self.links,
             carried_out,
         }
     }

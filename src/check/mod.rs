@@ -67,6 +67,8 @@ pub struct Subject<'a> {
     pub private: Extents,
     /// Writable memory that lifting took as constant. All other writable data is varied.
     pub pinned: &'a Extents,
+    /// Where the original's calls leave links in a local that is not in use, from the stack pointer at entry.
+    pub links: &'a [std::ops::Range<i64>],
     /// The imports that lifting may have carried out. Where the result makes no such call, the original runs its model.
     pub carried_out: Vec<String>,
 }

@@ -209,6 +209,9 @@ impl<'a> Original<'a> {
             let when = format!("at the call of {name}");
             self.compare_stores(stand_in, &when)?;
             let passed = locals.iter().flat_map(|local| local.clone().take(MOST_LOCAL_BYTES));
+            let (links, entry_sp) = (self.setup.subject.links, self.entry_sp);
+            let passed =
+                passed.filter(|at| links.iter().all(|link| !link.contains(&(at.wrapping_sub(entry_sp) as i64))));
             let (process, word) = (&mut *self.process, u64::from(bits / 8));
             // A guessed extent may take in a signal handler's return address, which only the original has.
             let passed: Vec<u64> =
@@ -319,8 +322,7 @@ impl<'a> Original<'a> {
             _ => None,
         });
         let is_local = |address: u64| locals.clone().any(|(start, size)| address.wrapping_sub(start) < size);
-        let is_effect =
-            |at: &u64| !private.contains(*at) && !self.setup.places.heap.contains(at) && !is_local(*at);
+        let is_effect = |at: &u64| !private.contains(*at) && !self.setup.places.heap.contains(at) && !is_local(*at);
         let suspects: Vec<u64> = runs.flatten().filter(is_effect).collect();
         self.compare_bytes(stand_in, &suspects, when).map(drop)
     }

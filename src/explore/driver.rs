@@ -30,6 +30,8 @@ pub struct Explored {
     pub popped_bytes: u64,
     /// A bit for each register that it may leave changed: the general ones, and from 16 the vectors.
     pub changed_registers: u32,
+    /// The positions in locals where the original keeps a return address or a saved register for a while.
+    pub links: Extents,
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,
     pub assumptions: Vec<Assumption>,
@@ -253,6 +255,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         pinned,
         popped_bytes,
         changed_registers,
+        links: engine.seen.links.clone(),
         returns_value,
         assumptions,
         may_need_startup,

@@ -30,6 +30,6 @@ mod tests;
 pub use driver::{Explored, explore};
 
 pub use paths::code::Trail;
-pub use paths::state::local_positions;
+pub use paths::state::{frame_offset, local_positions};
 pub use plan::{Class, Lesson, Plan, Reason};
 pub use request::Request;

@@ -226,6 +226,7 @@ pub fn split(parts: Vec<Part>) -> (Explored, Vec<Flow>, Vec<Signature>) {
         let new: Vec<_> = other.assumptions.into_iter().filter(|it| !first.assumptions.contains(it)).collect();
         first.assumptions.extend(new);
         first.pinned.include(&other.pinned);
+        first.links.include(&other.links);
         first.carried_out.extend(other.carried_out);
         first.native.include(other.native);
         first.steps += other.steps;

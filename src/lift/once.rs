@@ -5,7 +5,7 @@ use super::{Lifted, Phase, Progress, callees, infer, interpreter, missing};
 use crate::analysis::{Mentions, Spelling};
 use crate::boundary::Boundary;
 use crate::check::Broken;
-use crate::explore::{Class, Explored, Plan, Request, Trail, explore};
+use crate::explore::{Class, Explored, Plan, Request, Trail, explore, frame_offset};
 use crate::ir::{Exit, Function};
 use crate::memory::Extents;
 use crate::program::Program;
@@ -173,6 +173,7 @@ impl<'a> Job<'a> {
             fixed_arguments,
             native: explored.native,
             pinned: explored.pinned,
+            links: explored.links.ranges().iter().map(|it| frame_offset(it.start)..frame_offset(it.end)).collect(),
             popped_bytes: explored.popped_bytes,
             changed_registers: explored.changed_registers,
             carried_out: explored.carried_out,

@@ -55,6 +55,8 @@ pub struct Engine<'a> {
     pub(super) callees: Vec<Callee>,
     /// What calls leave in the second result register.
     pub(super) second_results: FxHashSet<Value>,
+    /// Those of them that the callee's code shows to be left-overs.
+    pub(super) unset_results: FxHashSet<Value>,
     /// Of the call being made: the argument that its result may point into.
     pub(super) returns_into: Option<usize>,
     /// The results of callees that are declared to return a floating-point number.
@@ -172,6 +174,7 @@ impl<'a> Engine<'a> {
             seen: Seen::default(),
             callees: Vec::new(),
             second_results: FxHashSet::default(),
+            unset_results: FxHashSet::default(),
             returns_into: None,
             float_results: FxHashSet::default(),
             guessed_results: Vec::new(),

@@ -49,7 +49,8 @@ impl Engine<'_> {
         let mut parameters = vec![Scalar::Pointer; arguments.len()];
         let scalars = self.guess_types(cpu, summary.as_deref(), count);
         for (&scalar, (place, width)) in scalars.iter().zip(convention.call_places(&passing, &scalars, scalars.len())) {
-            arguments.push(self.read_place(cpu, place, width)?);
+            let argument = self.read_place(cpu, place, width)?;
+            arguments.push(if self.unset_results.contains(&argument) { argument.like(0) } else { argument });
             let argument = arguments[arguments.len() - 1];
             // The end of an array less a pointer into it is a length.
             let subtracts = Linear::of(&self.terms, argument).parts.iter().any(|part| part.1 == mask(self.bits));
@@ -74,6 +75,7 @@ impl Engine<'_> {
             callee = earlier.clone();
         }
         let results = self.emit_call(callee, arguments, true)?;
+        self.unset_results.extend(results.get(1).filter(|_| summary.is_some_and(|it| !it.has_second_result)));
         self.note_possible_throw(cpu, name, returns_to);
         if !returns || self.ends_function(returns_to) {
             return Err(Stop::Trap);
@@ -215,8 +217,7 @@ impl Engine<'_> {
     fn is_left_over(&self, address: u64) -> bool {
         let is_label =
             || Xref::of(self.image).and_then(|xref| xref.function_at(address)).is_some_and(|it| it != address);
-        self.is_offset_table(address)
-            || (self.survey.code.end_of(address).is_some() && is_label())
+        self.is_offset_table(address) || (self.survey.code.end_of(address).is_some() && is_label())
     }
 
     /// Counts the places up to the last that holds something which this function put there.

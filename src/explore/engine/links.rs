@@ -24,6 +24,7 @@ impl Engine<'_> {
             let (_, offset) = self.cache_place(address);
             self.path.memory.cells_mut(Space::Based(self.inputs.sp)).forget(&mut self.terms, offset, size);
             self.path.memory.frame.write(&mut self.terms, position, value);
+            self.seen.links.insert(position..position + size);
         } else {
             self.path.memory.frame.forget(&mut self.terms, position, size);
         }

@@ -14,6 +14,8 @@ use crate::memory::Linear;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
+const FAR_APART: u64 = 1 << 20;
+
 impl Engine<'_> {
     /// `anchors` give a position in its local for each exposed frame address.
     pub fn resolve(&mut self, plan: &Plan, live: &Live, anchors: FxHashMap<Value, u64>) -> Flow {
@@ -124,8 +126,10 @@ impl Engine<'_> {
             value
         });
         let is_tangled = sp.term().is_some_and(|sp| flow.terms.cone(others).contains(&sp));
-        if is_tangled && let (Some(first), Some(last)) = (locals.first(), locals.last()) {
-            locals = std::iter::once(first.start..last.end).collect();
+        if is_tangled {
+            // Heap blocks and the frames below an `alloca` are megabytes away, and no compiler relies on that distance.
+            let near = locals.chunk_by(|low, high| high.start - low.end < FAR_APART);
+            locals = near.map(|near| near[0].start..near[near.len() - 1].end).collect();
         }
         let mut substitutions: Vec<Substitution> = Vec::new();
         for local in &locals {
@@ -151,7 +155,8 @@ impl Engine<'_> {
             substitutions.push(Substitution::default());
             substitutions[0].replace(sp, sp.like(flow.terms.facts(sp).min));
         }
-        let mut rebase = |terms: &mut Terms, it| substitutions[local_of(&locals, it).unwrap_or(0)].apply(terms, it);
+        let own = substitutions.len() - 1;
+        let mut rebase = |terms: &mut Terms, it| substitutions[local_of(&locals, it).unwrap_or(own)].apply(terms, it);
         flow.replace_uses(|terms, value| each_place(terms, sp, value, &mut rebase));
     }
 }

@@ -81,7 +81,7 @@ impl Engine<'_> {
         match address.as_constant() {
             Some(at @ ..super::exceptions::NULL_PAGE) => self.require_unguarded(at).map(|()| address),
             _ if self.allocations.is_empty() => Ok(address),
-            _ => Ok(self.in_block(address).unwrap_or(address)),
+            _ => Ok(self.in_block(address).or_else(|| self.below_by_size(address)).unwrap_or(address)),
         }
     }
 
@@ -90,6 +90,20 @@ impl Engine<'_> {
     pub(super) fn in_block(&mut self, address: Value) -> Option<Value> {
         let (gap, into) = self.gap_at(address.offset()).filter(|_| address.base() == self.inputs.sp)?;
         Some(self.block_of(gap)?[0].plus(into))
+    }
+
+    /// The same for an address that is spelt as the old stack pointer less a block's size.
+    fn below_by_size(&mut self, address: Value) -> Option<Value> {
+        let sp = self.inputs.sp;
+        let form = Some(Linear::of(&self.terms, address)).filter(|form| form.has_base(sp))?.without(sp);
+        (0..self.allocations.sites.len()).rev().find_map(|gap| {
+            let [block, distance] = self.block_of(gap)?;
+            let (mut rest, distance) = (form.clone(), Linear::of(&self.terms, distance));
+            let is_in = !distance.parts.is_empty() && distance.parts.iter().all(|part| form.parts.contains(part));
+            rest.add(&distance, u64::MAX);
+            let offset = is_in.then(|| rest.build(&mut self.terms))?;
+            Some(self.terms.add(block, offset))
+        })
     }
 
     /// Lets an instruction see the block in place of the gap. Gives the stack pointer as it was, and as it is seen.
@@ -188,13 +202,13 @@ impl Engine<'_> {
         for (at, value) in self.gap_cells(gap).into_iter().zip([block, distance]) {
             self.path.memory.frame.write(&mut self.terms, at, value);
         }
-        // The new stack pointer may have been computed in another register first.
-        for slot in (0..self.bits / 4).map(Slot::gpr) {
-            let held = cpu.stored(slot);
-            if held == new || (held.base() == new.base() && new.base() != shown.base()) {
-                cpu.set(slot, block.plus(held.offset().wrapping_sub(new.offset())));
-            }
-        }
+        // The new stack pointer may have been computed in another register first, and stored.
+        let moved = |held: Value| {
+            let is_new = held == new || (held.base() == new.base() && new.base() != shown.base());
+            if is_new { block.plus(held.offset().wrapping_sub(new.offset())) } else { held }
+        };
+        (0..self.bits / 4).map(Slot::gpr).for_each(|slot| cpu.set(slot, moved(cpu.stored(slot))));
+        self.path.memory.frame.map_values(moved);
         cpu.set(Slot::SP, self.inputs.sp.plus(self.gap_start(gap)));
     }
 }

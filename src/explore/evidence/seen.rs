@@ -43,6 +43,8 @@ pub struct Seen {
     /// Each general and vector register at entry, with its bit among those that some return finds changed.
     pub entry_registers: Vec<(u8, crate::x86::Slot, Value)>,
     pub changed_registers: u32,
+    /// The positions in locals where a followed call kept a link.
+    pub links: Extents,
     pub returns_value: bool,
     pub reads_unmapped: bool,
     pub stores_outside: bool,

@@ -50,6 +50,10 @@ pub fn variable_at(image: &Image, address: u64) -> Option<Range<u64>> {
     Some(symbol.address..symbol.address.saturating_add(symbol.size))
 }
 
+pub fn is_loaders(section: &str) -> bool {
+    [".got", ".dynamic", ".init_array", ".fini_array"].iter().any(|it| section.starts_with(it))
+}
+
 /// Whether a pointer to `address` is one to code. With no symbol, a section that holds nothing else must say so.
 pub fn is_function(image: &Image, address: u64) -> bool {
     if let Some(symbol) = image.symbol_at(address) {

@@ -4,7 +4,7 @@
 //! that is too large reads worse, but one that is too small is wrong.
 
 use super::evidence::{LOWEST_GUESSED_ADDRESS, is_based_low};
-use super::extents::{Reach, extent, is_function, string_size};
+use super::extents::{Reach, extent, is_function, is_loaders, string_size};
 use crate::image::Image;
 use crate::report::Assumption;
 use std::collections::{BTreeMap, BTreeSet};
@@ -185,7 +185,10 @@ impl<'a> Regions<'a> {
         let words = (range.start..last).filter(|word| word + u64::from(size) <= range.end);
         let has_relocations = guesses == Pointers::Relocated && words.clone().any(|word| image.is_pointer(word));
         let is_relocatable = !image.relocated_words().is_empty() && !image.listed().has_run;
-        for word in words {
+        // A guessed extent may run on through the loader's tables, which no array of the program's shares.
+        let is_loaders = |address| image.segment_at(address).is_some_and(|it| is_loaders(&it.name));
+        let is_own = !is_loaders(range.start);
+        for word in words.filter(|&word| !(is_own && is_loaders(word))) {
             let is_listed = image.is_pointer(word);
             if !is_listed && (guesses == Pointers::Unused || has_relocations || !word.is_multiple_of(size.into())) {
                 continue;

@@ -6,7 +6,7 @@ mod structure;
 mod words;
 
 use super::evidence::Evidence;
-use super::extents::{Reach, variable_at};
+use super::extents::{Reach, is_loaders, variable_at};
 use super::regions::{Pointers, Regions};
 use super::uses::{self, Use};
 use crate::analysis::pointers::Role;
@@ -220,10 +220,6 @@ impl Demand {
     fn of_pointer_at(loaded: Value, pointers: Pointers) -> Demand {
         Demand { reach: Reach::Bytes((loaded.width() / 8).into()), pointers, is_direct: true, ..HANDED_ON }
     }
-}
-
-fn is_loaders(section: &str) -> bool {
-    [".got", ".dynamic", ".init_array", ".fini_array"].iter().any(|it| section.starts_with(it))
 }
 
 /// The start of the program's own data, if `address` is just before it, in a gap or in a table of the loader's.

@@ -28,7 +28,11 @@ pub fn definitions(block: &FlowBlock) -> impl Iterator<Item = Value> {
 pub fn may_fault(terms: &Terms, node: &Node) -> bool {
     node.op.may_fault() && {
         let divisor = terms.facts(node[node.len() - 1]);
-        let overflows = matches!(node.op, Op::SDiv | Op::SRem) && divisor.allows(mask(node.width));
+        let overflows = match node.op {
+            Op::SDiv | Op::SRem => divisor.allows(mask(node.width)),
+            Op::UDivWide | Op::URemWide => terms.facts(node[0]).max >= divisor.min,
+            op => matches!(op, Op::SDivWide | Op::SRemWide),
+        };
         divisor.allows(0) || overflows
     }
 }

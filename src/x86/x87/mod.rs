@@ -61,17 +61,25 @@ impl<M: Machine> Execution<'_, M> {
 
     /// The register that is written, what it holds, and the other operand. With none named they are `st0` and `st1`.
     fn x87_operands(&mut self) -> Result<(u8, [Number; 2]), Interrupted> {
-        let (first, second) = (self.operand(0), self.operand(1));
+        use Mnemonic::*;
+        let (first, second, name) = (self.operand(0), self.operand(1), self.instruction.name);
+        // Reading an empty register is taken as a sign that a callee has filled it.
+        let only_pushes = spelling(name).starts_with("fld") || matches!(name, Fild | Fbld);
+        let is_unary = matches!(
+            name,
+            Fchs | Fabs | Fsqrt | Frndint | Fsin | Fcos | Fsincos | Fptan | F2xm1 | Fxtract | Ftst | Fxam
+        );
         let (target, source) = match (first.place, second.place) {
             (Place::Memory, _) => (0, self.load_x87()?),
             (Place::X87, Place::X87) => (first.slot.x87_index(), self.read_x87(second.slot.x87_index())),
             (Place::X87, _) => (0, self.read_x87(first.slot.x87_index())),
+            _ if only_pushes || is_unary => (0, ZERO),
             _ => (0, self.read_x87(1)),
         };
-        if self.instruction.name == Mnemonic::Fxch {
+        if name == Fxch {
             return Ok((second.slot.x87_index(), [self.read_x87(0), source]));
         }
-        Ok((target, [self.read_x87(target), source]))
+        Ok((target, [if only_pushes { ZERO } else { self.read_x87(target) }, source]))
     }
 
     /// Whether an `fcmov` moves.

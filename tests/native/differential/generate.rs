@@ -3,11 +3,13 @@
 use fastrand::Rng;
 
 pub const PRELUDE: &str = r#"
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #define HELPER static __attribute__((noinline))
+#define REST ...
 struct node { struct node *next; uint32_t value; const char *name; };
 struct point { int16_t x, y; uint8_t tag; uint32_t weights[5]; };
 int note(const char *text, uint32_t number);
@@ -114,6 +116,52 @@ const STATEMENTS: &[(&str, &str)] = &[
         "static uint32_t up@(uint32_t a) { return a + #; } static uint32_t turn@(uint32_t a) { return a << 5 | a >> 27; } static uint32_t (*const steps@[])(uint32_t) = {up@, turn@, up@};",
         "~ = steps@[$ % 3]($);",
     ),
+    (
+        "HELPER uint32_t sum@(uint32_t a, uint32_t b) { uint32_t own[9], r = 0; for (int i = 0; i < 9; i++) own[i] = a + i * b; own[b % 9] = #; return own[a % 9]; } HELPER uint32_t tell@(uint32_t a) { return note(\"told\", a) + 1; } HELPER uint32_t ask@(uint32_t a) { return tell@(a) * 3 + a; }",
+        "r += sum@($, $); r ^= ask@($);",
+    ),
+    (
+        "HELPER uint32_t name@(uint32_t a) { char own[10] = {0}; fill(own, a & 7); return note(own, a) + own[3]; }",
+        "r += name@($) + name@($);",
+    ),
+    (
+        "HELPER uint32_t total@(int n, REST) { va_list list; va_start(list, n); uint32_t r = 0; while (n--) r = r * 3 + va_arg(list, uint32_t); va_end(list); return r; }",
+        "r += total@($ & 3, $, #, $);",
+    ),
+    (
+        "static int order@(const void *x, const void *y) { return (*(const uint8_t *)x ^ # % 256) - (*(const uint8_t *)y); } HELPER int pick@(int (*f)(const void *, const void *), const unsigned char *p) { return f(p, p + 1); }",
+        "r += pick@(order@, buffer + ($ & 7));",
+    ),
+    (
+        "static int rank@(const void *x, const void *y) { return *(const uint8_t *)x - *(const uint8_t *)y; }",
+        "qsort(buffer, $ & 15, 1, rank@);",
+    ),
+    (
+        "static struct { uint32_t low : 3, wide : 17; int32_t sign : 5; } bits@ = {1, 2, -3};",
+        "bits@.low += $; bits@.sign = $; r += bits@.wide++ + bits@.sign * bits@.low;",
+    ),
+    ("static const int8_t signs@[11] = {-5, 4, -3, 2, -1, 0, 1, -2, 3, -4, 5};", "r += (signs@ + 5)[(int32_t)$ % 6];"),
+    (
+        "static uint16_t letters@[26] = {#, #};",
+        "{ char c = buffer[$ & 63]; if (c >= 'a' && c <= 'z') r += ++letters@[c - 'a']; }",
+    ),
+    ("", "{ uint64_t wide = (uint64_t)$ << 32 | $; r += wide % 1000003 + (uint32_t)(wide >> ($ & 63)); }"),
+    ("", "{ char copy[24]; strcpy(copy, *name); strcat(copy, \"+@\"); r += note(copy, strchr(copy, '+') - copy); }"),
+    (
+        "static char word@[12] = \"reversed\";",
+        "for (char *p = word@, *q = word@ + $ % 8; p < q; p++, q--) { char t = *p; *p = *q; *q = t; } r += note(word@, 0);",
+    ),
+    (
+        "static struct { uint32_t items[6], count; } queue@;",
+        "if (queue@.count == 6) r += queue@.items[--queue@.count], queue@.count = $ & 3; queue@.items[queue@.count++] = $; r ^= queue@.items[0];",
+    ),
+    ("static _Thread_local uint32_t own@[3] = {#};", "r += own@[$ % 3] += $;"),
+    (
+        "static const struct { const char *text; uint32_t code; } words@[] = {{\"unset\", #}, {\"denied\", #}, {\"zero\", #}, {0, 0}};",
+        "for (int i = 0; words@[i].text; i++) if (!strcmp(words@[i].text, *name)) r += words@[i].code;",
+    ),
+    ("", "{ double x = ($ & 0xffff) * 0.25 - ($ & 255); r += x < 0 ? (int32_t)-x : (int32_t)(x + 0.5); }"),
+    ("", "{ uint32_t n = ($ & 7) + 1, many[n]; for (uint32_t i = 0; i < n; i++) many[i] = a ^ i; r += many[$ % n]; }"),
 ];
 
 /// How deep statements and expressions nest.
