@@ -4,16 +4,13 @@
 //! memory for the whole function, but a link stays in the tracker: read back, it would be a pointer to anywhere.
 
 use super::attempt::Engine;
-use crate::explore::paths::state::frame_position;
-use crate::explore::plan::Class;
+use crate::explore::paths::state::{ENTRY_SP, frame_position};
 use crate::ir::Value;
 use crate::memory::Space;
 use crate::x86::LONGEST_INSTRUCTION;
 
 /// The most registers that a convention has a callee save.
 const SAVED_REGISTERS: u64 = 8;
-/// The most words that a return takes off the stack, its arguments included.
-const MOST_POPPED_WORDS: u64 = 65;
 
 impl Engine<'_> {
     /// Call for a store to real memory in the frame. Whether `value` is a link, and so has been kept.
@@ -41,16 +38,14 @@ impl Engine<'_> {
             return true;
         }
         let call = self.path.calls.iter().rfind(|call| call.slot > position && call.is_intact(&self.path.memory.frame));
-        let Some(slot) = call.map(|call| call.slot) else { return false };
-        // A second push of one register only makes room for a local.
-        let mut earlier = (position..slot).step_by(self.word() as usize).skip(1);
-        match (slot - position) / self.word() {
-            1 if value.base() == self.inputs.sp => true,
-            1..=SAVED_REGISTERS if value.as_constant().is_some_and(|address| self.is_offset_table(address)) => {
-                earlier.all(|at| self.path.memory.frame.starting_at(at) != value)
-            }
-            _ => false,
+        let slot = call.map_or(ENTRY_SP, |call| call.slot);
+        if value.base() == self.inputs.sp {
+            return call.is_some() && slot - position == self.word();
         }
+        // Right after the saved registers, a second push of one only makes room for a local.
+        let is_held = |words| self.path.memory.frame.starting_at(slot - words * self.word()) == value;
+        value.as_constant().is_some_and(|address| self.is_offset_table(address))
+            && (slot.wrapping_sub(position) > SAVED_REGISTERS * self.word() || !(1..SAVED_REGISTERS).any(is_held))
     }
 
     pub(super) fn link_at(&self, address: Value, width: u8) -> Option<Value> {
@@ -60,15 +55,12 @@ impl Engine<'_> {
 
     /// Call after a return: a link that stayed would hide what an index stores there next.
     pub(super) fn drop_links_below(&mut self, stack_pointer: Value) {
-        if self.plan.frame.is_empty() || stack_pointer.base() != self.inputs.sp {
+        if self.seen.links.ranges().is_empty() || stack_pointer.base() != self.inputs.sp {
             return;
         }
         let top = frame_position(stack_pointer.offset(), self.bits);
-        // All but the links of this return went with earlier ones.
-        let bottom = top - (SAVED_REGISTERS + MOST_POPPED_WORDS) * self.word();
-        for local in self.plan.frame.ranges(Class::Real).filter(|local| local.start < top && local.end > bottom) {
-            let start = local.start.max(bottom);
-            self.path.memory.frame.forget(&mut self.terms, start, local.end.min(top) - start);
+        for link in self.seen.links.within(&(0..top)) {
+            self.path.memory.frame.forget(&mut self.terms, link.start, link.end - link.start);
         }
     }
 

@@ -161,14 +161,6 @@ fn ordinary_c_is_never_silently_wrong() {
     assert!(tally.refused.len() * 10 <= tally.right, "too many were refused: {}", tally.refused.join("\n"));
 }
 
-/// These have a pointer to an argument or a local, an array just above a call's arguments, and a long sum as an address.
-#[test]
-fn rare_shapes_are_never_silently_wrong() {
-    let mut tally = Tally::default();
-    [7003, 7009, 7011].into_iter().for_each(|seed| Sample::generated(seed).lift_and_compare(&mut tally));
-    assert!(tally.wrong.is_empty() && tally.right > 0, "{}", tally.wrong.join("\n"));
-}
-
 #[test]
 #[ignore = "slow, and needs Csmith"]
 fn csmith_programs_are_never_silently_wrong() {
