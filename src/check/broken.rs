@@ -26,6 +26,8 @@ pub enum Divergence {
     Differs(Difference),
     /// An access of the result left an object whose bounds are a listed assumption. The input may be to blame.
     Escapes(Escape),
+    /// They differ, but the input may be to blame. It is not, if no input does better.
+    Excused(Difference),
     /// The input shows nothing, for this reason.
     Unknown(String),
     /// They agree as far as the recovered function could be run.

@@ -195,7 +195,7 @@ fn check_function(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Che
     let mut trials = Trials { setup: &setup, sides, budget, repeated: Repeated::default() };
     let found = search::search(&setup, &mut trials.sides.stand_in, budget);
     let (mut covered, mut inputs, mut cause, mut mismatch) = (Coverage::default(), 0, found.obstacle, None);
-    let mut work = 0;
+    let (mut work, mut excused) = (0, None);
     for (index, rehearsal) in found.urgent.iter().chain(&found.rehearsals).chain(&found.beginnings).enumerate() {
         let spent = trials.sides.original.emulator.steps;
         let expected = spent.saturating_add(spent.saturating_mul(rehearsal.seen.work) / work.max(1));
@@ -211,9 +211,9 @@ fn check_function(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Che
         match trials.run(rehearsal) {
             Err(Divergence::CutShort | Divergence::Escapes(_)) => {}
             Err(Divergence::Unknown(why)) => cause = why,
+            Err(Divergence::Excused(difference)) => excused = Some((rehearsal, difference)),
             Err(Divergence::Differs(difference)) => {
-                let input = trace::describe(&setup, rehearsal);
-                mismatch = Some(Mismatch { input, difference: difference.text, broken: difference.broken });
+                mismatch = Some((rehearsal, difference));
                 inputs += 1;
                 break;
             }
@@ -223,6 +223,11 @@ fn check_function(subject: &Subject, budget: u64, efforts: &[(u32, u64)]) -> Che
             }
         }
     }
+    let mut mismatch = mismatch.or(excused.filter(|_| inputs == 0)).map(|(rehearsal, difference)| Mismatch {
+        input: trace::describe(&setup, rehearsal),
+        difference: difference.text,
+        broken: difference.broken,
+    });
     if let Err(omitted) = subject.image.check_omitted() {
         (covered, inputs, cause, mismatch) = (Coverage::default(), 0, omitted.to_string(), None);
     }

@@ -105,10 +105,12 @@ impl Trial<'_> {
             }
             Err(Divergence::Differs(_)) if original.has_passed_junk => Ok(Some(Junk::None)),
             // The caller alone bounds such an index, and one that reaches the byte code is an overrun in the source too.
-            Err(Divergence::Differs(_))
+            Err(Divergence::Differs(difference))
                 if !seen.frozen_written.ranges().is_empty() && setup.subject.assumes("misses-byte-code") =>
             {
-                Err(Divergence::Unknown("every input led a store into the byte code".to_owned()))
+                let text = format!("{}; every input leads a store into the byte code", difference.text);
+                let broken = Some(Broken::Frozen(seen.frozen_written.ranges().to_vec()));
+                Err(Divergence::Excused(Difference { text, broken, ..difference }))
             }
             Err(Divergence::Differs(difference @ Difference { broken: None, .. }))
                 if setup.rebased.is_none() && !seen.frozen_written.ranges().is_empty() =>

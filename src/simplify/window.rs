@@ -33,7 +33,11 @@ impl Window {
         self.graph.origin = terms.origin_of(terms.value(term));
         let mut operands = [Id::default(); 3];
         operands.iter_mut().zip(node.iter()).for_each(|(slot, &operand)| *slot = self.value(terms, operand));
-        self.copies.insert(term, self.graph.apply(node.op, node.width, &operands[..node.len()]));
+        let copy = self.graph.apply(node.op, node.width, &operands[..node.len()]);
+        // The builder knows more of a minimum than its operands say.
+        let own = self.graph.facts[copy];
+        self.graph.facts[copy] = own.intersect(terms.facts(terms.value(term))).unwrap_or(own);
+        self.copies.insert(term, copy);
     }
 
     /// `cone` has operands first.
