@@ -126,7 +126,14 @@ pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
 
 fn report_chosen(image: &Image, chosen: &Options) {
     if chosen.program {
-        return terminal::note("chose", "the whole program, since no protected function stands alone");
+        let unknown = chosen.argv.iter().filter(|argument| *argument == "?").map(|_| " --argv '?'");
+        let given: String = Some(unknown.collect())
+            .filter(|it: &String| !it.is_empty())
+            .map_or(String::new(), |it| format!(", with{it}"));
+        return terminal::note(
+            "chose",
+            format_args!("the whole program, since no protected function stands alone{given}"),
+        );
     }
     let found = unvirt::scan(image).into_iter().find(|found| format!("{:#x}", found.address) == chosen.at);
     let reason = found.map_or("the entry point, which is protected".to_owned(), |found| found.reasons.join("; "));

@@ -41,6 +41,7 @@ pub struct Explored {
     pub has_long_unrolled: bool,
     /// It got stuck inside a callee that might as well stay a call.
     pub may_be_plain: bool,
+    pub is_cut_short: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
     pub choices: Vec<crate::Choice>,
@@ -223,6 +224,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
     let has_long_unrolled = engine.survey.marks.has_long_unrolled;
     log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
+    let is_cut_short = matches!(engine.exhausted(), Some(Cause::Limit { .. }));
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
@@ -245,6 +247,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         entropy: changes.entropy,
         has_long_unrolled,
         may_be_plain,
+        is_cut_short,
         image,
         choices,
         stuck,

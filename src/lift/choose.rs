@@ -1,11 +1,14 @@
 //! Choosing what to lift when the user names nothing.
 
+use super::retry::BRIEF_BLOCKS;
 use super::{Lifted, Progress, lift_with_progress};
 use crate::program::UNKNOWN_ARGUMENT;
 use crate::{Error, Format, Image, Options, scan};
 
 /// The data of a function that stands alone holds no more pointers than this.
 const MOST_POINTERS: usize = 256;
+/// A name and a key.
+const MOST_GUESSED_ARGUMENTS: usize = 2;
 
 /// Lifts the likeliest protected function if it stands alone, and else the whole program. The choice is left in
 /// `options`, as its `at` or its `program`.
@@ -24,7 +27,20 @@ pub fn lift_likeliest(
     let mut function = None;
     if let Some(best) = best {
         options.at = format!("{:#x}", best.address);
-        let mut lifted = lift_with_progress(image, options, progress)?;
+        // Without its caller's arguments a function may take up all the limits, where the program takes little.
+        let mut brief = options.clone();
+        if can_run && !describes_function {
+            brief.limits.blocks = brief.limits.blocks.min(BRIEF_BLOCKS);
+        }
+        let mut lifted = lift_with_progress(image, &brief, progress)?;
+        if lifted.leads.is_cut_short && brief.limits != options.limits {
+            let mut whole = as_program(options);
+            if let Some(program) = lift_program(image, &mut whole, progress).ok().filter(|it| !it.is_poor()) {
+                *options = whole;
+                return Ok(program);
+            }
+            lifted = lift_with_progress(image, options, progress)?;
+        }
         // A protector may leave nothing at a virtualized entry point's old address, where `scan` looks for it.
         if let Some(entry) = crate::unpack::protected_entry(image).filter(|_| lifted.is_poor()) {
             let at_entry = Options { at: format!("{entry:#x}"), ..options.clone() };
@@ -42,8 +58,8 @@ pub fn lift_likeliest(
     }
     // A function that leans on the rest of the file is a piece of its runtime, and no answer to what it protects.
     let function = function.filter(|function| function.is_poor() || !leans_on_program(function));
-    let whole = Options { at: String::new(), program: true, ..options.clone() };
-    match (lift_with_progress(image, &whole, progress), function) {
+    let mut whole = as_program(options);
+    match (lift_program(image, &mut whole, progress), function) {
         (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
         (Err(_), Some(function)) => Ok(function),
         // An ELF file with no C start-up that stops before any input is a library, whatever its header says.
@@ -61,6 +77,29 @@ pub fn lift_likeliest(
             program
         }
     }
+}
+
+fn as_program(options: &Options) -> Options {
+    Options { at: String::new(), program: true, ..options.clone() }
+}
+
+/// A program that ends before it has any input may only have printed its usage. It is then given unknown arguments,
+/// which are left in `options` if it reads them.
+fn lift_program(image: &Image, options: &mut Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
+    let has_no_input = |lifted: &Lifted| lifted.is_complete() && lifted.report.steps == 0;
+    let bare = lift_with_progress(image, options, progress)?;
+    if has_no_input(&bare) && options.argv.is_empty() {
+        for count in 1..=MOST_GUESSED_ARGUMENTS {
+            let argv = vec![String::from_utf8_lossy(UNKNOWN_ARGUMENT).into_owned(); count];
+            let given = Options { argv, ..options.clone() };
+            let lifted = lift_with_progress(image, &given, progress)?;
+            if lifted.report.steps > 0 {
+                *options = given;
+                return Ok(lifted);
+            }
+        }
+    }
+    Ok(bare)
 }
 
 /// A VM whose byte code or state comes from its caller is a function only in name.

@@ -10,12 +10,14 @@ use crate::ir::{Exit, Function};
 use crate::memory::Extents;
 use crate::program::Program;
 use crate::types::Types;
-use crate::{Assumption, Error, Image, Options, Report, Unresolved, check, passes};
+use crate::{Assumption, Error, Image, Limits, Options, Report, Unresolved, check, passes};
 use std::collections::BTreeSet;
 
 /// What every lift of one request shares.
 pub struct Job<'a> {
     pub options: &'a Options,
+    /// Those of `options`, unless a lift is only worth a part of them.
+    pub limits: Limits,
     pub types: Types,
     pub boundary: Boundary,
     pub program: Option<&'a Program>,
@@ -42,6 +44,8 @@ pub struct Leads {
     pub may_need_startup: bool,
     pub has_long_unrolled: bool,
     pub may_be_plain: bool,
+    /// Some path ended at a limit.
+    pub is_cut_short: bool,
     pub left_changed: Extents,
     pub entropy: Extents,
     pub own_sections: Extents,
@@ -68,7 +72,7 @@ impl<'a> Job<'a> {
         program: Option<&'a Program>,
         progress: &'a mut dyn FnMut(Progress),
     ) -> Job<'a> {
-        Job { options, types, boundary, program, progress, corrections: Vec::new() }
+        Job { options, limits: options.limits.clone(), types, boundary, program, progress, corrections: Vec::new() }
     }
 
     pub fn tell(&mut self, phase: Phase, steps: u64, blocks: usize) {
@@ -100,17 +104,11 @@ impl<'a> Job<'a> {
 
     /// Which functions a result points to shows only when it is finished. It is then lifted again, `with` those.
     fn lift_with(&mut self, ground: &Ground, plan: Plan, mut with: BTreeSet<u64>) -> Result<Lifted, Error> {
-        let (options, image) = (self.options, &ground.image);
+        let (options, limits, image) = (self.options, self.limits.clone(), &ground.image);
         self.tell(Phase::Explore, 0, 0);
         let Job { types, boundary, program, progress, .. } = self;
-        let request = Request {
-            image,
-            types,
-            boundary,
-            program: *program,
-            started: ground.started.clone(),
-            limits: &options.limits,
-        };
+        let request =
+            Request { image, types, boundary, program: *program, started: ground.started.clone(), limits: &limits };
         let mut explored =
             explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
@@ -125,7 +123,7 @@ impl<'a> Job<'a> {
             }
         };
         let (types, boundary, started) = (&self.types, &self.boundary, ground.started.clone());
-        let request = Request { image, types, boundary, program: self.program, started, limits: &options.limits };
+        let request = Request { image, types, boundary, program: self.program, started, limits: &limits };
         let (explored, others, signatures) =
             callees::split(callees::add(&request, Part { explored, signature }, &with));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
@@ -186,6 +184,7 @@ impl<'a> Job<'a> {
                 corrections: self.corrections.clone(),
                 may_need_startup,
                 may_be_plain: explored.may_be_plain,
+                is_cut_short: explored.is_cut_short,
                 has_long_unrolled: explored.has_long_unrolled,
                 left_changed,
                 own_sections,

@@ -29,6 +29,7 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let mut lift = |boundary, image: &Image, options: &Options| {
         retry::best(
             &mut Job {
+                limits: job.limits.clone(),
                 options,
                 types: types.clone(),
                 boundary,

@@ -15,6 +15,10 @@ use std::ops::Range;
 
 /// Each takes a whole lift. A result that still fails after this many is reported as failed.
 const MOST_WITHDRAWALS: usize = 4;
+/// A lift that may be the wrong one to make stops at this many blocks. Few protected functions have more.
+pub const BRIEF_BLOCKS: usize = 2500;
+/// No more operations than this read as well unrolled.
+const SHORT_RESULT: usize = 64;
 
 /// `asked` holds the user's own choices.
 pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error> {
@@ -23,7 +27,22 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         return settle(job, &ground, trusting(asked, &ground, &Extents::default()));
     }
     let mut ground = Ground::of(image);
-    let mut best = settle(job, &ground, asked.clone())?;
+    let can_start = !job.options.no_startup
+        && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
+        && !image.listed().is_excerpt
+        && !image.listed().is_dump;
+    let mut best = settle_briefly(job, &ground, asked.clone())?;
+    if best.leads.is_cut_short && job.limits.blocks > BRIEF_BLOCKS {
+        // An interpreter whose tables start-up has yet to fill would take up all the limits.
+        if can_start && best.leads.may_need_startup {
+            let started = start(job, image);
+            let lifted = settle(job, &started, trusting(asked, &started, &Extents::default()))?;
+            if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
+                return Ok(lifted);
+            }
+        }
+        best = settle(job, &ground, asked.clone())?;
+    }
     let mut asked = asked.clone();
     // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
     if protections::uses_clock(&best).is_some_and(|is_used| !is_used || best.is_poor()) {
@@ -41,13 +60,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     let (mut has_doubts, mut own_sections) = (has_doubts(&best), best.leads.own_sections.clone());
     let has_calls = !best.function().declarations.callees.is_empty();
     let may_need_startup = best.leads.may_need_startup || (best.report.interpreter.is_some() && has_calls);
-    if best.is_poor()
-        && may_need_startup
-        && !job.options.no_startup
-        && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
-        && !image.listed().is_excerpt
-        && !image.listed().is_dump
-    {
+    if best.is_poor() && may_need_startup && can_start {
         let started = start(job, image);
         if started.started.as_ref().is_some_and(|written| !written.ranges().is_empty()) {
             let lifted = settle(job, &started, asked.clone())?;
@@ -72,10 +85,11 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         plan.learn(Lesson::Plain, Reason::NoProtection);
         best = better(best, settle(job, &Ground::of(image), plan)?);
     }
-    if best.leads.has_long_unrolled && !best.is_poor() && best.leads.started == ground.started {
+    let is_long = best.leads.has_long_unrolled && best.function().instructions.len() > SHORT_RESULT;
+    if is_long && !best.is_poor() && best.leads.started == ground.started {
         let mut plan = best.leads.plan.clone();
         plan.learn(Lesson::RollUpEarly, Reason::Smaller);
-        let rolled = settle(job, &ground, plan)?;
+        let rolled = settle_briefly(job, &ground, plan)?;
         if !rolled.is_poor() && 2 * rolled.function().instructions.len() <= best.function().instructions.len() {
             best = rolled;
         }
@@ -141,10 +155,21 @@ fn better(earlier: Lifted, later: Lifted) -> Lifted {
     if later.faults() < earlier.faults() { later } else { earlier }
 }
 
+fn settle_briefly(job: &mut Job, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
+    job.limits.blocks = job.limits.blocks.min(BRIEF_BLOCKS);
+    let lifted = settle(job, ground, plan);
+    job.limits = job.options.limits.clone();
+    lifted
+}
+
 /// Lifts under `plan`, and again without each assumption that turns out false.
 fn settle(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Error> {
     let mut best = job.lift(ground, plan.clone())?;
+    let is_brief = job.limits != job.options.limits;
     for _ in 0..MOST_WITHDRAWALS {
+        if is_brief && best.leads.is_cut_short {
+            break;
+        }
         let mut is_news = job.correct(&best);
         for lesson in withdrawals(&best) {
             is_news |= plan.learn(lesson, Reason::Refuted);

@@ -9,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 const LONGEST_TABLE: u32 = 256;
+/// Data does not hold this many addresses of code in a row by chance.
+const LONG_TABLE: u32 = 16;
 /// How many instructions apart two steps of one expression may be.
 const NEARBY: u32 = 4;
 /// Protectors put some junk between blocks. Much more than this is data.
@@ -92,11 +94,16 @@ struct Sweep {
 impl Shape {
     pub fn of(code: &Code, extent: &Range<u64>) -> Shape {
         let (mut sweep, mut previous, mut furthest) = (Sweep::default(), Instruction::default(), extent.start);
-        let mut junk = 0;
+        let (mut junk, mut has_table) = (0, false);
         for instruction in code.sweep(extent) {
             junk += u32::from(is_junk(&instruction));
-            if junk > sweep.shape.instructions / INSTRUCTIONS_A_JUNK {
-                break;
+            // What a table leads into is code, however much junk lies between its cases.
+            if junk > sweep.shape.instructions / INSTRUCTIONS_A_JUNK && !has_table {
+                let is_table = |&address: &u64| code.table_length(address, LONG_TABLE) == LONG_TABLE;
+                has_table = sweep.shape.computed_jumps > 0 && sweep.addresses.iter().any(is_table);
+                if !has_table {
+                    break;
+                }
             }
             sweep.note_control(&instruction, &previous, extent);
             sweep.note_data(&instruction);

@@ -53,12 +53,14 @@ impl Engine<'_> {
         (!address.is_constant()).then(cell).filter(|cell| cell.width() == width)
     }
 
-    /// Call after a return: a link that stayed would hide what an index stores there next.
-    pub(super) fn drop_links_below(&mut self, stack_pointer: Value) {
-        if self.seen.links.ranges().is_empty() || stack_pointer.base() != self.inputs.sp {
+    /// Call after a return. A call that stayed active would pass for recursion, and a link that stayed would hide what
+    /// an index stores there next.
+    pub(super) fn end_calls_below(&mut self, stack_pointer: Value) {
+        if stack_pointer.base() != self.inputs.sp {
             return;
         }
         let top = frame_position(stack_pointer.offset(), self.bits);
+        while self.path.calls.pop_if(|call| call.slot < top).is_some() {}
         for link in self.seen.links.within(&(0..top)) {
             self.path.memory.frame.forget(&mut self.terms, link.start, link.end - link.start);
         }

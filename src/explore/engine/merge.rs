@@ -11,6 +11,8 @@ use std::collections::BTreeSet;
 
 /// How many inputs of a phi are kept as evidence for blame.
 const MOST_SAMPLES: usize = 6;
+/// Merging this many cells takes as long as looking into one branch.
+const PIECES_PER_ANALYSIS: u64 = 16;
 
 impl Engine<'_> {
     /// Gives each edge its target. A merge may undo the block that the later ones came from.
@@ -182,7 +184,9 @@ impl Engine<'_> {
 
     fn merge_tracked(&mut self, block: BlockId, space: Space, held: &mut Cells, arriving: &Cells) -> bool {
         let mut changed = false;
-        for (offset, width) in self.pieces(block, space, held, arriving) {
+        let pieces = self.pieces(block, space, held, arriving);
+        self.survey.analyses += pieces.len() as u64 / PIECES_PER_ANALYSIS;
+        for (offset, width) in pieces {
             let location = Location::Memory { space, offset, width };
             let values =
                 self.read_cells(held, space, offset, width).zip(self.read_cells(arriving, space, offset, width));

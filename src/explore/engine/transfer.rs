@@ -34,7 +34,7 @@ impl Engine<'_> {
             return Err(Stop::Stuck(Cause::UnknownStackPointer));
         }
         if matches!(control, Control::Return(_)) {
-            self.drop_links_below(cpu.stored(Slot::SP));
+            self.end_calls_below(cpu.stored(Slot::SP));
         }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };
         let destination = match target.as_constant() {
