@@ -41,7 +41,9 @@ use trial::Sides;
 
 /// An input that adds no coverage is tried if, for one of these, the counts of inputs and of the original's
 /// instructions are expected to stay within it.
-const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (4, 4_000_000)];
+const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (8, 4_000_000)];
+/// The emulator runs this many instructions in well under the time that exploring one takes.
+pub const STEPS_PER_LIFTED_STEP: u64 = 4;
 const BRIEF_EFFORTS: [(u32, u64); 1] = [(8, 500_000)];
 
 /// The most trials that are repeated as a second call, and with the image moved.
@@ -158,7 +160,8 @@ impl Trials<'_> {
 /// Checks each function of the module by itself. Their calls of each other are compared like any other call, so what
 /// holds for all of them holds for the whole. The original runs about `budget` instructions at most for each.
 pub fn check(subject: &Subject, budget: u64) -> Check {
-    check_with(subject, budget, &EFFORTS)
+    let [brief, (inputs, steps)] = EFFORTS;
+    check_with(subject, budget, &[brief, (inputs, steps.max(STEPS_PER_LIFTED_STEP * subject.report.steps))])
 }
 
 /// [`check`] with the same coverage, but few inputs that add none. It is for code that was made from the result.

@@ -226,7 +226,7 @@ work_limits! {
     max_terms: usize => terms, "Terms made while lifting";
     max_blocks: usize => blocks, "Blocks alive while lifting";
     max_startup_steps: u64 => startup_steps, "x86 instructions run by start-up";
-    max_check_steps: u64 => check_steps, "x86 instructions run by the self-check, beyond twice the lift's";
+    max_check_steps: u64 => check_steps, "x86 instructions run by the self-check, beyond four times the lift's";
     max_nesting: usize => nesting, "Nesting in a header or signature";
 }
 

@@ -176,7 +176,7 @@ impl<'a> Job<'a> {
             changed_registers: explored.changed_registers,
             carried_out: explored.carried_out,
             // One call of a slow VM takes about as long as lifting it did.
-            check_steps: options.limits.check_steps.saturating_add(2 * steps),
+            check_steps: options.limits.check_steps.saturating_add(check::STEPS_PER_LIFTED_STEP * steps),
             leads: Leads {
                 entropy: explored.entropy,
                 plan,

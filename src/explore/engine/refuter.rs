@@ -1,6 +1,7 @@
 //! Asking the prover whether conditions can hold, for as long as it gives answers.
 
-use crate::ir::{Terms, Value};
+use crate::explore::paths::symbols::strip_not;
+use crate::ir::{Op, Terms, Value};
 use crate::simplify::{self, Answer};
 use rustc_hash::FxHashMap;
 
@@ -49,6 +50,9 @@ impl Bounds {
     /// A value that `index` does not exceed while all of `known` hold.
     pub fn largest(&mut self, terms: &mut Terms, index: Value, known: Vec<Value>) -> Option<u64> {
         *self.answers.entry((index, known)).or_insert_with_key(|(_, known)| {
+            let tests = known.iter().filter_map(|&test| terms.node(strip_not(terms, test).0.term()?));
+            let likely =
+                tests.filter(|test| test.op == Op::Ult).find_map(|test| test.iter().find_map(|it| it.as_constant()));
             let mut is_bound = |most: u64| {
                 let conditions = [&known[..], &[terms.ult(index.like(most), index)]].concat();
                 let is_too_costly = self.refuter.gates >= MOST_GATES_OF_LARGE_BOUNDS
@@ -59,8 +63,10 @@ impl Bounds {
             if !is_bound(high) {
                 return None;
             }
+            // A range check's constant is the bound, or one more.
+            let mut likely = likely.into_iter().flat_map(|limit| [limit, limit.wrapping_sub(1), limit.wrapping_sub(2)]);
             while low < high {
-                let middle = (low + high) / 2;
+                let middle = likely.find(|guess| (low..high).contains(guess)).unwrap_or((low + high) / 2);
                 if is_bound(middle) { high = middle } else { low = middle + 1 }
             }
             Some(high)

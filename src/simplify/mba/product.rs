@@ -16,17 +16,16 @@ pub struct Split {
 
 impl Ring {
     /// `x * (x - 1) * ... * (x - k + 1)` is a multiple of `k!`, so a coefficient with enough twos makes it zero.
-    /// `None` if more than `most` products stay.
+    /// `None` if more than `most` products stay, or finding out takes too long.
     pub fn without_nulls(&mut self, form: &Form, width: u8, most: usize) -> Option<Form> {
         let mut pending: BTreeMap<_, u64> =
             form.iter().map(|term| ((self.parts(term.0).len(), term.0), term.1)).collect();
-        let (mut kept, mut work, mut products) = (Vec::new(), 0, 0);
+        let (mut kept, most_work, mut products) = (Vec::new(), self.work + NULL_TERMS, 0);
         while let Some(((_, monomial), coefficient)) = pending.pop_last() {
             let parts = self.parts(monomial).to_vec();
             let powers = || parts.chunk_by(|a, b| a == b);
             let twos: u32 = powers().map(|power| power.len() as u32 - power.len().count_ones()).sum();
-            if coefficient & mask(width) == 0 || coefficient.trailing_zeros() + twos < width.into() || work > NULL_TERMS
-            {
+            if coefficient & mask(width) == 0 || coefficient.trailing_zeros() + twos < width.into() {
                 kept.push((monomial, coefficient));
                 products += usize::from(parts.len() > 1 && coefficient & mask(width) != 0);
                 if products > most {
@@ -37,7 +36,9 @@ impl Ring {
             let mut null = vec![(ONE, coefficient)];
             for (below, &part) in powers().flat_map(|power| power.iter().enumerate()) {
                 null = self.product(&null, &[(ONE, (below as u64).wrapping_neg()), (part, 1)], width);
-                work += null.len();
+                if self.work > most_work {
+                    return None;
+                }
             }
             // Masked factors come back respelled, so even the term being dropped is subtracted rather than skipped.
             for (lower, amount) in self.sum(&[(monomial, coefficient)], &null, u64::MAX, width) {

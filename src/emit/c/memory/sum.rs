@@ -3,7 +3,7 @@
 use crate::analysis::ranges::{Interval, Ranges};
 use crate::analysis::{factor_of, summands};
 use crate::emit::c::code::{Address, Code, Definition, Id};
-use crate::ir::{Op, signed};
+use crate::ir::{Op, mask, signed};
 use rustc_hash::FxHashMap;
 
 /// Operations looked through for one address.
@@ -67,6 +67,7 @@ impl<'a> Splitter<'a> {
             }
         }
         sum.terms.retain(|&(_, stride)| stride != 0);
+        sum.terms.iter_mut().for_each(|(index, stride)| *index = without_lost_bits(code, *index, *stride));
         Address { offset: signed(sum.offset as u64, width), ..sum }
     }
 
@@ -122,6 +123,18 @@ fn as_multiple(code: &Code, id: Id) -> Option<(Id, i64)> {
     // A shift into the sign bit or past it scales nothing.
     let factor = factor_of(op, constant, width).filter(|&factor| op == Op::Mul || factor > 0)?;
     Some((index, factor))
+}
+
+/// A stride shifts out the top bits of its index, so a mask may keep them. A subscript would not lose them.
+fn without_lost_bits(code: &mut Code, index: Id, stride: i64) -> Id {
+    let width = code.values[index].width;
+    let Some((Op::And, source, kept)) = code.with_constant(index) else { return index };
+    let lasting = mask(width).checked_shr(stride.trailing_zeros()).unwrap_or(0);
+    if kept & !lasting == 0 || kept & lasting > lasting >> 1 {
+        return index;
+    }
+    let kept = code.constant(kept & lasting, width);
+    code.insert(index, Op::And, width, vec![source, kept])
 }
 
 /// Whether both are multiples of one value, as in the `x + x * 2` of an `lea`.
