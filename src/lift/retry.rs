@@ -206,6 +206,11 @@ fn withdrawals(lifted: &Lifted) -> Vec<Lesson> {
             vec![Lesson::Local(local_positions(offset + offsets.start.min(0)..offset + offsets.end.max(1)))]
         }
         Some(_) => Vec::new(),
+        // A pointer may reach what was taken for an interpreter's state.
+        None if lifted.failed_check() && lifted.report.vm.program_counters.is_empty() => {
+            let state = plan.memory.ranges(Class::Scratch).map(|range| Lesson::Memory(range, Class::Changing));
+            state.chain::<Vec<_>>(thaw(lifted.leads.left_changed.ranges())).collect()
+        }
         // Only the check's second call vouches for data that the first leaves changed.
         None if check.is_some_and(|check| check.verdict == Verdict::Passed && !check.doubts_changes) => Vec::new(),
         None if lifted.image.listed().is_excerpt || plan.is_trusting => Vec::new(),

@@ -462,6 +462,7 @@ impl Engine<'_> {
 
     fn store_real(&mut self, address: Value, normal: Value, value: Value) {
         self.emit_store(address, value);
+        self.note_stored_pointer(value);
         let own = self.region(normal.base());
         let may_alias = |other| match (own, other) {
             (Region::Outside, Region::Local) | (Region::Local, Region::Outside) => self.plan.frame_escapes,

@@ -4,8 +4,9 @@ use super::attempt::Engine;
 use super::stop::Stop;
 use crate::analysis::Linear;
 use crate::explore::evidence::seen::Handed;
+use crate::explore::learn::Learner;
 use crate::explore::paths::exposure::Touch;
-use crate::explore::plan::{Class, Reason};
+use crate::explore::plan::{Class, Lesson, Reason};
 use crate::ir::{Callee, Target, Value};
 use crate::types::System;
 use crate::types::effects::{self, Effect, Size};
@@ -53,6 +54,16 @@ impl Engine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Plain code that leaves a variable's address in real memory reaches it that way too, so it cannot be tracked.
+    pub(super) fn note_stored_pointer(&mut self, value: Value) {
+        let Some(address) = value.as_constant().filter(|_| value.width() == self.bits) else { return };
+        let Some(state) = self.plan.memory.at(address).filter(|object| object.class == Class::Scratch) else { return };
+        if !self.survey.is_interpreted() {
+            let lesson = Lesson::Memory(state.range.clone(), Class::Changing);
+            self.restart.get_or_insert((Learner::Scratch, vec![(lesson, Reason::Escapes)]));
+        }
     }
 
     /// The callee's row, with its format spelt out. `None` if it may do anything.
