@@ -8,7 +8,7 @@ use super::broken::{Difference, Divergence};
 use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
-use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Storage, Target, mask};
+use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Storage, Target, Terms, Value, mask};
 use crate::types::Convention;
 use crate::x86::Slot;
 use std::ops::Range;
@@ -227,6 +227,11 @@ impl<'a> Original<'a> {
         let before = [Slot::AX, Slot::DX].map(|slot| (slot, self.process.emulator.get(slot)));
         self.process.leave(0, popped_bytes).ok_or_else(out_of_memory)?;
         self.undefined.clobber(self.process, Some(convention), kept);
+        if callee.results == Scalar::LONG_DOUBLE {
+            let number = [Value::constant(results[0], 64), Value::constant(results[1], 16)];
+            self.process.emulator.cpu.push_x87_number(&mut Terms::default(), number);
+            return Ok(());
+        }
         if let [Scalar::Float { width }] = callee.results[..] {
             stage::set_float_result(self.process, results[0], width);
             return Ok(());

@@ -138,6 +138,9 @@ pub fn set_float_result(process: &mut Process, bits: u64, width: u8) {
 /// What the function that has just returned gave back.
 pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
     let (bits, [low, high]) = (process.abi.bits, [Slot::AX, Slot::DX].map(|slot| process.emulator.get(slot)));
+    if subject.function.declarations.results() == Scalar::LONG_DOUBLE {
+        return Some(long_double_half(process, 0));
+    }
     if let Some(Scalar::Float { width }) = subject.function.declarations.result {
         return Some(float_result(process, width));
     }
@@ -149,5 +152,12 @@ pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
 
 pub fn second_result(subject: &Subject, process: &mut Process) -> Option<u64> {
     let pair @ [_, second] = <[Scalar; 2]>::try_from(subject.function.declarations.results()).ok()?;
+    if pair == Scalar::LONG_DOUBLE {
+        return Some(long_double_half(process, 1));
+    }
     process.argument(Convention::second_result_place(pair), second.width(process.abi.bits))
+}
+
+fn long_double_half(process: &Process, half: usize) -> u64 {
+    process.emulator.cpu.long_double_result().map_or(0, |number| number[half].offset())
 }

@@ -77,7 +77,7 @@ impl fmt::Display for Cause {
             Cause::UnboundedJump => write!(f, "the jump's target depends on values that could not be bounded"),
             Cause::UnfollowedHandler => write!(f, "an exception handler may run here, and was not followed"),
             Cause::FloatEnvironment => write!(f, "the floating-point rounding or exception mask is left changed"),
-            Cause::LongDouble => write!(f, "a `long double` is passed or returned"),
+            Cause::LongDouble => write!(f, "a `long double` is among variadic arguments, or a complex one is returned"),
             Cause::UnboundedControl => write!(f, "a control value has no small set of outcomes"),
             Cause::WindowsSystemCall => {
                 write!(f, "a direct system call, whose meaning depends on the build of Windows")

@@ -68,8 +68,10 @@ pub fn coarse(extents: &Extents) -> Extents {
 fn plain(lesson: &Lesson) -> Option<&'static str> {
     Some(match lesson {
         Lesson::StopPresuming => "no more writable data is tried as byte code",
-        Lesson::ReturnsFloat => "the result is a floating-point number",
-        Lesson::CallReturnsFloat(_) => "a callee with no prototype returns a floating-point number",
+        Lesson::ReturnsFloat | Lesson::ReturnsLongDouble => "the result is a floating-point number",
+        Lesson::CallReturnsFloat(_) | Lesson::CallReturnsLongDouble(_) => {
+            "a callee with no prototype returns a floating-point number"
+        }
         Lesson::Allocates(_) => "an instruction that lowers the stack pointer is an `alloca`",
         Lesson::Polls(_) => "a loop reads memory anew in each round",
         Lesson::IgnoreClock => "`rdtsc` is left out",

@@ -17,6 +17,10 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// The results that stand for a `long double` in `st0`: its significand, and its sign and exponent.
+    pub(crate) const LONG_DOUBLE: [Scalar; 2] =
+        [Scalar::Integer { width: 64, signed: false }, Scalar::Integer { width: 16, signed: false }];
+
     pub fn width(self, pointer_width: u8) -> u8 {
         match self {
             Scalar::Integer { width, .. } | Scalar::Float { width } => width,

@@ -148,11 +148,13 @@ fn lift(request: &Request, name: String, declared: Option<Signature>, address: u
 /// Makes each call of a function of the result as that function is defined.
 fn link(parts: &mut Vec<Part>, abi: Abi) {
     let address = |part: &Part| part.explored.flow.declarations.address;
-    // In plain code, an argument that a call lacks is only what the callee may hand on to a callee of its own.
-    let is_plain = parts[0].explored.plan.is_plain;
+    // An argument that a call lacks may be only what the callee hands on. Recursion must be closed all the same.
+    let (plan, is_plain) = (parts[0].explored.plan.clone(), parts[0].explored.plan.is_plain);
+    let is_recursive = |part: &Part| plan.choices().contains(&(Lesson::KeepCall(address(part)), Reason::Recursive));
     let can_call = |callee: &Callee, part: &Part| {
+        let has_all = |sources: Vec<Option<usize>>| !sources.contains(&None) || (!is_plain && is_recursive(part));
         callee.target != Target::Internal { address: address(part) }
-            || sources(callee, &part.signature, abi).is_some_and(|sources| !is_plain || !sources.contains(&None))
+            || sources(callee, &part.signature, abi).is_some_and(has_all)
     };
     let callees: Vec<Callee> = parts.iter().flat_map(|part| part.explored.flow.declarations.callees.clone()).collect();
     let first = address(&parts[0]);
@@ -182,7 +184,10 @@ fn sources(callee: &Callee, signature: &Signature, abi: Abi) -> Option<Vec<Optio
     }
     let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(bits) <= bits;
     let result_fits = match (&callee.results[..], signature.result()) {
-        ([used], Some(given)) => *used == given || (is_word(used) && is_word(&given)),
+        ([used], Some(given)) if signature.pair != Some(Scalar::LONG_DOUBLE) => {
+            *used == given || (is_word(used) && is_word(&given))
+        }
+        _ if signature.pair == Some(Scalar::LONG_DOUBLE) => callee.results == Scalar::LONG_DOUBLE,
         ([] | [_], _) => true,
         _ => false,
     };
@@ -206,6 +211,9 @@ fn adapt(flow: &mut Flow, index: usize, signature: &Signature, sources: &[Option
             None => Value::constant(0, scalar.width(bits)),
         });
         *arguments = given.collect();
+        if signature.pair == Some(Scalar::LONG_DOUBLE) {
+            continue;
+        }
         let result = signature.result().map(|scalar| flow.terms.symbol(Facts::unknown(scalar.width(bits))));
         for old in std::mem::replace(results, Vec::from_iter(result)) {
             substitution.replace(old, result.map_or(old.like(0), |new| flow.terms.resize(new, old.width())));
@@ -214,7 +222,10 @@ fn adapt(flow: &mut Flow, index: usize, signature: &Signature, sources: &[Option
     flow.replace_uses(|terms, value| substitution.apply(terms, value));
     let callee = &mut flow.declarations.callees[index];
     callee.name.clone_from(&signature.name);
-    (callee.parameters, callee.results, callee.variadic) = (wanted, Vec::from_iter(signature.result()), false);
+    (callee.parameters, callee.variadic) = (wanted, false);
+    if callee.results != Scalar::LONG_DOUBLE {
+        callee.results = Vec::from_iter(signature.result());
+    }
 }
 
 /// The first function with what was found in all of them, the flows of the others, and every signature.

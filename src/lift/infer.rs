@@ -4,7 +4,7 @@ use crate::analysis::pointers::{Role, Roles};
 use crate::boundary::Boundary;
 use crate::explore::Explored;
 use crate::ir::{Exit, Facts, Function, Kind, Op, Operand, Parameter, Scalar, Substitution, mask};
-use crate::types::{Abi, Convention, Place, Signature};
+use crate::types::{Abi, Convention, Place, Signature, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Cuts the flow's parameters and result down to what `draft` uses. Gives the signature, and the fixed
@@ -84,7 +84,10 @@ pub fn signature(
     let width = if returns_32_bits(draft) && !returns_pointer(draft) { 32 } else { abi.bits };
     let result = if returns_pointer(draft) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
     let is_float = matches!(flow.declarations.result, Some(Scalar::Float { .. }));
-    let is_pair = boundary.pair.is_some() || boundary.result.is_some_and(|result| result.width(abi.bits) > abi.bits);
+    let has_second = flow.declarations.second_result().is_some();
+    let is_pair = boundary.pair.is_some()
+        || has_second
+        || boundary.result.is_some_and(|result| result.width(abi.bits) > abi.bits);
     let is_settled = is_float || is_pair;
     if !is_settled {
         flow.declarations.result = explored.returns_value.then_some(result);
@@ -95,8 +98,11 @@ pub fn signature(
         }
     }
     let declarations = &flow.declarations;
-    let signature =
+    let mut signature =
         Signature::untyped(&declarations.name, convention, declarations.parameters.clone(), declarations.result);
+    if declarations.results() == Scalar::LONG_DOUBLE {
+        (signature.result_type, signature.pair) = (Type::LONG_DOUBLE, Some(Scalar::LONG_DOUBLE));
+    }
     (signature, fixed)
 }
 

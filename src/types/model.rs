@@ -87,6 +87,8 @@ pub struct Field {
 impl Type {
     pub const CHAR: Type = Type::Integer { name: "char", width: 8, signed: true };
     pub const BOOL: Type = Type::Integer { name: "bool", width: 8, signed: false };
+    /// As 64-bit System V has it.
+    pub const LONG_DOUBLE: Type = Type::Opaque { name: "long double", size: 16, align: 16 };
     pub const INT: Type = Type::Integer { name: "int", width: 32, signed: true };
 
     /// The `<stdint.h>` type of 8, 16, 32 or 64 bits.

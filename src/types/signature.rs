@@ -18,7 +18,7 @@ pub struct Signature {
     /// One for each parameter.
     pub parameter_types: Vec<Type>,
     parameters: Vec<Parameter>,
-    /// The halves of a struct that comes back in two registers.
+    /// The halves of a struct that comes back in two registers, or of a `long double`.
     pub pair: Option<[Scalar; 2]>,
 }
 
@@ -66,10 +66,17 @@ impl Signature {
             }
         }
         if convention == Convention::SystemV
+            && matches!(prototype.result.plain(), Type::Opaque { name: "long double", .. })
+        {
+            signature.pair = Some(Scalar::LONG_DOUBLE);
+        } else if convention == Convention::SystemV
             && is_record(&signature.result_type)
             && let Some([first, second]) = types.carriers(&signature.result_type, convention).as_deref()
         {
-            signature.pair = Some([passable(first, "the result")?, passable(second, "the result")?]);
+            let halves = [passable(first, "the result")?, passable(second, "the result")?];
+            // A packed struct of ten bytes must not pass for a `long double`.
+            let wider = [halves[0], Scalar::Integer { width: 32, signed: false }];
+            signature.pair = Some(if halves == Scalar::LONG_DOUBLE { wider } else { halves });
         } else if *signature.result_type.plain() != Type::Void {
             passable(&signature.result_type, "the result")?;
         }

@@ -243,7 +243,7 @@ fn a_signature_is_read_as_it_is_pasted() {
         assert_eq!(types.signature(text).unwrap(), clean, "{text}");
     }
     for (text, cause) in [
-        ("long double f(int x)", "the result is a `long double`"),
+        ("int f(long double x)", "`x` is a `long double`"),
         ("int f(widget w)", "`widget` is not a known type"),
         ("int f(int x, int x)", "two parameters named `x`"),
         ("f", "not a declared function"),

@@ -68,7 +68,7 @@ impl Selector<'_> {
                 _ => None,
             });
         let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(self.bits) <= self.bits;
-        if given.is_none() || !declared.results().iter().all(is_word) {
+        if given.is_none() || declared.results() == Scalar::LONG_DOUBLE || !declared.results().iter().all(is_word) {
             return unsupported("its two results do not fit the usual registers");
         }
         Ok(given)
@@ -109,6 +109,9 @@ impl Selector<'_> {
         }
         if RETURN_TWICE.contains(&callee.name.trim_start_matches('_')) {
             return unsupported(format!("it calls {}, which returns twice", callee.name));
+        }
+        if callee.results == Scalar::LONG_DOUBLE {
+            return unsupported(format!("it calls {}, which returns a `long double`", callee.name));
         }
         let prototype = (self.platform.prototype)(callee);
         let convention =

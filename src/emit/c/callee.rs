@@ -2,7 +2,7 @@
 
 use super::code::{Code, Definition};
 use super::memory::{Catalog, Typing};
-use crate::ir::{Callee, Declarations, Function, Intrinsic, Module, Scalar, Target};
+use crate::ir::{Callee, Declarations, Format, Function, Intrinsic, Module, Scalar, Target};
 use crate::types::{Field, Prototype, Record, Signature, Type};
 
 /// The declared prototype, if that is the one that the call was lifted with. Several results make a struct.
@@ -25,6 +25,7 @@ pub fn prototype(callee: &Callee, catalog: &mut Catalog) -> Prototype {
     let result = match callee.results[..] {
         [] => Type::Void,
         [only] => Type::of_scalar(only),
+        _ if callee.results == Scalar::LONG_DOUBLE => super::floats::type_of(Format::Extended),
         _ => results(callee.target, &callee.results, catalog),
     };
     Prototype { result, parameters, variadic: callee.variadic, never_returns: false, convention: None }
@@ -50,7 +51,9 @@ pub fn definition(code: &Code, signature: &Signature, typing: &Typing) -> Protot
         let inferred = typing.types[code.parameter(position)].clone().filter(|_| !signature.is_declared);
         (None, inferred.unwrap_or_else(|| of.clone()))
     });
-    let (result, variadic) = (signature.result_type.clone(), signature.variadic);
+    let is_long_double = signature.pair == Some(Scalar::LONG_DOUBLE);
+    let result = if is_long_double { super::floats::type_of(Format::Extended) } else { signature.result_type.clone() };
+    let variadic = signature.variadic;
     Prototype { result, parameters: parameters.collect(), variadic, never_returns: false, convention: None }
 }
 

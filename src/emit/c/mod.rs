@@ -70,7 +70,7 @@ fn write(module: &Module, signatures: &[Signature], types: &Types) -> MappedText
     }
     let mut definitions: Vec<_> =
         units.iter().map(|it| callee::definition(&it.code, it.signature, &it.typing)).collect();
-    for (definition, unit) in definitions.iter_mut().zip(&units).filter(|(_, unit)| !unit.signature.is_declared) {
+    for (definition, unit) in definitions.iter_mut().zip(&units).filter(|(_, unit)| unit.signature.pair.is_none()) {
         if let results @ [_, _] = &unit.code.declarations.results()[..] {
             definition.result = callee::results(crate::ir::Target::Import, results, &mut shared.catalog);
         }

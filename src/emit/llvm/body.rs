@@ -220,6 +220,10 @@ impl Writer<'_> {
                 (code, &[only]) => (self.received(code, only), true),
                 (code, results) => (code, !results.is_empty()),
             },
+            Kind::Project { call, index } if self.results(*call) == Scalar::LONG_DOUBLE => {
+                let bits = self.temporary(format!("bitcast x86_fp80 %v{} to i80", call.0));
+                (format!("trunc i80 {} to {kind}", self.temporary(format!("lshr i80 {bits}, {}", 64 * index))), true)
+            }
             Kind::Project { call, index } => {
                 let (whole, results) = (format!("%v{}", call.0), self.results(*call));
                 let aggregate = result_type(results);
@@ -423,6 +427,15 @@ impl Writer<'_> {
                     code += &format!("    {case}, label %b{}\n", target.0);
                 }
                 code + "  ]"
+            }
+            Exit::Return(Some(value)) if self.function.declarations.results() == Scalar::LONG_DOUBLE => {
+                let significand = self.value(*value, false);
+                let exponent = self.temporary("load i16, ptr %second.result".to_owned());
+                let [low, high] = [("i64", significand), ("i16", exponent)]
+                    .map(|(kind, half)| self.temporary(format!("zext {kind} {half} to i80")));
+                let raised = self.temporary(format!("shl i80 {high}, 64"));
+                let bits = self.temporary(format!("or i80 {raised}, {low}"));
+                format!("ret x86_fp80 {}", self.temporary(format!("bitcast i80 {bits} to x86_fp80")))
             }
             Exit::Return(Some(value)) if let [first, second] = self.function.declarations.results()[..] => {
                 let (both, value) = (result_type(&[first, second]), self.passed(*value, first));

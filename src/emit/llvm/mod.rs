@@ -99,6 +99,7 @@ fn result_type(results: &[Scalar]) -> String {
     match *results {
         [] => "void".into(),
         [only] => format!("{}{}", extension(only), type_of(only)),
+        _ if results == Scalar::LONG_DOUBLE => "x86_fp80".into(),
         _ => format!("{{ {} }}", list(results.iter().map(|&scalar| type_of(scalar)))),
     }
 }

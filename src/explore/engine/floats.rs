@@ -17,7 +17,12 @@ pub const DOUBLE: Scalar = Scalar::Float { width: 64 };
 impl Engine<'_> {
     /// The type of the result in this attempt.
     pub(super) fn result_type(&self) -> Option<Scalar> {
-        if self.plan.returns_float { Some(DOUBLE) } else { self.request.boundary.result }
+        let other = if self.plan.returns_float { Some(DOUBLE) } else { self.request.boundary.result };
+        if self.returns_long_double() { Some(Scalar::LONG_DOUBLE[0]) } else { other }
+    }
+
+    pub(super) fn returns_long_double(&self) -> bool {
+        self.plan.returns_long_double || self.request.boundary.pair == Some(Scalar::LONG_DOUBLE)
     }
 
     /// Puts a `float` or a `double` in the first lane of a vector register.
@@ -36,7 +41,7 @@ impl Engine<'_> {
     /// Emitted code runs under the default rounding, and so would whatever it hands control to.
     pub(super) fn require_usual_rounding(&self, cpu: &Cpu) -> Result<(), Stop> {
         // Every return and call comes here, so nothing made from such a number leaves the function that way.
-        if self.seen.receives_long_double {
+        if self.seen.receives_complex {
             return Err(Stop::Stuck(Cause::LongDouble));
         }
         let usual = self.request.program.map_or_else(|| Cpu::for_system(self.abi), |program| program.cpu.clone());
@@ -56,7 +61,18 @@ impl Engine<'_> {
         self.seen.is_result_open = is_open;
         self.seen.leaves_only_float |= self.is_number(first) && self.symbols.is_undefined(cpu.stored(Slot::AX));
         Ok(match self.result_type() {
-            _ if is_open && self.bits == 64 && cpu.has_x87_result() => return Err(Stop::Stuck(Cause::LongDouble)),
+            _ if self.returns_long_double() => {
+                // After a tail call, the callee's result is this one.
+                if !cpu.has_x87_result() {
+                    self.note_empty_x87();
+                }
+                let [significand, exponent] = cpu.long_double_result().ok_or(Stop::Stuck(Cause::LongDouble))?;
+                self.emit_second_result(exponent, Scalar::LONG_DOUBLE[1]);
+                Some(significand)
+            }
+            _ if is_open && self.bits == 64 && cpu.has_x87_result() => {
+                return Err(Stop::Restart(Learner::Calls, vec![(Lesson::ReturnsLongDouble, Reason::ResultRegister)]));
+            }
             Some(Scalar::Float { width }) if self.bits == 32 => Some(cpu.top_of_x87(&mut self.terms, width)),
             Some(Scalar::Float { width }) => Some(self.terms.extract(first, 0, width)),
             _ if is_open && cpu.has_x87_result() => {
@@ -95,12 +111,25 @@ impl Engine<'_> {
         usize::from(unread) + (unread..registers).take_while(|&number| self.holds_argument(cpu, number)).count()
     }
 
+    /// Of two calls that meet, an empty x87 can only be put down to one that is not known to fill it.
+    pub(super) fn merge_guessed_calls(&self, held: &mut Option<u64>, arriving: Option<u64>) -> bool {
+        let is_open =
+            |site: u64| !self.plan.long_double_calls.contains(&site) && !self.plan.float_calls.contains(&site);
+        let changes = held.is_some_and(|site| !is_open(site)) && arriving.is_some_and(is_open);
+        if changes {
+            *held = arriving;
+        }
+        changes
+    }
+
     /// A callee that was guessed to return an integer has evidently pushed a number on the x87.
     pub(super) fn note_empty_x87(&mut self) {
-        self.seen.receives_long_double |= self.bits == 64 && !self.guessed_results.is_empty();
-        if let Some(site) = self.guessed_results.last().map(|it| it.0).filter(|_| self.bits == 32) {
-            self.restart
-                .get_or_insert((Learner::Calls, vec![(Lesson::CallReturnsFloat(site), Reason::ResultRegister)]));
+        let Some(site) = self.path.guessed_call else { return };
+        let lesson = if self.bits == 32 { Lesson::CallReturnsFloat(site) } else { Lesson::CallReturnsLongDouble(site) };
+        if self.plan.long_double_calls.contains(&site) {
+            self.seen.receives_complex = true;
+        } else {
+            self.restart.get_or_insert((Learner::Calls, vec![(lesson, Reason::ResultRegister)]));
         }
     }
 
@@ -114,7 +143,7 @@ impl Engine<'_> {
 
     /// An inferred result is a `float` if all that makes it has 32 bits.
     pub(super) fn narrow_float_result(&self, flow: &mut Flow) {
-        if !self.plan.returns_float || self.bits != 64 {
+        if !self.plan.returns_float || self.returns_long_double() || self.bits != 64 {
             return;
         }
         let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();

@@ -59,7 +59,9 @@ impl Engine<'_> {
         }
         let site = returns_to.as_constant().unwrap_or(0);
         let returns_float = self.plan.float_calls.contains(&site);
-        let results = if returns_float { vec![DOUBLE] } else { vec![word; 2] };
+        let returns_long_double = self.plan.long_double_calls.contains(&site);
+        let usual = if returns_float { vec![DOUBLE] } else { vec![word; 2] };
+        let results = if returns_long_double { Scalar::LONG_DOUBLE.to_vec() } else { usual };
         let (popped, kept) = (passing.popped_bytes, passing.kept);
         let mut callee = Callee { name: name.to_owned(), target, parameters, variadic: false, results, passing };
         // One name has one type, so calls that disagree with the first pass the rest as further arguments.
@@ -75,12 +77,18 @@ impl Engine<'_> {
             callee = earlier.clone();
         }
         let results = self.emit_call(callee, arguments, true)?;
-        self.unset_results.extend(results.get(1).filter(|_| summary.is_some_and(|it| !it.has_second_result)));
+        self.unset_results
+            .extend(results.get(1).filter(|_| !returns_long_double && summary.is_some_and(|it| !it.has_second_result)));
         self.note_possible_throw(cpu, name, returns_to);
         if !returns || self.ends_function(returns_to) {
             return Err(Stop::Trap);
         }
         self.finish_call_keeping(cpu, convention, popped, name, kept);
+        self.path.guessed_call = Some(site);
+        if returns_long_double {
+            cpu.push_x87_number(&mut self.terms, [results[0], results[1]]);
+            return Ok(returns_to);
+        }
         if returns_float {
             self.receive_float(cpu, results[0]);
             return Ok(returns_to);

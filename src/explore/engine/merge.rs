@@ -174,6 +174,7 @@ impl Engine<'_> {
                 other.cells(space).unwrap_or(&Cells::default()),
             );
         }
+        changed |= self.merge_guessed_calls(&mut entry.path.guessed_call, arriving.path.guessed_call);
         changed |= entry.path.heap.include(&arriving.path.heap);
         let guards = entry.path.guards.shared_with(&arriving.path.guards);
         changed |= guards.count() != entry.path.guards.count();

@@ -10,7 +10,7 @@ use crate::explore::learn::calls;
 use crate::explore::paths::graph::Position;
 use crate::explore::paths::state::{ActiveCall, frame_position};
 use crate::explore::paths::symbols::Source;
-use crate::ir::{Action, Intrinsic, Target, Value, View};
+use crate::ir::{Action, Intrinsic, Scalar, Target, Value, View};
 use crate::types::Convention;
 use crate::x86::{Control, Cpu, Slot};
 
@@ -32,9 +32,6 @@ impl Engine<'_> {
             self.blame_jump(cpu.stored(Slot::SP))?;
             self.simplify_in_place(cpu.stored(Slot::SP))?;
             return Err(Stop::Stuck(Cause::UnknownStackPointer));
-        }
-        if matches!(control, Control::Return(_)) {
-            self.end_calls_below(cpu.stored(Slot::SP));
         }
         let resume = |target| Position::Transfer { control: Control::Return(target), address, next };
         let destination = match target.as_constant() {
@@ -71,6 +68,9 @@ impl Engine<'_> {
         {
             let name = self.function_name(destination);
             return self.call_named(cpu, &name, Target::Internal { address: destination }).map(resume);
+        }
+        if matches!(control, Control::Return(_)) {
+            self.end_calls_below(cpu.stored(Slot::SP));
         }
         Ok(Position::Instruction { address: destination })
     }
@@ -133,13 +133,21 @@ impl Engine<'_> {
 
     fn give_second_result(&mut self, cpu: &Cpu) -> Result<(), Stop> {
         let boundary = self.request.boundary;
-        let Some(pair @ [_, second]) = boundary.pair.filter(|_| !self.plan.returns_float) else { return Ok(()) };
+        let Some(pair @ [_, second]) =
+            boundary.pair.filter(|_| !self.plan.returns_float && !self.returns_long_double())
+        else {
+            return Ok(());
+        };
         let value = self.read_place(cpu, Convention::second_result_place(pair), second.width(self.bits))?;
+        self.emit_second_result(value, second);
+        Ok(())
+    }
+
+    pub(super) fn emit_second_result(&mut self, value: Value, scalar: Scalar) {
         let callee =
-            self.declare_intrinsic(Intrinsic::SecondResult, "second_result".to_owned(), vec![second], Vec::new());
+            self.declare_intrinsic(Intrinsic::SecondResult, "second_result".to_owned(), vec![scalar], Vec::new());
         self.emit(Action::Call { callee, arguments: vec![value], results: Vec::new() });
         self.seen.returns_value = true;
-        Ok(())
     }
 
     /// A transfer to a pointer that comes from outside is a call, if there is somewhere to return to.

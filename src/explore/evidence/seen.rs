@@ -53,7 +53,7 @@ pub struct Seen {
     pub is_result_open: bool,
     pub leaves_only_float: bool,
     /// 64-bit code took a number off the x87 that only a callee can have left there.
-    pub receives_long_double: bool,
+    pub receives_complex: bool,
     /// A handler of faults was installed that is not followed.
     pub installs_handler: bool,
     /// A C++ exception was followed to its `catch`.

@@ -36,7 +36,10 @@ struct Step {
 
 pub fn review(evidence: &Evidence) -> Vec<Choice> {
     let (seen, code) = (evidence.seen, &evidence.survey.code);
-    let may_be_float = seen.is_result_open && !evidence.plan.returns_float && evidence.bits() == 64;
+    let may_be_float = seen.is_result_open
+        && !evidence.plan.returns_float
+        && !evidence.plan.returns_long_double
+        && evidence.bits() == 64;
     if !may_be_float || !(seen.leaves_only_float || code.instructions().any(Instruction::sets_first_vector)) {
         return Vec::new();
     }

@@ -20,6 +20,8 @@ pub struct Path {
     pub heap: Blocks,
     pub guards: Guards,
     pub calls: Vec<ActiveCall>,
+    /// Where the latest call with no prototype returned to.
+    pub guessed_call: Option<u64>,
     /// The addresses of the last byte code reads that steered dispatch.
     pub dispatched: [u64; 4],
 }

@@ -55,6 +55,9 @@ pub enum Lesson {
     ReturnsFloat,
     /// So is that of the call with no prototype that returns to this address.
     CallReturnsFloat(u64),
+    /// The same two for a `long double` in 64-bit code.
+    ReturnsLongDouble,
+    CallReturnsLongDouble(u64),
     /// The instruction at this address allocates on the stack, though by a constant.
     Allocates(u64),
     /// The loop at this address waits for memory to change.

@@ -39,6 +39,9 @@ pub struct Plan {
     pub real_signals: BTreeSet<u64>,
     pub returns_float: bool,
     pub float_calls: BTreeSet<u64>,
+    /// The same for a `long double` in 64-bit code.
+    pub returns_long_double: bool,
+    pub long_double_calls: BTreeSet<u64>,
     pub allocations: BTreeSet<u64>,
     pub polling: BTreeSet<u64>,
     /// Those that changed the plan, in order.
@@ -75,6 +78,8 @@ impl Plan {
             Lesson::IgnoreClock => raise(&mut self.ignores_clock),
             Lesson::KeepFills => raise(&mut self.keeps_fills),
             Lesson::ReturnsFloat => raise(&mut self.returns_float),
+            Lesson::ReturnsLongDouble => raise(&mut self.returns_long_double),
+            Lesson::CallReturnsLongDouble(address) => self.long_double_calls.insert(*address),
             Lesson::CallReturnsFloat(address) => self.float_calls.insert(*address),
             Lesson::Allocates(address) => self.allocations.insert(*address),
             Lesson::Polls(address) => self.polling.insert(*address),

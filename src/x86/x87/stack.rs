@@ -23,7 +23,7 @@ impl Cpu {
         self.set_rare(Slot::X87_FILLED, terms.and(filled, filled.like(!(1 << index))));
     }
 
-    pub(super) fn push_x87_number(&mut self, terms: &mut Terms, number: Number) {
+    pub fn push_x87_number(&mut self, terms: &mut Terms, number: Number) {
         self.turn_x87(terms, 7);
         let overflows = self.x87_register(terms, 0).1;
         let pushed = choose(terms, overflows, INDEFINITE, number);
@@ -41,6 +41,11 @@ impl Cpu {
     pub fn push_x87(&mut self, terms: &mut Terms, value: Value) {
         let number = numbers::widened(terms, value);
         self.push_x87_number(terms, number);
+    }
+
+    /// The significand and the exponent word of `st0`, if it is the only register in use.
+    pub fn long_double_result(&self) -> Option<Number> {
+        (self.rare(Slot::X87_FILLED).as_constant() == Some(1)).then(|| Slot::x87(0).map(|slot| self.rare(slot)))
     }
 
     /// `st0` as a `float` or a `double`.

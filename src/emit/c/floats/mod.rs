@@ -76,7 +76,11 @@ pub fn from_bits(format: Format, mut bits: Expression) -> Expression {
 }
 
 /// The `long double` with this significand and exponent word.
-pub fn joined(parts: [Expression; 2]) -> Expression {
+pub fn joined(mut parts: [Expression; 2]) -> Expression {
+    let is_exponent = parts[1].head == Head::Call && parts[1].operands[0].is_atom(helpers::EXPONENT_WORD);
+    if is_bits_of(Format::Extended, &parts[0]) && is_exponent && parts[0].operands[1] == parts[1].operands[1] {
+        return parts[0].operands.remove(1);
+    }
     call(helpers::FROM_BITS[Format::Extended as usize], parts)
 }
 

@@ -37,6 +37,10 @@ impl Lowering<'_> {
         self.value(id, block).into_float(format, self.code.pointer_width())
     }
 
+    pub fn is_long_double(&self, id: Id) -> bool {
+        self.typing.types[id].as_ref().and_then(floats::format_of) == Some(Format::Extended)
+    }
+
     /// The computation of `id`, unless it is one on integers.
     pub fn float_operation(&mut self, id: Id, op: Op, operands: &[Id]) -> Option<Typed> {
         let (block, held) = (self.code.values[id].block, self.typing.types[id].as_ref().and_then(floats::format_of));

@@ -16,7 +16,7 @@ use super::syntax::{Expression, Form, Role, Statement, Variable};
 use super::text::{Helper, Names, string_literal};
 use super::variables::Variables;
 use crate::analysis::ranges::Ranges;
-use crate::ir::Exit;
+use crate::ir::{Exit, Scalar};
 use crate::types::{Signature, Type};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
@@ -89,7 +89,8 @@ impl<'a> Lowering<'a> {
     pub fn nodes(&mut self) -> Vec<Node> {
         if let Some(second) = self.code.declarations.second_result() {
             self.second_result = Some(self.variables.add(Type::of_scalar(second), Role::Other));
-            self.uses.pair = Some(self.names.claim(&format!("{}_result", self.names.function)));
+            let is_struct = self.code.declarations.results() != Scalar::LONG_DOUBLE;
+            self.uses.pair = is_struct.then(|| self.names.claim(&format!("{}_result", self.names.function)));
         }
         let mut edges = Vec::new();
         let mut nodes: Vec<Node> = (0..self.code.exits.len()).map(|block| self.node(block, &mut edges)).collect();
@@ -130,6 +131,10 @@ impl<'a> Lowering<'a> {
             targets.insert(to, if statements.is_empty() { to } else { code.exits.len() + edges.len() });
             edges.extend((!statements.is_empty()).then_some(Node { statements, end: End::Jump(to), block: origin }));
         }
+        // A second result that is given just before the return needs no variable.
+        let second = self.second_result.filter(|_| matches!(code.exits[block], Exit::Return(Some(_))));
+        let is_given = |last: &mut Statement| matches!(&last.form, Form::Assign(it) if second.is_some() && it.target.as_variable() == second);
+        let last_given = statements.pop_if(is_given);
         let mut stop = |form: Form| {
             statements.push(form.at(origin));
             End::Stop
@@ -166,9 +171,15 @@ impl<'a> Lowering<'a> {
             &Exit::Return(Some(value))
                 if let Some((second, first)) = self.second_result.zip(code.declarations.result) =>
             {
-                let halves = [self.converted(value, &Type::of_scalar(first), block), Expression::variable(second)];
-                let helper = Expression::atom(self.uses.pair.clone().unwrap_or_default());
-                stop(Form::Return(Some(Expression::call(helper, halves))))
+                let second = match last_given.map(|statement| statement.form) {
+                    Some(Form::Assign(given)) => given.value,
+                    _ => Expression::variable(second),
+                };
+                let halves = [self.converted(value, &Type::of_scalar(first), block), second];
+                stop(Form::Return(Some(match self.uses.pair.clone() {
+                    Some(helper) => Expression::call(Expression::atom(helper), halves),
+                    None => super::floats::joined(halves),
+                })))
             }
             Exit::Return(value) => {
                 stop(Form::Return(value.map(|value| self.converted(value, &self.signature.result_type, block))))

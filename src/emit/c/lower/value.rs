@@ -4,9 +4,10 @@ use super::typed::{Style, Typed};
 use super::{Lowering, arithmetic};
 use crate::analysis::ranges::Interval;
 use crate::emit::c::code::{Definition, Id};
+use crate::emit::c::floats;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::{Helper, format_widths};
-use crate::ir::{Op, Target};
+use crate::ir::{Format, Op, Target};
 use crate::types::{Prototype, Type};
 
 impl Lowering<'_> {
@@ -69,6 +70,15 @@ impl Lowering<'_> {
                 Typed::new(place, of.unqualified())
             }
             Definition::Call(callee, arguments) => self.call(id, *callee, arguments, block),
+            &Definition::Project(call, index) if self.is_long_double(call) => {
+                let number = self.float(call, Format::Extended, block);
+                let (half, width) = if index == 0 {
+                    (floats::to_bits(Format::Extended, number), 64)
+                } else {
+                    (floats::exponent_word(number), 16)
+                };
+                Typed::new(half, Type::integer(width, false))
+            }
             &Definition::Project(call, index) => {
                 let whole = self.value(call, block);
                 let field = match whole.of.plain() {
