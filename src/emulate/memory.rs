@@ -344,8 +344,12 @@ impl Memory {
     pub fn written(&self, ignored: &Range<u64>) -> Vec<(u64, &[u8])> {
         let mut runs = Vec::new();
         for page in self.pages.iter().filter(|page| page.is_written && !ignored.contains(&page.address)) {
-            let mut offset = 0;
-            for run in page.marks.chunk_by(|a, b| (a ^ b) & WRITTEN == 0) {
+            // Most pages have a few bytes written, and words are quicker to pass over.
+            let words = page.marks.as_chunks::<8>().0;
+            let has_written = |word: &[u8; 8]| u64::from_ne_bytes(*word) & in_every_byte(WRITTEN) != 0;
+            let mut offset = 8 * words.iter().position(has_written).unwrap_or(0);
+            let end = 8 * words.iter().rposition(has_written).map_or(0, |last| last + 1);
+            for run in page.marks[offset..end].chunk_by(|a, b| (a ^ b) & WRITTEN == 0) {
                 if run[0] & WRITTEN != 0 {
                     runs.push((page.address + offset as u64, &page.bytes[offset..offset + run.len()]));
                 }

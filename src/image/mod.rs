@@ -165,6 +165,8 @@ impl Image {
 
     /// The import that starts at or contains `address`.
     pub(crate) fn import_at(&self, address: u64) -> Option<&Import> {
+        // Imports lie apart from the code, which asks at every jump.
+        self.layout.imports.first().filter(|first| first.address <= address)?;
         let index = self.layout.imports.partition_point(|import| import.address <= address).checked_sub(1)?;
         let import = &self.layout.imports[index];
         (address - import.address < import.size).then(|| {

@@ -6,9 +6,9 @@
 use super::{infer, interface};
 use crate::explore::{Explored, Lesson, Plan, Reason, Request, explore};
 use crate::ir::{Action, Callee, Facts, Flow, Module, Parameter, Scalar, Storage, Substitution, Target, Value};
+use crate::passes;
 use crate::summary::Summaries;
 use crate::types::{Abi, Convention, Signature};
-use crate::{Image, passes};
 use std::collections::BTreeSet;
 
 /// Past these, a callee is a library rather than a part of the function: functions in the result, and instructions in
@@ -17,6 +17,8 @@ const MOST_FUNCTIONS: usize = 64;
 const MOST_INSTRUCTIONS: usize = 2000;
 /// And in plain code, blocks in all the functions.
 const MOST_BLOCKS: usize = 2000;
+/// And instructions in all the functions that are only pointed to.
+const MOST_POINTED_TO: usize = 400;
 
 /// One function of the result, before it is simplified.
 pub struct Part {
@@ -24,8 +26,10 @@ pub struct Part {
     pub signature: Signature,
 }
 
-/// The file's functions that a module points to, and does not define.
-pub fn pointed_to(module: &Module, image: &Image) -> Vec<u64> {
+/// The file's functions that a module points to and does not define, added to those that are `known`. `None` if there is
+/// no new one, or if together they are a library rather than a few callbacks.
+pub fn pointed_to(request: &Request, module: &Module, known: &BTreeSet<u64>) -> Option<BTreeSet<u64>> {
+    let image = request.image;
     let all = || module.functions.iter().map(|function| &function.declarations);
     let addresses = all().flat_map(|declared| &declared.objects).filter_map(|object| match object.storage {
         Storage::External { address } => Some(address),
@@ -34,22 +38,22 @@ pub fn pointed_to(module: &Module, image: &Image) -> Vec<u64> {
     let is_missing = |&address: &u64| {
         image.import_at(address).is_none() && !image.is_omitted(address) && all().all(|it| it.address != address)
     };
-    addresses.filter(is_missing).collect()
+    let all: BTreeSet<u64> = addresses.filter(is_missing).chain(known.iter().copied()).collect();
+    let mut summaries = Summaries::default();
+    let take =
+        |left: usize, &address: &u64| Some(left - summaries.size_with_callees(image, request.types, address, left)?);
+    (all.len() > known.len() && all.iter().try_fold(MOST_POINTED_TO, take).is_some()).then_some(all)
 }
 
-/// Adds to the function that was asked for those that it calls and needs, and the small ones among `pointed_to`.
+/// Adds to the function that was asked for those that it calls and needs, and those in `pointed_to`.
 pub fn add(request: &Request, first: Part, pointed_to: &BTreeSet<u64>) -> Vec<Part> {
     let (mut parts, mut tried, mut summaries) = (vec![first], vec![request.boundary.address], Summaries::default());
     for &address in pointed_to.iter().take(MOST_FUNCTIONS - 1) {
-        let blocks: usize = parts.iter().map(|it| it.explored.flow.blocks.len()).sum();
-        let size = summaries.size_with_callees(request.image, request.types, address, MOST_INSTRUCTIONS);
-        if size.is_some() && blocks <= MOST_BLOCKS {
-            let symbol = request.image.symbol_at(address).filter(|symbol| symbol.address == address);
-            let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
-            let (declared, plan) = (request.types.prototype(&name), shared_plan(&parts));
-            parts.extend(lift(request, name, declared, address, plan));
-            tried.push(address);
-        }
+        let symbol = request.image.symbol_at(address).filter(|symbol| symbol.address == address);
+        let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
+        let (declared, plan) = (request.types.prototype(&name), shared_plan(&parts));
+        parts.extend(lift(request, name, declared, address, plan));
+        tried.push(address);
     }
     let mut next = 0;
     // A whole program's memory is known at each call, which a function that is lifted by itself cannot rely on.

@@ -103,7 +103,7 @@ impl<'a> Job<'a> {
     }
 
     /// Which functions a result points to shows only when it is finished. It is then lifted again, `with` those.
-    fn lift_with(&mut self, ground: &Ground, plan: Plan, mut with: BTreeSet<u64>) -> Result<Lifted, Error> {
+    fn lift_with(&mut self, ground: &Ground, plan: Plan, with: BTreeSet<u64>) -> Result<Lifted, Error> {
         let (options, limits, image) = (self.options, self.limits.clone(), &ground.image);
         self.tell(Phase::Explore, 0, 0);
         let Job { types, boundary, program, progress, .. } = self;
@@ -132,10 +132,9 @@ impl<'a> Job<'a> {
         let function = &module.functions[0];
         image.check_omitted()?;
         let interpreter = interpreter::find(function);
-        let count = with.len();
-        with.extend(callees::pointed_to(&module, image));
-        if with.len() > count && interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none() {
-            return self.lift_with(ground, plan, with);
+        let is_final = interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none();
+        if let Some(more) = is_final.then(|| callees::pointed_to(&request, &module, &with)).flatten() {
+            return self.lift_with(ground, plan, more);
         }
         // With no signature, the parameters have been renumbered by now.
         let named = |index: usize| &function.declarations.parameters[index].name;

@@ -21,6 +21,9 @@ const FEW_ENTRIES: u64 = 64;
 /// A store this far ahead of an instruction is past the end of its run.
 const NEAR_CODE: u64 = 1 << 13;
 
+/// An interpreter reads the same few thousand places again and again. A prime spreads tables of any stride.
+pub const RECENT_ACCESSES: usize = 2039;
+
 /// The kinds of real memory, for deciding what a store may alias.
 #[derive(Clone, Copy, PartialEq)]
 enum Region {
@@ -133,8 +136,16 @@ impl Engine<'_> {
     #[inline]
     fn tracks(&self, address: Value, width: u8) -> Option<bool> {
         if address.is_constant() {
-            let first = self.is_tracked(address.offset());
-            (width == 8 || first == self.is_tracked(span(address.offset(), width).end - 1)).then_some(first)
+            let (at, recent) = (address.offset(), &self.recently_tracked[address.offset() as usize % RECENT_ACCESSES]);
+            if (recent.get().0, recent.get().1) != (at, width) {
+                let first = self.is_tracked(at);
+                recent.set((
+                    at,
+                    width,
+                    (width == 8 || first == self.is_tracked(span(at, width).end - 1)).then_some(first),
+                ));
+            }
+            recent.get().2
         } else {
             let bytes = span(frame_position(address.offset(), self.bits), width);
             let is_local = self.plan.frame.overlaps(&bytes, Class::Real);

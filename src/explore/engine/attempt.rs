@@ -83,6 +83,8 @@ pub struct Engine<'a> {
     pub(super) path: Path,
     pub(super) body: Body,
     pub(super) cursor: Cursor,
+    /// For some addresses and widths, whether they are tracked.
+    pub(super) recently_tracked: Vec<std::cell::Cell<(u64, u8, Option<bool>)>>,
 }
 
 /// The counts of instructions and of blocks run, over all attempts, at which paths end.
@@ -173,6 +175,7 @@ impl<'a> Engine<'a> {
             graph: Graph::default(),
             seen: Seen::default(),
             callees: Vec::new(),
+            recently_tracked: vec![Default::default(); super::access::RECENT_ACCESSES],
             second_results: FxHashSet::default(),
             unset_results: FxHashSet::default(),
             returns_into: None,

@@ -47,8 +47,8 @@ impl Engine<'_> {
         if let Some(control) = self.end_program(cpu, destination)? {
             return Ok(Position::Transfer { control, address, next });
         }
-        if self.survey.code.end_of(destination).is_none()
-            && let Some(import) = self.image.import_at(destination)
+        if let Some(import) = self.image.import_at(destination)
+            && self.survey.code.end_of(destination).is_none()
         {
             let carried_out = self.call_signal_function(cpu, &import.name)?;
             let carried_out = carried_out.or(self.call_exception_function(cpu, &import.name)?);

@@ -78,6 +78,11 @@ fn add(egraph: &mut EGraph, node: Node) -> Id {
     egraph.add(node)
 }
 
+/// `egg` times this for its log, with a clock that takes milliseconds to calibrate. It is given one that stands still.
+fn rebuild(egraph: &mut EGraph) {
+    quanta::with_clock(&quanta::Clock::mock().0, || egraph.rebuild());
+}
+
 /// The cheapest graph found for the roots of `graph`, given `equalities` and that many `iterations` of the rules.
 pub fn optimize(graph: &Graph, equalities: &Equalities, iterations: usize) -> Graph {
     let mut is_needed = Table::filled(false, graph.len());
@@ -97,7 +102,7 @@ pub fn optimize(graph: &Graph, equalities: &Equalities, iterations: usize) -> Gr
     for &(a, b) in equalities {
         egraph.union(classes[a], classes[b]);
     }
-    egraph.rebuild();
+    rebuild(&mut egraph);
     saturate::run(&mut egraph, iterations);
     classes.0.iter_mut().for_each(|class| *class = egraph.find(*class));
     extract::cheapest(&egraph, graph, &classes)

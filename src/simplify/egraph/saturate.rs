@@ -2,7 +2,7 @@
 //!
 //! `egg`'s own patterns know neither widths nor commutativity, so matching is done here.
 
-use super::{EGraph, add};
+use super::{EGraph, add, rebuild};
 use crate::ir::Facts;
 use crate::simplify::graph::{Id, Kind, Node, Table};
 use crate::simplify::rules::{self, Pattern, Rule, Step, VARIABLES, kind_bit};
@@ -26,7 +26,7 @@ pub fn run(egraph: &mut EGraph, iterations: usize) {
                 is_changed |= egraph.union(class, result);
             }
         }
-        egraph.rebuild();
+        rebuild(egraph);
         if egraph.nodes().len() >= limit || !is_changed && egraph.nodes().len() == size {
             break;
         }
