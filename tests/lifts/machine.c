@@ -87,3 +87,16 @@ int recovers_from_a_division(int x, int y) {
     signal(SIGFPE, on_fault);
     return sigsetjmp(back, 1) ? 0 : x / y;
 }
+
+//= inferred
+//= has fdiv.
+long double third(int n) {
+    return n / 3.0L;
+}
+
+//= has @strtold(
+//= has fmul.
+double doubled_from_text(const char *text, int n) {
+    long double strtold(const char *, char **);
+    return strtold(text, 0) * n;
+}
