@@ -38,7 +38,10 @@ impl Recovered<'_, '_> {
                 return Ok(None);
             }
             if setup.assumes_bounds && !self.input.is_within_bounds {
-                let is_certain = indexed.is_none() && (is_first || !self.is_steered);
+                // A loop may well run past the end of a buffer, but hardly ever back past the start of a local.
+                let is_below =
+                    access.start < self.moved.objects[object.0].start && setup.places.stack.contains(&access.start);
+                let is_certain = indexed.is_none() && (is_first || !self.is_steered || is_below);
                 return Err(Divergence::Escapes(Escape { access: id, is_certain }));
             }
             return Err(self.leaves(id, object, &access));
@@ -116,6 +119,14 @@ impl Recovered<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// A case is a number, so it must not be the address that is tested.
+    pub(super) fn judge_switch(&self, tested: Operand) -> Result<(), Divergence> {
+        let tested = self.moved.get(tested);
+        let Some(object) = self.moved.object_of(tested) else { return Ok(()) };
+        let text = format!("the result takes an address in {} for the number {:#x}", self.name(object), tested.bits);
+        Err(Divergence::breaks(Broken::Address(tested.bits), text))
     }
 
     /// A value leaves the function: it is returned, passed to a callee, or stored at `stored_at`. If it lies in the

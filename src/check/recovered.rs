@@ -212,6 +212,12 @@ impl Environment for Recovered<'_, '_> {
         self.setup.goals.edge(from, edge).inspect(|&goal| self.seen.coverage.insert(goal));
         self.note(Event::Edge(edge));
         self.is_steered |= block.exit.value().is_some_and(|&tested| self.moved.get(tested).source != Source::Fixed);
+        if let Exit::Switch { value, ref cases, .. } = block.exit
+            && edge < cases.len()
+        {
+            let judged = self.judge_switch(value);
+            self.keep_fault(judged);
+        }
         self.block = self.setup.goals.target(from, edge);
         self.moved.enter(from, self.block);
     }

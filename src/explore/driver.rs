@@ -5,7 +5,7 @@ use super::engine::{Allowance, Engine, FILLS};
 use super::evidence::Evidence;
 use super::evidence::seen::Read;
 use super::evidence::survey::Survey;
-use super::learn::{Learner, calls, changes, constants, extents, pointees, scratch};
+use super::learn::{Learner, calls, changes, constants, extents, pointees, returns, scratch};
 use super::paths::code::Trail;
 use super::plan::{Choice, Class, Lesson, Plan, Reason};
 use super::request::Request;
@@ -42,6 +42,7 @@ pub struct Explored {
     /// It got stuck inside a callee that might as well stay a call.
     pub may_be_plain: bool,
     pub is_cut_short: bool,
+    pub may_recurse: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
     pub choices: Vec<crate::Choice>,
@@ -56,6 +57,8 @@ pub struct Explored {
     pub own_sections: Extents,
     pub leavings: BTreeMap<u64, crate::boundary::Leaving>,
     pub native: Trail,
+    /// The instructions at which byte code returns.
+    pub returns: BTreeSet<u64>,
     pub steps: u64,
     live_terms: usize,
 }
@@ -179,6 +182,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     revision.add(Learner::Calls, calls::review(&engine.evidence()));
     revision.add(Learner::Calls, super::learn::results::review(&engine.evidence()));
     revision.add(Learner::Calls, super::learn::polling::review(&engine.evidence()));
+    revision.objecting.extend(returns::has_missed_a_site(&engine.evidence()).then_some(Learner::Returns));
     if revision.voids(engine) {
         return None;
     }
@@ -221,10 +225,13 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
     let changed_registers = engine.seen.changed_registers;
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
-    let (native, steps) = (engine.survey.code.trail(request.boundary.address), engine.survey.steps);
+    let labels = engine.seen.returns.iter().flat_map(|it| it.sites.iter().map(|site| site.offset())).collect();
+    let (native, steps) = (engine.survey.code.trail(request.boundary.address, labels), engine.survey.steps);
+    let returns = engine.survey.returns.fetchers.clone();
     let has_long_unrolled = engine.survey.marks.has_long_unrolled;
     log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
     let is_cut_short = matches!(engine.exhausted(), Some(Cause::Limit { .. }));
+    let may_recurse = returns::is_suspected(&revision.plan, &engine.survey);
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
@@ -248,6 +255,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         has_long_unrolled,
         may_be_plain,
         is_cut_short,
+        may_recurse,
         image,
         choices,
         stuck,
@@ -266,6 +274,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         vm,
         leavings: engine.seen.leavings.clone(),
         native,
+        returns,
         steps,
         live_terms: live.terms.len(),
     })

@@ -80,6 +80,7 @@ fn plain(lesson: &Lesson) -> Option<&'static str> {
         Lesson::KeepAllocations => "`malloc` and its kin stay calls",
         Lesson::MergeEarly => "loops are not unrolled",
         Lesson::RollUpEarly => "long loops with a constant count stay loops",
+        Lesson::Recurses => "the byte code's calls stay calls, on a stack in memory",
         Lesson::Plain => "all but tiny callees stay calls",
         Lesson::Trust => "byte code is frozen unless something is seen to write it",
         _ => return None,

@@ -112,6 +112,8 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
             .to_owned(),
     );
     assume(any(extents), "extent", format!("indexes and callees stay within: {}", ranges(extents)));
+    let text = "the byte code returns only to just after one of its calls, and the result traps otherwise";
+    assume(!seen.returns.is_empty(), "returns", text.to_owned());
     assume(seen.calls_out, "calls", "callees return, and keep to their prototype and calling convention".to_owned());
     let guessed = &seen.guessed_calls;
     assume(

@@ -33,7 +33,7 @@ pub fn lift_likeliest(
             brief.limits.blocks = brief.limits.blocks.min(BRIEF_BLOCKS);
         }
         let mut lifted = lift_with_progress(image, &brief, progress)?;
-        if lifted.leads.is_cut_short && brief.limits != options.limits {
+        if lifted.leads.is_cut_short && lifted.is_poor() && brief.limits != options.limits {
             let mut whole = as_program(options);
             if let Some(program) = lift_program(image, &mut whole, progress).ok().filter(|it| !it.is_poor()) {
                 *options = whole;

@@ -6,6 +6,7 @@
 use crate::analysis::Outline;
 use crate::ir::{Exit, Function, InstructionId, Kind, Op, Operand, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 /// With fewer ways, a loop is plain code whatever it fetches.
 const FEWEST_WAYS: usize = 4;
@@ -21,7 +22,8 @@ pub struct Interpreter {
     pub state: Option<usize>,
 }
 
-pub fn find(function: &Function) -> Option<Interpreter> {
+/// `returns` are the places where byte code returns, which only choose among its call sites.
+pub fn find(function: &Function, returns: &BTreeSet<u64>) -> Option<Interpreter> {
     let successors = |block: &crate::ir::Block| block.exit.edges().into_iter().map(|edge| edge.0).collect();
     let outline = Outline::new(&function.blocks.iter().map(successors).collect::<Vec<_>>());
     // Where each handler dispatches by itself, the cycles have no header. They lie within the span of a backward edge.
@@ -37,7 +39,7 @@ pub fn find(function: &Function) -> Option<Interpreter> {
     let search = Search { function, looped };
 
     let mut ways: FxHashMap<Operand, (usize, u64)> = FxHashMap::default();
-    for block in in_loops().map(|block| &function.blocks[block]) {
+    for block in in_loops().map(|block| &function.blocks[block]).filter(|block| !returns.contains(&block.origin)) {
         let calls = block.instructions.iter().filter_map(|id| match &function.instructions[id.0].kind {
             Kind::Call { callee, arguments } if function.declarations.callees[callee.0].target == Target::Indirect => {
                 Some((arguments[0], FEWEST_WAYS))

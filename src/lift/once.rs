@@ -46,6 +46,9 @@ pub struct Leads {
     pub may_be_plain: bool,
     /// Some path ended at a limit.
     pub is_cut_short: bool,
+    pub most_blocks: usize,
+    /// It was cut short because its byte code seems to call itself.
+    pub may_recurse: bool,
     pub left_changed: Extents,
     pub entropy: Extents,
     pub own_sections: Extents,
@@ -131,7 +134,7 @@ impl<'a> Job<'a> {
         let (module, assumptions) = passes::finish_module(flows, image, &|| self.mentions(&explored.native, image));
         let function = &module.functions[0];
         image.check_omitted()?;
-        let interpreter = interpreter::find(function);
+        let interpreter = interpreter::find(function, &explored.returns);
         let is_final = interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none();
         if let Some(more) = is_final.then(|| callees::pointed_to(&request, &module, &with)).flatten() {
             return self.lift_with(ground, plan, more);
@@ -184,6 +187,8 @@ impl<'a> Job<'a> {
                 may_need_startup,
                 may_be_plain: explored.may_be_plain,
                 is_cut_short: explored.is_cut_short,
+                most_blocks: limits.blocks,
+                may_recurse: explored.may_recurse,
                 has_long_unrolled: explored.has_long_unrolled,
                 left_changed,
                 own_sections,

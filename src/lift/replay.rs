@@ -27,6 +27,9 @@ struct Record {
     startup: Option<Startup>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     corrections: Vec<(u64, Spelling)>,
+    /// The limit that cut off paths which then proved impossible. With a higher one the result may differ.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocks: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,8 +67,14 @@ impl Lifted {
         };
         let choices = self.leads.plan.choices().iter().filter(is_own).map(|choice| json!(choice)).collect();
         let corrections = self.leads.corrections.clone();
-        let image =
-            self.image.for_link(json!(Record { made_under: digest(options), choices, startup, corrections }))?;
+        let blocks = (self.leads.is_cut_short && self.is_complete()).then_some(self.leads.most_blocks);
+        let image = self.image.for_link(json!(Record {
+            made_under: digest(options),
+            choices,
+            startup,
+            corrections,
+            blocks
+        }))?;
         let replayed = super::lift(&image, options)?;
         if replayed.is_complete() != self.is_complete() || replayed.failed_check() != self.failed_check() {
             let cause = "the result needs more of the file than a link can hold: use a short link or a project file";
@@ -103,6 +112,7 @@ pub fn lift(job: &mut Job, image: &Image, record: &Value, asked: &Plan) -> Resul
         }
     }
     job.corrections = record.corrections;
+    job.limits.blocks = record.blocks.unwrap_or(usize::MAX).min(job.limits.blocks);
     job.lift(&ground, plan)
 }
 

@@ -10,13 +10,15 @@ use crate::check::Broken;
 use crate::explore::{Class, Lesson, Plan, Reason, local_positions};
 use crate::ir::Storage;
 use crate::memory::Extents;
-use crate::{Advice, Error, Image, Verdict, startup};
+use crate::{Advice, Error, Image, Limits, Verdict, startup};
 use std::ops::Range;
 
 /// Each takes a whole lift. A result that still fails after this many is reported as failed.
 const MOST_WITHDRAWALS: usize = 4;
 /// A lift that may be the wrong one to make stops at this many blocks. Few protected functions have more.
 pub const BRIEF_BLOCKS: usize = 2500;
+/// Each virtual instruction of recursive byte code is explored only a few times, so this part of the steps will do.
+const RECURSION_DIVISOR: u64 = 64;
 /// No more operations than this read as well unrolled.
 const SHORT_RESULT: usize = 64;
 
@@ -32,7 +34,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         && !image.listed().is_excerpt
         && !image.listed().is_dump;
     let mut best = settle_briefly(job, &ground, asked.clone())?;
-    if best.leads.is_cut_short && job.limits.blocks > BRIEF_BLOCKS {
+    if best.leads.is_cut_short && best.is_poor() && job.limits.blocks > BRIEF_BLOCKS {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
         if can_start && best.leads.may_need_startup {
             let started = start(job, image);
@@ -80,13 +82,17 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             }
         }
     }
+    if best.is_poor() && (best.report.interpreter.is_some() || !best.report.vm.program_counters.is_empty()) {
+        let plan = if has_doubts { trusting(&asked, &ground, &Extents::default()) } else { asked.clone() };
+        best = recursive(job, &ground, plan)?.unwrap_or(best);
+    }
     if best.is_poor() && best.leads.may_be_plain {
         let mut plan = asked.clone();
         plan.learn(Lesson::Plain, Reason::NoProtection);
         best = better(best, settle(job, &Ground::of(image), plan)?);
     }
     let is_long = best.leads.has_long_unrolled && best.function().instructions.len() > SHORT_RESULT;
-    if is_long && !best.is_poor() && best.leads.started == ground.started {
+    if is_long && !best.is_poor() && !best.leads.plan.recurses && best.leads.started == ground.started {
         let mut plan = best.leads.plan.clone();
         plan.learn(Lesson::RollUpEarly, Reason::Smaller);
         let rolled = settle_briefly(job, &ground, plan)?;
@@ -155,19 +161,51 @@ fn better(earlier: Lifted, later: Lifted) -> Lifted {
     if later.faults() < earlier.faults() { later } else { earlier }
 }
 
-fn settle_briefly(job: &mut Job, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
-    job.limits.blocks = job.limits.blocks.min(BRIEF_BLOCKS);
-    let lifted = settle(job, ground, plan);
-    job.limits = job.options.limits.clone();
+/// A good result for byte code that calls itself, if it does. Only the check can tell that its returns were found.
+fn recursive(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Option<Lifted>, Error> {
+    plan.learn(Lesson::Recurses, Reason::InterpreterRemained);
+    let limits = Limits { steps: job.options.limits.steps / RECURSION_DIVISOR, ..brief(job) };
+    // Return addresses that other lifts have read through are mere numbers in this one.
+    let corrections = std::mem::take(&mut job.corrections);
+    let lifted = within(job, limits, |job| withdraw(job, ground, plan))?;
+    job.corrections = corrections;
+    let has_passed = lifted.report.check.as_ref().is_some_and(|check| check.verdict == Verdict::Passed);
+    let has_returns = lifted.report.assumptions.iter().any(|it| it.kind == "returns");
+    Ok((has_passed && has_returns && !lifted.is_poor()).then_some(lifted))
+}
+
+fn brief(job: &Job) -> Limits {
+    Limits { blocks: job.limits.blocks.min(BRIEF_BLOCKS), ..job.limits.clone() }
+}
+
+fn within<T>(job: &mut Job, limits: Limits, lift: impl FnOnce(&mut Job) -> T) -> T {
+    let earlier = std::mem::replace(&mut job.limits, limits);
+    let lifted = lift(job);
+    job.limits = earlier;
     lifted
 }
 
-/// Lifts under `plan`, and again without each assumption that turns out false.
+fn settle_briefly(job: &mut Job, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
+    within(job, brief(job), |job| settle(job, ground, plan))
+}
+
+/// Lifts under `plan`, with the stack of calls in memory if the byte code turns out to recurse.
 fn settle(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Error> {
+    plan.suspects_recursion = !plan.recurses;
+    let lifted = withdraw(job, ground, plan.clone())?;
+    if !lifted.leads.may_recurse {
+        return Ok(lifted);
+    }
+    plan.suspects_recursion = false;
+    recursive(job, ground, plan.clone())?.map_or_else(|| withdraw(job, ground, plan), Ok)
+}
+
+/// Lifts under `plan`, and again without each assumption that turns out false.
+fn withdraw(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Error> {
     let mut best = job.lift(ground, plan.clone())?;
     let is_brief = job.limits != job.options.limits;
     for _ in 0..MOST_WITHDRAWALS {
-        if is_brief && best.leads.is_cut_short {
+        if best.leads.may_recurse || (is_brief && best.leads.is_cut_short) {
             break;
         }
         let mut is_news = job.correct(&best);

@@ -106,3 +106,13 @@ int the_last_byte_that_was_copied(int key) {
     for (const char *from = copied_from; *from; from++) *to++ = *from ^ key;
     return to[-1];
 }
+
+static int north, east, south, west;
+//= lacks switch
+int one_of_several_variables(int *pointer) {
+    if (pointer == &north) return optional(north);
+    if (pointer == &east) return optional(east++) + 1;
+    if (pointer == &south) return optional(south--) * 3;
+    if (pointer == &west) return optional(west += 2) - 4;
+    return 0;
+}

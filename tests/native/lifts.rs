@@ -81,4 +81,4 @@ macro_rules! files {
     )*};
 }
 
-files!(addresses ordinary evidence folding tracker merging calls interpreters machine windows);
+files!(addresses ordinary evidence folding tracker merging calls interpreters machine recursion windows);

@@ -241,6 +241,10 @@ impl Engine<'_> {
         if self.cursor.has_fixed_address {
             return Ok(());
         }
+        if self.plan.recurses {
+            self.path.fetches.rotate_right(1);
+            self.path.fetches[0] = address;
+        }
         let known = self.survey.marks.count();
         let mark = self.survey.marks.id(self.terms.origin, Some(address));
         (self.cursor.fetch, self.cursor.decided) = (Some(mark), None);
@@ -314,6 +318,7 @@ impl Engine<'_> {
         }
         let leaves = self.presume_for_address(address)?;
         self.survey.analyses += 1;
+        self.fork_on_return(address)?;
         self.unmask_frame_address(address, &form, &leaves)?;
         if !form.has_base(self.inputs.sp) && !self.frame_addresses_in(address).is_empty() {
             self.note_escape(address);
@@ -468,6 +473,9 @@ impl Engine<'_> {
 
     fn emit_store(&mut self, address: Value, value: Value) {
         self.note_escape(value);
+        if self.plan.recurses {
+            self.note_push(value);
+        }
         self.emit(Action::Store { address, value });
     }
 

@@ -8,7 +8,7 @@ use crate::explore::cause::Cause;
 use crate::explore::evidence::Evidence;
 use crate::explore::evidence::seen::Seen;
 use crate::explore::evidence::survey::Survey;
-use crate::explore::learn::Learner;
+use crate::explore::learn::{Learner, returns};
 use crate::explore::paths::graph::{Body, Graph};
 use crate::explore::paths::marks::MarkId;
 use crate::explore::paths::state::Path;
@@ -207,7 +207,8 @@ impl<'a> Engine<'a> {
     /// Why no path may go on, if a limit has been passed.
     pub fn exhausted(&self) -> Option<Cause> {
         let limits = self.request.limits;
-        let (what, limit, option) = if self.survey.work() >= self.allowance.steps {
+        let is_suspect = returns::is_suspected(self.plan, &self.survey);
+        let (what, limit, option) = if is_suspect || self.survey.work() >= self.allowance.steps {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")

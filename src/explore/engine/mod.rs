@@ -29,6 +29,7 @@ mod program;
 mod refuter;
 mod region;
 mod resolve;
+mod returns;
 mod run;
 mod schedule;
 mod shared;

@@ -7,6 +7,7 @@ use super::stop::{Arm, Fork, Outcomes, Stop};
 use super::writable::Use;
 use crate::analysis::ranges::Query;
 use crate::explore::cause::Cause;
+use crate::explore::learn::returns;
 use crate::explore::paths::cut::{Cut, Search};
 use crate::explore::paths::graph::{EdgeId, Position, Start};
 use crate::explore::paths::state::{State, as_loaded};
@@ -140,6 +141,9 @@ impl Engine<'_> {
             return Ok(Outcomes::One(bits));
         }
         self.presume_undefined(&leaves)?;
+        if self.plan.recurses && returns::is_in_chain(&self.evidence(), &self.path.guards, root) {
+            self.find_return(&leaves)?;
+        }
         self.blame_branch(comparison, &leaves)?;
         if leaves.found.iter().any(|&(_, fetched)| fetched)
             && let Some(outcomes) = self.outcomes_through_tables(root, false)
@@ -173,6 +177,9 @@ impl Engine<'_> {
         let leaves = self.symbols.leaves(&self.terms, target, Conditions::Follow);
         self.presume(target, &leaves, Use::Jump)?;
         self.presume_junk(target, &leaves)?;
+        if self.plan.recurses {
+            self.find_return(&leaves)?;
+        }
         self.blame_jump(target)?;
         self.keep_range_check()?;
         let mut outcomes = self.outcomes_through_tables(target, true);

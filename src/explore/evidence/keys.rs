@@ -12,6 +12,8 @@ pub struct Keys {
     pardoned: FxHashSet<(Point, Location)>,
     /// Those that addressed a fetch or chose a handler.
     pub program_counters: BTreeSet<Location>,
+    /// The most places in memory that one point has had.
+    pub most_slots: usize,
 }
 
 impl Keys {
@@ -35,6 +37,8 @@ impl Keys {
         let known = self.locations.entry(point).or_default();
         if !known.contains(&location) {
             known.push(location);
+            let slots = known.iter().filter(|it| matches!(it, Location::Memory { .. }));
+            self.most_slots = self.most_slots.max(slots.count());
         }
     }
 

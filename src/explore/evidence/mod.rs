@@ -3,6 +3,7 @@
 pub mod keys;
 pub mod literals;
 pub mod live;
+pub mod returns;
 pub mod seen;
 pub mod sightings;
 pub mod survey;

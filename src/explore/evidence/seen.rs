@@ -74,6 +74,7 @@ pub struct Seen {
     pub follows_null: bool,
     /// The callees that were followed into themselves, and were calls from then on.
     pub recursive: BTreeSet<u64>,
+    pub returns: Vec<super::returns::Return>,
     pub guessed_calls: BTreeSet<String>,
     pub installed_signals: BTreeSet<u64>,
     pub raised_signals: BTreeSet<u64>,

@@ -1,7 +1,8 @@
 //! What one attempt hands to the next besides the plan: the code, and what was learnt of its control. None of it
-//! refers to a term, and none of it can make a result wrong.
+//! refers to a term, and none of it can make a result wrong unless an assumption says so.
 
 use super::keys::Keys;
+use super::returns::Returns;
 use super::sightings::Sightings;
 use crate::explore::paths::code::Code;
 use crate::explore::paths::graph::Point;
@@ -24,6 +25,7 @@ pub struct Survey {
     pub range_checked: FxHashSet<Point>,
     pub summaries: crate::summary::Summaries,
     pub sightings: Sightings,
+    pub returns: Returns,
     /// Blocks and instructions run, over all attempts.
     pub runs: usize,
     pub steps: u64,

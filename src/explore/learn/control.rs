@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A value that is compared with this many constants is an opcode or a flattening state.
-const FEWEST_COMPARISONS: usize = 3;
+pub const FEWEST_COMPARISONS: usize = 3;
 /// Constants this far from zero and from each other are arbitrary labels, as flattening uses.
 const LABEL_DISTANCE: u64 = 1 << 16;
 /// This learner's budget: the variants of one point after which a location that only counts is merged anyway, and
@@ -90,7 +90,7 @@ pub fn merged_places(evidence: &Evidence, held: Value) -> Vec<Value> {
 
 /// The phis under an index that only a merge made unknown: it picks a VM register, or counts a short loop.
 pub fn behind_index(evidence: &Evidence, leaves: &Leaves) -> Vec<Value> {
-    if !evidence.depends_on_control(leaves) || evidence.fetches_variable(leaves) {
+    if evidence.plan.recurses || !evidence.depends_on_control(leaves) || evidence.fetches_variable(leaves) {
         return Vec::new();
     }
     let picks_register = |phi: &Phi| {

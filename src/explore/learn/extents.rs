@@ -9,7 +9,7 @@ use crate::explore::evidence::live::Live;
 use crate::explore::paths::exposure::{Exposure, Touch};
 use crate::explore::paths::places;
 use crate::explore::paths::state::{ENTRY_SP, FRAME_HEAP, Location, frame_position};
-use crate::explore::paths::symbols::Source;
+use crate::explore::paths::symbols::{Conditions, Source};
 use crate::explore::plan::{Choice, Class, Lesson, Object, Reason};
 use crate::ir::{Op, Value, signed};
 use crate::memory::{Extents, Linear, Space};
@@ -42,7 +42,7 @@ pub fn review(evidence: &Evidence, live: &Live) -> Reached {
     let in_blocks = evidence.graph.blocks().flat_map(|(_, block)| &block.body.exposures);
     let is_live = |exposure: &&Exposure| !matches!(exposure.touch, Touch::Load(result) if !live.has(result));
     let mut exposures: Vec<&Exposure> = in_blocks.chain(&live.frame_pointers).filter(is_live).collect();
-    exposures.sort_by_key(|exposure| !exposure.touch.writes());
+    exposures.sort_by_cached_key(|exposure| (has_popped_index(evidence, exposure), !exposure.touch.writes()));
     let mut reached = Reached::default();
     if live.returned_frame_addresses.iter().any(|&result| FRAME_HEAP.contains(&evidence.typical_position(result, 0))) {
         reached.lessons.push((Lesson::KeepAllocations, Reason::Escapes));
@@ -62,6 +62,11 @@ pub fn review(evidence: &Evidence, live: &Live) -> Reached {
     reached
 }
 
+/// A frame pointer that recursive byte code has saved has no typical value. It leads into the stack that pushes reach.
+fn has_popped_index(evidence: &Evidence, exposure: &Exposure) -> bool {
+    evidence.plan.recurses && super::returns::is_under_popped(evidence, exposure.address)
+}
+
 /// Gives the extent, if that is a guess.
 fn expose_frame(evidence: &Evidence, exposure: &Exposure, live: &Live, reached: &mut Reached) -> Option<Range<u64>> {
     let typical = typical(evidence, exposure, 0);
@@ -72,7 +77,14 @@ fn expose_frame(evidence: &Evidence, exposure: &Exposure, live: &Live, reached: 
             .push((Lesson::KeepAllocations, if may_outlive { Reason::Escapes } else { Reason::NoInterpreter }));
         return None;
     }
-    let (range, is_guess) = reach(evidence, exposure, live);
+    let (mut range, is_guess) = reach(evidence, exposure, live);
+    if is_guess && has_popped_index(evidence, exposure) {
+        let stacks = reached.lessons.iter().filter_map(|(lesson, _)| match lesson {
+            Lesson::Local(stack) if stack.end > typical => Some(stack),
+            _ => None,
+        });
+        range = stacks.min_by_key(|stack| stack.start).cloned().unwrap_or(range);
+    }
     let reason = if exposure.touch.is_by_callee() { Reason::Escapes } else { Reason::Indexed };
     if exposure.touch.is_by_callee() {
         reached.lessons.push((Lesson::FrameEscapes, reason));
@@ -130,6 +142,8 @@ fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposur
     let space = if exposure.is_frame { Space::Frame } else { Space::Fixed };
     let is_vm_state = evidence.survey.is_program_counter(Location::Memory { space, offset, width: evidence.bits() })
         || (evidence.survey.is_interpreted()
+            // A stack of calls holds just such pointers.
+            && !evidence.plan.recurses
             && (cell.base() == evidence.sp || cell.as_constant().is_some_and(near_fetch)));
     // 32-bit position-independent code keeps the address of its offset table in a slot.
     let is_code_base = is_guess
@@ -137,6 +151,17 @@ fn is_boundary(evidence: &Evidence, offset: u64, cell: Value, exposure: &Exposur
             .as_constant()
             .and_then(|to| evidence.image.segment_at(to))
             .is_some_and(|it| it.name.starts_with(".got"));
+    let is_register = || {
+        let indexes = evidence.leaves(exposure.address, Conditions::Skip).found;
+        let is_index = |&(leaf, _): &(Value, bool)| {
+            evidence.symbols.phi(leaf).is_some_and(|phi| phi.is_distance || indexes.contains(&(leaf, false)))
+        };
+        evidence.survey.is_program_counter(Location::Memory { space, offset, width: cell.width() })
+            || evidence.leaves(cell, Conditions::Skip).found.iter().filter(|(_, fetched)| !fetched).any(is_index)
+    };
+    if is_guess && evidence.plan.recurses && is_register() {
+        return true;
+    }
     cell.width() == evidence.bits()
         && (is_kept(cell)
             || is_cookie

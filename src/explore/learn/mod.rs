@@ -16,6 +16,7 @@ mod others;
 pub mod pointees;
 pub mod polling;
 pub mod results;
+pub mod returns;
 pub mod scratch;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub enum Learner {
     Calls,
     /// The engine has let paths meet between a range check and its jump table.
     Tables,
+    Returns,
 }
 
 impl Learner {
@@ -41,6 +43,7 @@ impl Learner {
             Learner::Calls => calls::BUDGET,
             // Each attempt settles one table for good.
             Learner::Tables => 256,
+            Learner::Returns => returns::BUDGET,
         }
     }
 
@@ -51,6 +54,7 @@ impl Learner {
             Learner::Extents => "the layout of memory",
             Learner::Calls => "which callees stay calls",
             Learner::Tables => "where its jump tables end",
+            Learner::Returns => "where its byte code returns to",
         }
     }
 }

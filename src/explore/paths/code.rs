@@ -103,9 +103,9 @@ impl Code {
         &self.jumps
     }
 
-    pub fn trail(&self, entry: u64) -> Trail {
+    pub fn trail(&self, entry: u64, labels: Vec<u64>) -> Trail {
         let instructions = self.runs.values().flat_map(|run| &run.instructions).copied().collect();
-        Trail { entry, instructions, jumps: self.jumps.iter().copied().collect() }
+        Trail { entry, instructions, jumps: self.jumps.iter().copied().collect(), labels }
     }
 }
 
@@ -114,6 +114,8 @@ pub struct Trail {
     entry: u64,
     pub(super) instructions: Vec<Instruction>,
     jumps: Vec<(u64, u64)>,
+    /// The return addresses of byte code. The result only compares them, so they need not be addresses in it.
+    pub(super) labels: Vec<u64>,
 }
 
 impl Trail {
@@ -121,6 +123,7 @@ impl Trail {
     pub fn include(&mut self, other: Trail) {
         self.instructions.extend(other.instructions);
         self.jumps.extend(other.jumps);
+        self.labels.extend(other.labels);
     }
 
     /// Its basic blocks, the entry's first.

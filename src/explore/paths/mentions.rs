@@ -44,6 +44,7 @@ impl Trail {
                 }
             }
         }
+        self.labels.iter().for_each(|&label| mentions.correct(label, Spelling::Number));
         mentions
     }
 }

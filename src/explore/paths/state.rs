@@ -24,6 +24,8 @@ pub struct Path {
     pub guessed_call: Option<u64>,
     /// The addresses of the last byte code reads that steered dispatch.
     pub dispatched: [u64; 4],
+    /// In byte code that recurses, the addresses last read from the image, latest first.
+    pub fetches: [u64; 4],
 }
 
 /// A followed call that has not returned yet.

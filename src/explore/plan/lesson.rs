@@ -45,6 +45,8 @@ pub enum Lesson {
     Plain,
     /// A loop of many rounds stays a loop even if it has a constant count.
     RollUpEarly,
+    /// The byte code calls itself, so its stack is real memory.
+    Recurses,
     /// Data that looks like byte code is frozen unless something is seen to write it.
     Trust,
     /// Start-up has reached the function, so other code is known not to have indexed into its byte code.

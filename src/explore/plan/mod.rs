@@ -35,6 +35,9 @@ pub struct Plan {
     pub is_plain: bool,
     pub merges_early: bool,
     pub rolls_up_early: bool,
+    pub recurses: bool,
+    /// The attempt is cut short if its byte code seems to recurse, since another lift is to follow.
+    pub suspects_recursion: bool,
     pub isolated: BTreeSet<usize>,
     pub real_signals: BTreeSet<u64>,
     pub returns_float: bool,
@@ -67,6 +70,7 @@ impl Plan {
             Lesson::Isolate(parameter) => self.isolated.insert(*parameter),
             Lesson::MergeEarly => raise(&mut self.merges_early),
             Lesson::RollUpEarly => raise(&mut self.rolls_up_early),
+            Lesson::Recurses => raise(&mut self.recurses),
             Lesson::Arrived => raise(&mut self.has_arrived),
             Lesson::Plain => {
                 (self.keeps_allocations, self.keeps_fills, self.stopped_presuming) = (true, true, true);

@@ -68,6 +68,20 @@ impl<'a> Evidence<'a> {
         self.mentions.spelling(address, 0).is_some() || self.is_pointed_to(address)
     }
 
+    /// Whether an instruction holds just this value.
+    pub fn is_operand(&self, value: u64) -> bool {
+        self.mentions.spelling(value, 0).is_some()
+    }
+
+    /// Whether [`Self::is_address`] is worth asking.
+    pub fn may_be_address(&self, value: u64) -> bool {
+        self.is_plausible(value)
+            && match self.mentions.spelling(value, 0) {
+                Some((Spelling::Number, _)) => false,
+                _ => !is_based_low(self.image) || self.taken(value, value).is_some(),
+            }
+    }
+
     /// Whether `value`, which the instruction at `origin` uses, is an address. A guess is noted as an assumption.
     pub fn is_address(&mut self, regions: &Regions, value: u64, origin: u64, company: Company) -> bool {
         let image = self.image;

@@ -13,6 +13,7 @@ mod declare;
 mod evidence;
 mod extents;
 mod regions;
+mod switches;
 mod trace;
 mod twins;
 mod uses;
@@ -29,6 +30,7 @@ use trace::Tracer;
 pub fn run(flows: &mut [Flow], image: &Image, mentions: &dyn Fn() -> Mentions) -> Vec<Assumption> {
     let mut regions = Regions::new(image);
     let mut evidence = Evidence::new(image, mentions);
+    flows.iter_mut().for_each(|flow| switches::split(flow, image, &evidence));
     flows.iter().for_each(|flow| regions.labels.extend(uses::jump_table_entries(flow)));
     let insides: Vec<_> = flows.iter().map(cuts::insides).collect();
     let mut tracers: Vec<Tracer> = flows.iter_mut().map(Tracer::new).collect();
