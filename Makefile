@@ -69,7 +69,7 @@ test-wine:
 fuzz:
 	bash .ci/fuzz/run
 
-bench: bench-native bench-page $(if $(UNVIRT_BENCH_CLONES),bench-programs)
+bench: bench-native bench-page bench-build $(if $(UNVIRT_BENCH_CLONES),bench-programs)
 
 bench-native:
 	$(WITH) compilers -- cargo bench --locked

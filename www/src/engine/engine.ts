@@ -1,20 +1,20 @@
 // The page's handles on the workers that run the wasm module. Stopping one leaves the others at work.
 
-import moduleUrl from "../../wasm/unvirt_bg.wasm?url";
-import { Cancelled, Remote } from "./remote";
+import { fetchRest, first, rest } from "./parts";
+import { Cancelled, Crashed, Remote } from "./remote";
 import type { Progress, Source } from "./types";
 import type { EngineMethods } from "./worker";
 
-// Compiled once, so that a new worker costs neither a download nor a compile.
-const compiled = fetch(moduleUrl)
-  .then((response) => (response.ok ? response.arrayBuffer() : Promise.reject(new Error(`HTTP ${response.status}`))))
-  .then((bytes) => WebAssembly.compile(bytes))
-  .catch((cause) => Promise.reject(new Error(`the WebAssembly module could not be loaded: ${cause}`)));
+type Method = keyof EngineMethods;
+type Answer<Name extends Method> = Promise<Awaited<ReturnType<EngineMethods[Name]>>>;
 
 export class Engine {
   #worker: Remote<EngineMethods, Progress>;
   #source: Source | undefined;
   #cancels = 0;
+  /** Whether the worker began with the whole module, and whether it has been sent all of it by now. */
+  #beganWhole = false;
+  #isWhole = false;
 
   constructor(spawn: () => Worker) {
     this.#worker = new Remote(spawn);
@@ -24,16 +24,34 @@ export class Engine {
     return this.#source;
   }
 
-  async call<Name extends keyof EngineMethods>(method: Name, ...parameters: Parameters<EngineMethods[Name]>) {
+  async call<Name extends Method>(method: Name, ...parameters: Parameters<EngineMethods[Name]>): Answer<Name> {
     const cancels = this.#cancels;
-    const module = await compiled;
+    const module = await first;
     if (cancels !== this.#cancels) throw new Cancelled();
     this.#worker.onStart = () => {
+      [this.#beganWhole, this.#isWhole] = [rest !== undefined, false];
       // Should these fail, so does the call that follows, and that one is reported.
       this.#worker.call("start", module).catch(() => {});
+      this.#sendRest();
       if (this.#source) this.#worker.call("open", this.#source).catch(() => {});
     };
-    return this.#worker.call(method, ...parameters);
+    this.#worker.start();
+    this.#sendRest();
+    const beganWhole = this.#beganWhole;
+    try {
+      return await this.#worker.call(method, ...parameters);
+    } catch (error) {
+      if (beganWhole || !(error instanceof Crashed)) throw error;
+    }
+    await fetchRest();
+    if (cancels !== this.#cancels) throw new Cancelled();
+    return this.call(method, ...parameters);
+  }
+
+  #sendRest() {
+    if (!rest || this.#isWhole) return;
+    this.#isWhole = true;
+    this.#worker.call("addRest", rest).catch(() => {});
   }
 
   async open(source: Source) {

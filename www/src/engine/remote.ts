@@ -7,6 +7,9 @@ type Reply = { id: number; value: unknown } | { id: number; error: string; fatal
 /** The rejection of calls that were under way when their worker was stopped on purpose. */
 export class Cancelled extends Error {}
 
+/** The rejection of calls whose worker met a trap, or could not go on for another reason. */
+export class Crashed extends Error {}
+
 export const messageOf = (error: unknown) => (error instanceof Error ? error.message : String(error));
 
 /** In the worker: answers calls, one at a time and in order. */
@@ -55,7 +58,7 @@ export class Remote<Api extends Methods, Event = never> {
     if (this.#worker) return this.#worker;
     const worker = this.spawn();
     this.#worker = worker;
-    const died = (cause: string) => this.stop(new Error(`the worker stopped unexpectedly (${cause})`));
+    const died = (cause: string) => this.stop(new Crashed(`the worker stopped unexpectedly (${cause})`));
     worker.onerror = (event) => died(event.message || "it could not be loaded");
     worker.onmessage = ({ data }: MessageEvent<Reply>) => {
       if ("event" in data) return this.onEvent?.(data.event as Event);

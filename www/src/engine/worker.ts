@@ -1,12 +1,13 @@
 // The only place that calls the wasm module.
 
-import init, { type Lift, type Process, Program, parsePasted, simplify } from "../../wasm/unvirt";
+import init, { type InitOutput, type Lift, type Process, Program, parsePasted, simplify } from "../../wasm/unvirt";
 import { announce, serve } from "./remote";
 import type { Language, Notes, Options, Progress, Source } from "./types";
 
 /** Milliseconds between reports of progress. */
 const PROGRESS_INTERVAL = 80;
 
+let primary: InitOutput | undefined;
 let program: Program | undefined;
 let latest: { options: string; lift: Lift } | undefined;
 let running: Process | undefined;
@@ -50,7 +51,11 @@ const liftOf = (options: Options) => (latest?.options === JSON.stringify(options
 
 const methods = {
   async start(module: WebAssembly.Module) {
-    await init({ module_or_path: module });
+    primary = await init({ module_or_path: module });
+  },
+  /** The second part of the module fills in the first one's table of functions. */
+  async addRest(module: WebAssembly.Module) {
+    await WebAssembly.instantiate(module, { primary: { ...primary } });
   },
   /** The browser compiles each function when it first runs, so one lift ahead of time speeds up the user's first. */
   warmUp(source: Source, options: Options) {
