@@ -12,13 +12,13 @@ FULL_TARGET := $(abspath $(TARGET))
 MODULE := www/wasm/unvirt_bg.wasm
 NODE_MODULES := www/node_modules/.package-lock.json
 
-.PHONY: serve site package wasm test test-native test-wasm test-page test-install test-wine fuzz bench bench-native bench-programs bench-survey bench-page lint
+.PHONY: serve site package wasm test test-native test-wasm test-page test-install test-wine fuzz bench bench-native bench-programs bench-survey bench-page bench-build lint
 
 serve: site
 	cd www && npx vite preview --port $(PORT)
 
 site: wasm $(NODE_MODULES)
-	cd www && npx vite build --logLevel warn
+	$(WITH) binaryen -- npm --prefix www run --silent build
 
 package: wasm $(NODE_MODULES)
 	rm -rf $(TARGET)/npm && mkdir -p $(TARGET)/npm
@@ -82,6 +82,9 @@ bench-programs:
 bench-survey:
 	cargo build --locked --release
 	$(WITH) compilers -- python3 benches/survey.py --tool "$(FULL_TARGET)/release/unvirt"
+
+bench-build:
+	bash benches/build.sh 11ba22d
 
 bench-page: site
 	cargo build --locked --release

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use unvirt::Options;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Case {
     pub name: String,
     pub file: PathBuf,
@@ -38,6 +38,18 @@ pub fn generated() -> Result<Vec<Case>> {
     protections.into_iter().map(|(name, it)| case(name, protect(&program, it, &mut Rng::with_seed(0)))).collect()
 }
 
+/// One function with branches and nested loops, virtualized and then flattened instead.
+pub fn twins() -> Result<[Case; 2]> {
+    let flattened = Protection { flattened: true, ..Protection::plain(Dispatch::Native) };
+    let twin = |name, protection| case(name, protect(&branching(1), protection, &mut Rng::with_seed(0)));
+    Ok([twin("twin-virtualized", Protection::plain(Dispatch::Switch))?, twin("twin-flattened", flattened)?])
+}
+
+/// About this many times 280 lines of C.
+fn branching(scale: usize) -> Program {
+    random_program(64, 20 * scale, &mut Rng::with_seed(5))
+}
+
 /// The cases of `UNVIRT_BENCH_CASES`, or else the Tigress challenges, with files relative to `UNVIRT_BENCH_FILES`.
 pub fn listed() -> Result<Vec<Case>> {
     let Some(folder) = std::env::var_os("UNVIRT_BENCH_FILES") else {
@@ -63,6 +75,7 @@ pub fn scaled() -> Result<Vec<[Case; 2]>> {
     Ok(vec![
         [sized("scaling-instructions", 1_000, false)?, sized("scaling-instructions", 10_000, false)?],
         [sized("scaling-blocks", 50, true)?, sized("scaling-blocks", 500, true)?],
+        [case("scaling-loops", virtualized(branching(1)))?, case("scaling-loops", virtualized(branching(10)))?],
         [scanned(100_000)?, scanned(1_000_000)?],
     ])
 }

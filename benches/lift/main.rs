@@ -6,6 +6,7 @@
 mod cases;
 mod measure;
 mod python;
+mod tail;
 mod triton;
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../../tests/native/virtualizer/mod.rs"]
@@ -18,18 +19,28 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    if let [mode, case] = &arguments[..]
-        && mode == measure::CHILD
-    {
-        return measure::in_this_process(&serde_json::from_str(case)?);
+    match &arguments[..] {
+        [mode, case] if mode == measure::CHILD => return measure::in_this_process(&serde_json::from_str(case)?),
+        [mode, case] if mode == measure::PARENT => return measure::as_parent(&serde_json::from_str(case)?),
+        _ => {}
     }
     let words: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted = |case: &Case| words.is_empty() || words.iter().any(|&word| case.name.contains(word));
+    let is_named = |name: &str| words.is_empty() || words.iter().any(|&word| name.contains(word));
+    let is_wanted = |case: &Case| is_named(&case.name);
     let cases: Vec<_> = cases::generated()?.into_iter().chain(cases::listed()?).filter(is_wanted).collect();
     let measured = phases(&cases)?;
     patching(&cases)?;
-    against_triton(&cases, &measured)?;
-    scaling(cases::scaled()?.into_iter().filter(|[small, _]| is_wanted(small)))
+    let triton = against_triton(&cases, &measured)?;
+    scaling(cases::scaled()?.into_iter().filter(|[small, _]| is_wanted(small)))?;
+    if let Some(folder) = std::env::var_os("UNVIRT_BENCH_FILES").filter(|_| is_named("challenges"))
+        && std::env::var_os("UNVIRT_BENCH_CASES").is_none()
+    {
+        tail::challenges(folder.as_ref(), triton)?;
+    }
+    is_named("twins").then(tail::flattened).transpose()?;
+    is_named("packed").then(tail::packed).transpose()?;
+    is_named("damaged").then(|| tail::damaged(&cases::generated()?)).transpose()?;
+    Ok(())
 }
 
 fn heading(title: &str, columns: &[&str]) {
@@ -59,16 +70,18 @@ fn patching(cases: &[Case]) -> Result<()> {
     Ok(())
 }
 
-fn against_triton(cases: &[Case], measured: &[Measured]) -> Result<()> {
+/// Gives Triton's seconds for the challenge that the others are compared with.
+fn against_triton(cases: &[Case], measured: &[Measured]) -> Result<Option<f64>> {
     let compared: Vec<_> = cases.iter().zip(measured).filter(|(case, _)| case.triton.is_some()).collect();
     if compared.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
-    let python = triton::install()?;
+    let (python, mut yardstick) = (triton::install()?, None);
     let columns = ["Case", "Triton's instructions", "Its ms", "Its rate", "Our rate", "Rate ratio", "Process ratio"];
     heading("Against Triton on one path, in instructions a second", &columns);
     for (case, ours) in compared {
         let theirs = triton::run(&python, case)?;
+        yardstick = yardstick.or((case.name == "tigress-0-1").then_some(theirs.seconds));
         let (their_rate, our_rate) = (theirs.steps as f64 / theirs.seconds, ours.steps as f64 / ours.explore);
         // Part of a path says nothing of the time for all of it.
         let whole = if theirs.finished { format!("{:.0}", theirs.seconds / ours.process) } else { "".into() };
@@ -79,7 +92,7 @@ fn against_triton(cases: &[Case], measured: &[Measured]) -> Result<()> {
             theirs.seconds * 1e3
         );
     }
-    Ok(())
+    Ok(yardstick)
 }
 
 fn scaling(pairs: impl Iterator<Item = [Case; 2]>) -> Result<()> {

@@ -5,10 +5,12 @@ use crate::cases::Case;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 use std::process::Command;
-use unvirt::{Image, Phase};
+use unvirt::{Image, Options, Phase};
 
 pub const CHILD: &str = "--measure";
+pub const PARENT: &str = "--watch";
 const MOST_RUNS: usize = 5;
 /// A slow case is not repeated past this.
 const ENOUGH_SECONDS: f64 = 1.0;
@@ -60,7 +62,7 @@ pub fn lift(case: &Case) -> Result<Measured> {
     };
     let whole = || {
         let before = cpu_seconds(UsageWho::RUSAGE_CHILDREN);
-        let succeeded = command(case).output()?.status.success();
+        let succeeded = command(case, "llvm").output()?.status.success();
         Ok((cpu_seconds(UsageWho::RUSAGE_CHILDREN) - before, succeeded))
     };
     let (process, succeeded) = best(whole, |&(seconds, _)| seconds)?;
@@ -82,9 +84,56 @@ pub fn patch(case: &Case) -> Result<[f64; 2]> {
     Ok([lift, timed(&|image| Ok(unvirt::patch(image, std::slice::from_ref(&case.options))?.is_complete()))?])
 }
 
-fn command(case: &Case) -> Command {
+/// One run of the command.
+#[derive(Serialize, Deserialize)]
+pub struct Ran {
+    pub seconds: f64,
+    pub megabytes: f64,
+    pub status: Option<i32>,
+    /// Those on which the check passed.
+    inputs: Option<u32>,
+}
+
+impl Ran {
+    pub fn mark(&self) -> &'static str {
+        if self.status == Some(0) { "" } else { " (FAILED)" }
+    }
+
+    pub fn cells(&self) -> String {
+        format!("{:.0} | {:.0} | {}", self.seconds * 1e3, self.megabytes, self.inputs.unwrap_or(0))
+    }
+}
+
+pub fn unaided(file: &Path) -> Result<Ran> {
+    once(&Case { name: String::new(), file: file.to_owned(), options: Options::default(), triton: None })
+}
+
+/// The peak memory of children is that of the largest so far, so each run has a parent of its own.
+pub fn once(case: &Case) -> Result<Ran> {
+    let output = Command::new(std::env::current_exe()?).args([PARENT, &serde_json::to_string(case)?]).output()?;
+    Ok(serde_json::from_slice(&output.stdout)?)
+}
+
+pub fn as_parent(case: &Case) -> Result<()> {
+    let output = command(case, "c").output()?;
+    let report = String::from_utf8_lossy(&output.stderr);
+    let passed = report.split_once("check: passed on ").map(|(_, rest)| rest.trim_start_matches("only "));
+    let ran = Ran {
+        seconds: cpu_seconds(UsageWho::RUSAGE_CHILDREN),
+        megabytes: getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 / 1024.0,
+        status: output.status.code(),
+        inputs: passed.and_then(|rest| rest.split(' ').next()?.parse().ok()),
+    };
+    Ok(serde_json::to_writer(std::io::stdout(), &ran)?)
+}
+
+pub fn lines_of_c(case: &Case) -> Result<usize> {
+    Ok(String::from_utf8(command(case, "c").output()?.stdout)?.lines().count())
+}
+
+fn command(case: &Case, form: &str) -> Command {
     let (mut command, options) = (Command::new(env!("CARGO_BIN_EXE_unvirt")), &case.options);
-    command.arg("lift").arg(&case.file).args(["--emit", "llvm"]).args(options.startup.then_some("--startup"));
+    command.arg("lift").arg(&case.file).args(["--emit", form]).args(options.startup.then_some("--startup"));
     command.args((!options.at.is_empty()).then(|| format!("--at={}", options.at)));
     let signature = options.signature.as_slice();
     let lists =

@@ -34,7 +34,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         && !image.listed().is_excerpt
         && !image.listed().is_dump;
     let mut best = settle_briefly(job, &ground, asked.clone())?;
-    if best.leads.is_cut_short && best.is_poor() && job.limits.blocks > BRIEF_BLOCKS {
+    if best.leads.is_cut_short && best.is_poor() && job.limits.blocks > best.leads.most_blocks {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
         if can_start && best.leads.may_need_startup {
             let started = start(job, image);
