@@ -49,12 +49,22 @@ pub fn hunt(
         for reach in reaches {
             if wanted.has(reach.access.0) && !hunted.has(reach.access.0) && !allowance.is_spent() {
                 hunted.insert(reach.access.0);
+                if !kept_in.has(reach.access.0) && never_fits(rehearsal, &mut replay, &reach, allowance) {
+                    found.push(Input { is_within_bounds: true, ..rehearsal.input.clone() });
+                }
                 found.extend(aim(setup, rehearsal, &mut replay, &reach, allowance));
             }
         }
         hunted.add(&wanted);
     }
     found
+}
+
+/// Whether the access misses its object whatever its index is.
+fn never_fits(run: &Rehearsal, replay: &mut Replay, reach: &Reach, allowance: &mut Allowance) -> bool {
+    let fits = within(&mut replay.terms, reach.address, reach.bytes, &run.objects[reach.object.0]);
+    // A constant index may be that of a loop, which was in bounds a round earlier.
+    !reach.address.is_constant() && matches!(allowance.ask(&replay.terms, &[fits]), Answer::Never)
 }
 
 fn aim(setup: &Setup, run: &Rehearsal, replay: &mut Replay, reach: &Reach, allowance: &mut Allowance) -> Vec<Input> {

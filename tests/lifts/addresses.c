@@ -116,3 +116,17 @@ int one_of_several_variables(int *pointer) {
     if (pointer == &west) return optional(west += 2) - 4;
     return 0;
 }
+
+static const char early_letter[] = "a", between[] = "not read", late_letter[] = "z";
+const char *keeps_between(void) { return between; }
+//= with --emit c
+//= lacks not read
+int one_of_two_letters(int which) { return *(volatile const char *)(which ? early_letter : late_letter); }
+
+static const char *const names[] = {"zero", "one", "two", "three"};
+//= has @names
+const char *a_table_read_from_its_end(unsigned index) {
+    const char *const *end = names - 1;
+    __asm__("sub %1, %0" : "+r"(end) : "r"((index | ~3ul) * sizeof *names));
+    return *end;
+}

@@ -13,7 +13,7 @@ use crate::analysis::pointers::Role;
 use crate::analysis::ranges::{Known, Place};
 use crate::analysis::{Cfg, Linear};
 use crate::image::Image;
-use crate::ir::{Action, Facts, Flow, Op, TermId, Value, signed};
+use crate::ir::{Action, Facts, Flow, Node, Op, TermId, Value, signed};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use structure::Structure;
 
@@ -131,12 +131,16 @@ impl<'a> Tracer<'a> {
         let bounds = self.bounds.get(&value).filter(|_| demand.is_direct);
         let Facts { min, max, .. } = bounds.copied().unwrap_or_else(|| self.flow.terms.facts(value));
         let base = self.structure.role(self.flow, evidence, value.base());
-        let is_bounded = max - min <= BOUNDED_INDEX && base != Role::Pointer;
+        let counts_down = self.flow.terms.as_op(value.base(), Op::Sub).is_some_and(|node| node[0].is_constant());
+        let is_bounded = max - min <= BOUNDED_INDEX && (base != Role::Pointer || counts_down);
         let is_mapped = |address| image.segment_at(address).is_some() || image.import_at(address).is_some();
         let is_end = |address: u64| demand.goes_back && evidence.is_plausible(address.wrapping_sub(1));
+        let is_of_constants = |node: Node| value.offset() == 0 && node[1].is_constant() && node[2].is_constant();
         let (first, reach) = match demand.reach {
             _ if value.is_constant() && evidence.is_null(min) => return false,
             _ if value.is_constant() && (is_mapped(min) || is_end(min)) => (min, demand.reach),
+            // What lies between two places that it may be is not reached.
+            Reach::Bytes(_) if self.flow.terms.as_op(value, Op::Select).is_some_and(is_of_constants) => return false,
             Reach::Bytes(size) if is_bounded && min != 0 && is_mapped(min) && is_mapped(max) => {
                 (min, Reach::Bytes(max - min + size))
             }

@@ -125,16 +125,22 @@ fn as_multiple(code: &Code, id: Id) -> Option<(Id, i64)> {
     Some((index, factor))
 }
 
-/// A stride shifts out the top bits of its index, so a mask may keep them. A subscript would not lose them.
+/// A stride shifts out the top bits of its index, so a mask may leave them as they were. A subscript would not lose them.
 fn without_lost_bits(code: &mut Code, index: Id, stride: i64) -> Id {
     let width = code.values[index].width;
-    let Some((Op::And, source, kept)) = code.with_constant(index) else { return index };
+    let Some((op, source, bits)) = code.with_constant(index) else { return index };
     let lasting = mask(width).checked_shr(stride.trailing_zeros()).unwrap_or(0);
-    if kept & !lasting == 0 || kept & lasting > lasting >> 1 {
+    let is_negative = bits & lasting > lasting >> 1;
+    let extended = match op {
+        Op::And if !is_negative => bits & lasting,
+        Op::Or if is_negative => bits | mask(width) & !lasting,
+        _ => bits,
+    };
+    if extended == bits {
         return index;
     }
-    let kept = code.constant(kept & lasting, width);
-    code.insert(index, Op::And, width, vec![source, kept])
+    let extended = code.constant(extended, width);
+    code.insert(index, op, width, vec![source, extended])
 }
 
 /// Whether both are multiples of one value, as in the `x + x * 2` of an `lea`.

@@ -93,7 +93,8 @@ impl Tracer<'_> {
                 // What the code accesses through needs no more evidence.
                 let is_known = search.addresses.contains(&value.base()) && self.anchors.contains_key(&part);
                 if is_known && company == Company::None {
-                    self.trace(search.regions, search.evidence, part, Demand { reach: Reach::Around, ..HANDED_ON });
+                    let reach = if is_exact && op == Some(Op::Select) { reach } else { Reach::Around };
+                    self.trace(search.regions, search.evidence, part, Demand { reach, ..HANDED_ON });
                 }
                 if is_known || search.anchored.contains(&part) {
                     search.mark_anchored(value);
