@@ -9,7 +9,7 @@ use super::setup::Setup;
 use super::stage::{self, Junk, Undefined};
 use crate::emulate::{Halt, Process, model};
 use crate::ir::{Callee, Intrinsic, Passing, Scalar, Stop, Storage, Target, Terms, Value, mask};
-use crate::types::Convention;
+use crate::types::{Convention, Place};
 use crate::x86::Slot;
 use std::ops::Range;
 
@@ -188,18 +188,25 @@ impl<'a> Original<'a> {
         let (name, prototype, bits) = (&callee.name, self.setup.prototype(callee), self.process.abi.bits);
         let convention = prototype.map_or(Convention::default_for(self.process.abi), |known| known.convention);
         let given = &arguments[usize::from(callee.target == Target::Indirect)..];
+        let declared_count = prototype.filter(|known| known.is_declared).map_or(0, |known| known.parameter_types.len());
         let actual = match self.advance(Some((callee, arguments)))? {
             Arrival::Intrinsic(intrinsic, actual) if callee.target == Target::Intrinsic(intrinsic) => actual,
             Arrival::Call { name: own, target }
                 if target == callee.target && (own == *name || target == Target::Indirect) =>
             {
                 let places = self.setup.subject.argument_places(callee, prototype, given.len());
-                let read = places.into_iter().map(|(place, width)| self.process.argument(place, width));
+                let sp = self.process.emulator.get(Slot::SP);
+                let read = places.into_iter().zip(given).map(|((place, width), &given)| {
+                    let actual = self.process.argument(place, width)?;
+                    // A guess at the arguments may take in the return address that an earlier call has left there.
+                    let is_stale = matches!(place, Place::Stack(offset) if self.is_link(sp.wrapping_add(offset)))
+                        && self.setup.subject.image.segment_at(actual).is_some_and(|segment| segment.executable);
+                    Some(if is_stale && declared_count == 0 { given } else { actual })
+                });
                 read.collect::<Option<_>>().ok_or_else(out_of_memory)?
             }
             other => return Err(self.unexpected(other, &format!("calls {name}"))),
         };
-        let declared_count = prototype.filter(|known| known.is_declared).map_or(0, |known| known.parameter_types.len());
         for (index, (actual, given)) in actual.iter().zip(given).enumerate().filter(|(_, (a, b))| a != b) {
             self.differ(if index < declared_count { Junk::All } else { Junk::None }, [*actual, *given], || {
                 format!("argument {} of {name} is {actual:#x} in the original and {given:#x} in the result", index + 1)
@@ -209,13 +216,13 @@ impl<'a> Original<'a> {
             let when = format!("at the call of {name}");
             self.compare_stores(stand_in, &when)?;
             let passed = locals.iter().flat_map(|local| local.clone().take(MOST_LOCAL_BYTES));
-            let (links, entry_sp) = (self.setup.subject.links, self.entry_sp);
-            let passed =
-                passed.filter(|at| links.iter().all(|link| !link.contains(&(at.wrapping_sub(entry_sp) as i64))));
+            let passed: Vec<u64> = passed.filter(|&at| !self.is_link(at)).collect();
             let (process, word) = (&mut *self.process, u64::from(bits / 8));
             // A guessed extent may take in a signal handler's return address, which only the original has.
-            let passed: Vec<u64> =
-                passed.filter(|at| process.load_word(at - at % word) != Some(process.places.exit)).collect();
+            let passed: Vec<u64> = passed
+                .into_iter()
+                .filter(|at| process.load_word(at - at % word) != Some(process.places.exit))
+                .collect();
             self.has_passed_junk |= !self.compare_bytes(stand_in, &passed, &when)?;
         }
         self.has_ended = prototype.is_some_and(|known| known.never_returns) || self.is_last_call(callee, given);
@@ -330,6 +337,10 @@ impl<'a> Original<'a> {
         let is_effect = |at: &u64| !private.contains(*at) && !self.setup.places.heap.contains(at) && !is_local(*at);
         let suspects: Vec<u64> = runs.flatten().filter(is_effect).collect();
         self.compare_bytes(stand_in, &suspects, when).map(drop)
+    }
+
+    fn is_link(&self, address: u64) -> bool {
+        self.setup.subject.links.iter().any(|link| link.contains(&(address.wrapping_sub(self.entry_sp) as i64)))
     }
 
     /// Whether they are all the same.

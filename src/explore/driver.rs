@@ -30,7 +30,8 @@ pub struct Explored {
     pub popped_bytes: u64,
     /// A bit for each register that it may leave changed: the general ones, and from 16 the vectors.
     pub changed_registers: u32,
-    /// The positions in locals where the original keeps a return address or a saved register for a while.
+    /// The positions in locals where the original keeps a return address or a saved register for a while, and those
+    /// between two locals, which the result may join.
     pub links: Extents,
     /// Whether any path leaves something of its own in the result register.
     pub returns_value: bool,
@@ -223,6 +224,8 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let fills = FILLS.iter().filter(|_| engine.seen.fills).map(|&name| name.to_owned());
     let carried_out = fills.chain(engine.seen.carried_out.iter().cloned()).collect();
     let (plan, left_changed) = (revision.plan.clone(), engine.seen.left_changed.clone());
+    let (mut links, locals) = (engine.seen.links.clone(), plan.frame.ranges(Class::Real).collect::<Vec<_>>());
+    locals.windows(2).for_each(|pair| _ = links.insert(pair[0].end..pair[1].start));
     let changed_registers = engine.seen.changed_registers;
     let (popped_bytes, returns_value) = (engine.seen.popped_bytes, engine.seen.returns_value);
     let labels = engine.seen.returns.iter().flat_map(|it| it.sites.iter().map(|site| site.offset())).collect();
@@ -266,7 +269,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         pinned,
         popped_bytes,
         changed_registers,
-        links: engine.seen.links.clone(),
+        links,
         returns_value,
         assumptions,
         may_need_startup,

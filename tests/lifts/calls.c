@@ -150,3 +150,18 @@ int costly_callee(int a, char *p) {
     library(p);
     return a + 1;
 }
+
+__attribute__((noinline)) static int greets(const char *text) { return puts(text) + 1; }
+__attribute__((noinline)) static int greets_a_letter(unsigned at) {
+    char own[10] = {0};
+    for (unsigned i = 0; i < (at & 7); i++) own[i] = at + i;
+    return greets(own) + own[3];
+}
+//= has call @puts
+int a_return_address_between_two_locals(const char *name, unsigned at) {
+    char copy[24];
+    strcpy(copy, name);
+    memcpy(copy + strlen(copy), "+suffix", 8);
+    int first = greets(copy + (strchr(copy, '+') - copy > 2));
+    return first + greets_a_letter(at) + greets_a_letter(first);
+}
