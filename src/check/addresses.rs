@@ -5,6 +5,7 @@ use super::moved::{Source, Twin};
 use super::recovered::Recovered;
 use crate::ir::{InstructionId, Kind, Object, ObjectId, Op, Operand};
 use crate::memory::span;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 /// More suspects than this in one run add nothing: the first few decide the verdict.
@@ -19,7 +20,7 @@ impl Recovered<'_, '_> {
         width: u8,
         is_store: bool,
     ) -> Result<Option<ObjectId>, Divergence> {
-        let (setup, address) = (self.setup, self.moved.get(address));
+        let (setup, operand, address) = (self.setup, address, self.moved.get(address));
         let access = span(address.bits, width);
         let holds = |object: &Range<u64>| object.start <= access.start && access.end <= object.end;
         let is_inside = || setup.is_inside(access.start) || setup.is_inside(access.end - 1);
@@ -61,7 +62,8 @@ impl Recovered<'_, '_> {
         let is_stray = !address.has_moved() && setup.may_be_address(access.start);
         let is_by_address = is_own && address.source != Source::Outside && setup.is_own_address(access.start);
         if is_stray && !is_by_address && !self.input.is_within_bounds {
-            return Err(Divergence::Escapes(Escape { access: id, is_certain: is_first }));
+            let is_certain = is_first && (address.source != Source::Outside || self.may_start_in_file(operand));
+            return Err(Divergence::Escapes(Escape { access: id, is_certain }));
         }
         if is_stray || is_by_address {
             let text = format!("reaches {:#x} by its address in the file", access.start);
@@ -80,6 +82,30 @@ impl Recovered<'_, '_> {
         }
         self.seen.is_doubtful |= is_store && setup.subject.image.segment_at(access.start).is_some();
         Ok(None)
+    }
+
+    /// Whether a part of an address is a number that lies in the file. If none is, it is an index from a null pointer.
+    fn may_start_in_file(&self, address: Operand) -> bool {
+        let (mut pending, mut seen) = (vec![address], FxHashSet::default());
+        while let Some(part) = pending.pop() {
+            let twin = self.moved.get(part);
+            if matches!(twin.source, Source::Fixed | Source::FileAddress) && self.setup.may_be_address(twin.bits) {
+                return true;
+            }
+            if let Operand::Result(id) = part
+                && seen.insert(id)
+            {
+                match &self.setup.subject.function.instructions[id.0].kind {
+                    kind @ (Kind::Phi(_) | Kind::Pure(Op::Add | Op::Sub | Op::Or | Op::Select | Op::ZExt, _)) => {
+                        pending.extend(kind.operands())
+                    }
+                    // The result may have stored such a number itself.
+                    Kind::Load { address } if self.moved.object_of(self.moved.get(*address)).is_some() => return true,
+                    _ => {}
+                }
+            }
+        }
+        false
     }
 
     /// A constant place that the input may choose must be in its local, whether or not this run goes on to use it.

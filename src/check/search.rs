@@ -150,8 +150,13 @@ impl Search<'_> {
             Ok(Ok(_)) if hits_constants => return self.urgent.push(rehearsal),
             Err(Divergence::Escapes(escape)) => {
                 self.obstacle = "every input led an access out of bounds".to_owned();
-                if self.escapes.iter().all(|(earlier, _)| earlier.access != escape.access) {
-                    return self.escapes.push((escape, rehearsal));
+                match self.escapes.iter_mut().find(|(earlier, _)| earlier.access == escape.access) {
+                    None => return self.escapes.push((escape, rehearsal)),
+                    // A run that is in doubt already can show nothing.
+                    Some(earlier) if earlier.1.seen.is_doubtful && !seen.is_doubtful => {
+                        return *earlier = (escape, rehearsal);
+                    }
+                    Some(_) => {}
                 }
                 Some(self.obstacle.clone())
             }

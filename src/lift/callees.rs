@@ -8,7 +8,7 @@ use crate::explore::{Explored, Lesson, Plan, Reason, Request, explore};
 use crate::ir::{Action, Callee, Facts, Flow, Module, Parameter, Scalar, Storage, Substitution, Target, Value};
 use crate::passes;
 use crate::summary::Summaries;
-use crate::types::{Abi, Convention, Signature};
+use crate::types::{Abi, Convention, Place, Signature};
 use std::collections::BTreeSet;
 
 /// Past these, a callee is a library rather than a part of the function: functions in the result, and instructions in
@@ -52,7 +52,7 @@ pub fn add(request: &Request, first: Part, pointed_to: &BTreeSet<u64>) -> Vec<Pa
         let symbol = request.image.symbol_at(address).filter(|symbol| symbol.address == address);
         let name = symbol.map_or_else(|| format!("sub_{address:x}"), |symbol| symbol.name.clone());
         let (declared, plan) = (request.types.prototype(&name), shared_plan(&parts));
-        parts.extend(lift(request, name, declared, address, plan));
+        parts.extend(lift(request, name, declared, address, plan, usize::MAX));
         tried.push(address);
     }
     let mut next = 0;
@@ -88,7 +88,8 @@ pub fn add(request: &Request, first: Part, pointed_to: &BTreeSet<u64>) -> Vec<Pa
             };
             if is_wanted {
                 let (declared, plan) = (declaration(request, &callee), shared_plan(&parts));
-                parts.extend(lift(request, callee.name, declared, address, plan));
+                let most_words = parts.iter().map(|part| most_arguments(&part.explored.flow, callee.target)).max();
+                parts.extend(lift(request, callee.name, declared, address, plan, most_words.unwrap_or(0)));
             }
         }
         next += 1;
@@ -134,9 +135,31 @@ fn declaration(request: &Request, callee: &Callee) -> Option<Signature> {
     }
 }
 
-fn lift(request: &Request, name: String, declared: Option<Signature>, address: u64, plan: Plan) -> Option<Part> {
+fn most_arguments(flow: &Flow, target: Target) -> usize {
+    let counts = flow.blocks.iter().flat_map(|block| &block.effects).filter_map(|effect| match &effect.action {
+        Action::Call { callee, arguments, .. } if flow.declarations.callees[callee.0].target == target => {
+            Some(arguments.len())
+        }
+        _ => None,
+    });
+    counts.max().unwrap_or(0)
+}
+
+/// A register that no call gives is no parameter, however the callee hands it on. `most_words` is how many they give.
+fn lift(
+    request: &Request,
+    name: String,
+    declared: Option<Signature>,
+    address: u64,
+    plan: Plan,
+    most_words: usize,
+) -> Option<Part> {
     let (image, abi) = (request.image, request.types.abi());
-    let boundary = interface::boundary(name, address, declared, abi, &[]).ok()?;
+    let mut boundary = interface::boundary(name, address, declared, abi, &[]).ok()?;
+    if boundary.declared.is_none() && abi.bits == 64 {
+        let words = boundary.inputs.iter().filter(|input| !matches!(input.place, Place::Vector(_))).count();
+        boundary.inputs.drain(most_words.min(words)..words);
+    }
     let request = Request { boundary: &boundary, started: request.started.clone(), ..*request };
     let mut explored = explore(&request, plan, &mut |_, _| {});
     if !explored.stuck.is_empty() || boundary.declared.as_ref().is_some_and(|own| own.variadic) {

@@ -13,7 +13,9 @@ const BLOCKS_PER_REVIEW: u32 = 4096;
 /// Blocks run, over all attempts, between two looks at whether the code is plain.
 const PLAIN_RUNS: usize = 1024;
 /// What may be a VM that has yet to show gets this many first.
-const PATIENT_RUNS: usize = 16 * PLAIN_RUNS;
+const PATIENT_RUNS: usize = 4 * PLAIN_RUNS;
+/// A block that takes so many analyses counts twice.
+const ANALYSES_PER_RUN: u64 = 8;
 const MOST_PARTIAL_BLOCKS: usize = 1000;
 
 impl Engine<'_> {
@@ -55,17 +57,22 @@ impl Engine<'_> {
         }
     }
 
+    fn effort(&self) -> usize {
+        self.survey.runs + (self.survey.analyses / ANALYSES_PER_RUN) as usize
+    }
+
     fn run_waiting(&mut self) {
         let mut count = 0u32;
         while let Some(block) = self.graph.next_waiting().filter(|_| self.restart.is_none()) {
+            let before = self.effort();
             self.run_block(block);
             count += 1;
             self.survey.runs += 1;
             let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
-            if self.survey.runs.is_multiple_of(PLAIN_RUNS)
+            if self.effort() / PLAIN_RUNS > before / PLAIN_RUNS
                 && self.exhausted().is_none()
                 && self.shows_no_protection()
-                && (self.survey.runs >= PATIENT_RUNS || !self.may_hide_a_vm())
+                && (self.effort() >= PATIENT_RUNS || !self.may_hide_a_vm())
             {
                 self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
             }

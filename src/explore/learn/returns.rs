@@ -23,7 +23,9 @@ const PHI_DEPTH: u32 = 3;
 /// Whether the explorer seems to be running a tree of calls, level by level. That takes exponential time.
 pub fn is_suspected(plan: &Plan, survey: &Survey) -> bool {
     let is_costly = survey.steps > MANY_STEPS && survey.runs > MANY_RUNS;
-    plan.suspects_recursion && survey.keys.most_slots >= if is_costly { FEW_SLOTS } else { MANY_SLOTS }
+    plan.suspects_recursion
+        && !survey.keys.program_counters.is_empty()
+        && survey.keys.most_slots >= if is_costly { FEW_SLOTS } else { MANY_SLOTS }
 }
 
 /// The popped value that alone decides `address`.

@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 const MAX_STEPS: usize = 32;
 /// A larger factor is a hash's, and not the size of anything.
 const MAX_STRIDE: u64 = 1 << 28;
+/// An address with so large an offset is written in bytes, which is always right and only reads worse.
+const WRAPPING_OFFSET: u64 = 1 << 26;
 
 pub struct Splitter<'a> {
     ranges: &'a Ranges,
@@ -40,6 +42,13 @@ impl<'a> Splitter<'a> {
 
     /// `root` as a sum, for use in `block`.
     pub fn split(&mut self, code: &mut Code, root: Id, block: usize) -> Address {
+        let sum = self.split_to(code, root, block, MAX_STRIDE);
+        // Only wrapping takes such an offset back into an object, and a subscript does not wrap as its multiple does.
+        let wraps = sum.offset.unsigned_abs() >= WRAPPING_OFFSET && sum.terms.iter().any(|term| term.1.abs() > 1);
+        if wraps { self.split_to(code, root, block, 1) } else { sum }
+    }
+
+    fn split_to(&mut self, code: &mut Code, root: Id, block: usize, most_stride: u64) -> Address {
         let width = code.pointer_width();
         let (mut sum, mut pending) = (Address::default(), vec![(root, 1i64)]);
         let mut steps = 0;
@@ -56,7 +65,7 @@ impl<'a> Splitter<'a> {
             let parts = if steps <= MAX_STEPS && is_at_hand { self.parts(code, id, stride) } else { None };
             let fits = |&(part, factor): &(Id, i64)| {
                 code.as_constant(part).is_some()
-                    || factor.unsigned_abs().saturating_mul(stride.unsigned_abs()) <= MAX_STRIDE
+                    || factor.unsigned_abs().saturating_mul(stride.unsigned_abs()) <= most_stride
             };
             match (parts.filter(|parts| parts.iter().all(fits)), sum.terms.iter_mut().find(|term| term.0 == id)) {
                 (Some(parts), _) => {
