@@ -16,7 +16,7 @@ pub const BUDGET: u32 = 32;
 const MANY_SLOTS: usize = 12;
 const FEW_SLOTS: usize = 3;
 const MANY_STEPS: u64 = 1 << 20;
-const MANY_RUNS: usize = 128;
+const MANY_RUNS: usize = 512;
 /// How many phis deep a popped value is looked for.
 const PHI_DEPTH: u32 = 3;
 

@@ -91,7 +91,7 @@ struct Parser<'a> {
 
 /// The items of `text`, each after its operands and with the byte where it stands.
 pub fn parse(text: &str) -> Result<Vec<(Item<'_>, usize)>, Fault> {
-    let has_suffixes = BINARY_NINJA.iter().any(|sign| text.contains(sign));
+    let has_suffixes = text.contains(['.', '<', '>']) && BINARY_NINJA.iter().any(|sign| text.contains(sign));
     let mut parser = Parser { text, at: 0, has_suffixes, open: Vec::new(), items: Vec::new() };
     loop {
         parser.operand()?;
@@ -195,7 +195,9 @@ impl<'a> Parser<'a> {
                 let miasm = MIASM.iter().find(|(sign, _)| after(sign).is_some_and(is_operand));
                 let plain = BINARY.iter().map(|&(sign, _)| (sign, sign, sign));
                 let mut all = miasm.map(|&(sign, name)| (sign, name, "<")).into_iter().chain(DIALECTS).chain(plain);
-                all.find(|(sign, ..)| rest.starts_with(sign)).map(|(sign, name, like)| (sign.len(), name, like))
+                // Every lift parses the rules, and most signs differ in their first byte.
+                all.find(|(sign, ..)| sign.bytes().next() == rest.bytes().next() && rest.starts_with(sign))
+                    .map(|(sign, name, like)| (sign.len(), name, like))
             }
         })
     }
