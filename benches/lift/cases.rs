@@ -45,7 +45,7 @@ pub fn twins() -> Result<[Case; 2]> {
     Ok([twin("twin-virtualized", Protection::plain(Dispatch::Switch))?, twin("twin-flattened", flattened)?])
 }
 
-/// About this many times 280 lines of C.
+/// About this many times 80 lines of C.
 fn branching(scale: usize) -> Program {
     random_program(64, 20 * scale, &mut Rng::with_seed(5))
 }

@@ -29,7 +29,8 @@ fn main() -> Result<()> {
     let is_wanted = |case: &Case| is_named(&case.name);
     let cases: Vec<_> = cases::generated()?.into_iter().chain(cases::listed()?).filter(is_wanted).collect();
     let measured = phases(&cases)?;
-    patching(&cases)?;
+    // A patch takes no fixed arguments.
+    patching(&cases.iter().filter(|case| case.options.arguments.is_empty()).cloned().collect::<Vec<_>>())?;
     let triton = against_triton(&cases, &measured)?;
     scaling(cases::scaled()?.into_iter().filter(|[small, _]| is_wanted(small)))?;
     if let Some(folder) = std::env::var_os("UNVIRT_BENCH_FILES").filter(|_| is_named("challenges"))

@@ -21,7 +21,13 @@ pub fn signature(
         let is_popped = matches!(places[index], Place::Stack(offset) if offset <= explored.popped_bytes);
         widths[index] > 0 || boundary.inputs[index].fixed.is_some() || is_popped
     };
+    // A callee that takes registers also pops its stack arguments, unless it is private to its file.
+    let is_padded = explored.popped_bytes == 0
+        && (0..places.len()).any(|index| matches!(places[index], Place::Stack(_)) && is_used(index))
+        && (0..2)
+            .all(|index| boundary.inputs.get(index).is_some_and(|it| it.fixed.is_none()) && only_pads(draft, index));
     let convention = match abi.bits {
+        32 if is_padded => Convention::default_for(abi),
         32 if is_used(1) => Convention::Fastcall,
         32 if is_used(0) => Convention::Thiscall,
         32 if explored.popped_bytes > 0 => Convention::Stdcall,
@@ -104,6 +110,19 @@ pub fn signature(
         (signature.result_type, signature.pair) = (Type::LONG_DOUBLE, Some(Scalar::LONG_DOUBLE));
     }
     (signature, fixed)
+}
+
+/// Whether the parameter is at most the last arguments of calls. GCC pushes any register to align the stack.
+fn only_pads(draft: &Function, index: usize) -> bool {
+    let own = Operand::Parameter(index);
+    let is_use = |kind: &Kind| match kind {
+        Kind::Call { arguments, .. } => {
+            arguments.iter().rev().skip_while(|&&it| it == own).any(|&it| it == own) || arguments.first() == Some(&own)
+        }
+        other => other.operands().contains(&own),
+    };
+    !draft.instructions.iter().any(|instruction| is_use(&instruction.kind))
+        && draft.blocks.iter().all(|block| block.exit.value() != Some(&own))
 }
 
 /// The stack slots of a 32-bit function where a `float` or a `double` begins, each with that number's width.

@@ -161,11 +161,12 @@ fn ordinary_c_is_never_silently_wrong() {
     assert!(tally.refused.len() * 10 <= tally.right, "too many were refused: {}", tally.refused.join("\n"));
 }
 
-/// These hold a table that is read from its end, `va_arg` in a followed callee, and a subscript that wraps.
+/// These hold a table that is read from its end, `va_arg` in a followed callee, a subscript that wraps, and a
+/// register that is pushed only to align the stack.
 #[test]
-fn rare_forms_of_index_are_right() {
+fn rare_forms_are_right() {
     let mut tally = Tally::default();
-    [12028, 13141, 13147].into_iter().for_each(|seed| Sample::generated(seed).lift_and_compare(&mut tally));
+    [12028, 13141, 13147, 14038].into_iter().for_each(|seed| Sample::generated(seed).lift_and_compare(&mut tally));
     assert!(tally.wrong.is_empty() && tally.refused.len() * 10 <= tally.right, "{:?}", [tally.wrong, tally.refused]);
 }
 
