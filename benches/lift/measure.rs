@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::cases::Case;
-use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::resource::{Resource, UsageWho, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -11,6 +11,8 @@ use unvirt::{Image, Options, Phase};
 
 pub const CHILD: &str = "--measure";
 pub const PARENT: &str = "--watch";
+/// A single run is stopped after this many CPU seconds.
+const PATIENCE: u64 = 20;
 const MOST_RUNS: usize = 5;
 /// A slow case is not repeated past this.
 const ENOUGH_SECONDS: f64 = 1.0;
@@ -115,6 +117,7 @@ pub fn once(case: &Case) -> Result<Ran> {
 }
 
 pub fn as_parent(case: &Case) -> Result<()> {
+    setrlimit(Resource::RLIMIT_CPU, PATIENCE, PATIENCE)?;
     let output = command(case, "c").output()?;
     let report = String::from_utf8_lossy(&output.stderr);
     let passed = report.split_once("check: passed on ").map(|(_, rest)| rest.trim_start_matches("only "));

@@ -57,7 +57,8 @@ pub fn damaged(cases: &[Case]) -> Result<()> {
     }
     heading("Files with 12 random bytes changed", &["Files", "Over 10 s", "Crashed", "Worst ms", "Worst MB"]);
     let slow = runs.iter().filter(|ran| ran.seconds > MOST_SECONDS).count();
-    let crashed = runs.iter().filter(|ran| !matches!(ran.status, Some(0 | 1 | 3))).count();
+    let crashed =
+        runs.iter().filter(|ran| ran.seconds <= MOST_SECONDS && !matches!(ran.status, Some(0 | 1 | 3))).count();
     let worst = |of: fn(&measure::Ran) -> f64| runs.iter().map(of).fold(0.0, f64::max);
     let (seconds, megabytes) = (worst(|ran| ran.seconds), worst(|ran| ran.megabytes));
     println!("| {} | {slow} | {crashed} | {:.0} | {megabytes:.0} |", runs.len(), seconds * 1e3);
