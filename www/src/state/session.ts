@@ -17,6 +17,9 @@ const { analysis, awaited, busy, dialog, notice, program, requested, typedOption
 /** Refused before it is read, since the browser would hold several copies. */
 const LARGEST_FILE = 256 * 2 ** 20;
 
+/** How many of a packed file's likely functions are lifted, at most, before the choice is left to the user. */
+const MOST_FIRST_TRIES = 4;
+
 /** Where to start in a program that has just been opened. */
 interface Start {
   options: Options;
@@ -98,6 +101,15 @@ const chooseBest: Chooser = async (wait, opened) => {
   return undefined;
 };
 
+/** A protector may leave only junk at the old address of a function, where the scan finds it first. */
+async function passOverDeadEnds(wait: Wait, { info, candidates }: store.OpenProgram) {
+  for (const { address } of candidates.slice(1, MOST_FIRST_TRIES)) {
+    const result = analysis.value?.result;
+    if (!result || result.complete || result.blocks.length > 1) return;
+    await liftWithin(wait, await wait(startAt(info, address, address)));
+  }
+}
+
 async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = chooseBest) {
   const info = await wait(engine.open(source));
   const functions =
@@ -116,6 +128,7 @@ async function openWithin(wait: Wait, source: Source, choose: Chooser | Start = 
   if (!hasEarlier) onCancelOffer("Lift again", () => restart(start));
   else onCancelOffer(`Open ${info.file.name} without lifting`, () => open(source, async () => undefined));
   await liftWithin(wait, start);
+  if (choose === chooseBest && opened.unpacking && !start.work) await passOverDeadEnds(wait, opened);
   // A function that stays an interpreter gets its byte code from elsewhere in the program. That is a task of
   // its own, so that cancelling it keeps this result.
   const isStuck = analysis.value?.result.report.interpreter && !start.options.program && !start.work;
