@@ -93,7 +93,7 @@ pub struct Limits {
     pub blocks: usize,
     /// x86 instructions run by start-up.
     pub startup_steps: u64,
-    /// x86 instructions run by the self-check, beyond twice those run while lifting.
+    /// x86 instructions run by the self-check, beyond four times those run while lifting.
     pub check_steps: u64,
     /// Nesting in a header or signature. Raising it far needs a larger stack.
     pub nesting: usize,

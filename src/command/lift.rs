@@ -126,10 +126,8 @@ pub fn status(lifted: &Lifted, is_strict: bool) -> Status {
 
 fn report_chosen(image: &Image, chosen: &Options) {
     if chosen.program {
-        let unknown = chosen.argv.iter().filter(|argument| *argument == "?").map(|_| " --argv '?'");
-        let given: String = Some(unknown.collect())
-            .filter(|it: &String| !it.is_empty())
-            .map_or(String::new(), |it| format!(", with{it}"));
+        let unknown = " --argv '?'".repeat(chosen.argv.iter().filter(|argument| *argument == "?").count());
+        let given = if unknown.is_empty() { unknown } else { format!(", with{unknown}") };
         return terminal::note(
             "chose",
             format_args!("the whole program, since no protected function stands alone{given}"),

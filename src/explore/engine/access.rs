@@ -3,7 +3,7 @@
 //! Memory is *tracked* where only this function's stores at known addresses change it: the frame, private
 //! memory, and read-only or pinned data. All other memory is real, and the tracker merely caches it.
 
-use super::attempt::Engine;
+use super::attempt::{Engine, RECENT_ACCESSES};
 use super::indexes::UNLOADED;
 use super::stop::Stop;
 use crate::explore::cause::Cause;
@@ -20,9 +20,6 @@ use crate::x86::{Interrupted, Machine};
 const FEW_ENTRIES: u64 = 64;
 /// A store this far ahead of an instruction is past the end of its run.
 const NEAR_CODE: u64 = 1 << 13;
-
-/// An interpreter reads the same few thousand places again and again. A prime spreads tables of any stride.
-pub const RECENT_ACCESSES: usize = 2039;
 
 /// The kinds of real memory, for deciding what a store may alias.
 #[derive(Clone, Copy, PartialEq)]
@@ -136,16 +133,16 @@ impl Engine<'_> {
     #[inline]
     fn tracks(&self, address: Value, width: u8) -> Option<bool> {
         if address.is_constant() {
-            let (at, recent) = (address.offset(), &self.recently_tracked[address.offset() as usize % RECENT_ACCESSES]);
-            if (recent.get().0, recent.get().1) != (at, width) {
-                let first = self.is_tracked(at);
-                recent.set((
-                    at,
-                    width,
-                    (width == 8 || first == self.is_tracked(span(at, width).end - 1)).then_some(first),
-                ));
+            let at = address.offset();
+            let recent = &self.recently_tracked[at as usize % RECENT_ACCESSES];
+            let (known_at, known_width, answer) = recent.get();
+            if (known_at, known_width) == (at, width) {
+                return answer;
             }
-            recent.get().2
+            let first = self.is_tracked(at);
+            let answer = (width == 8 || first == self.is_tracked(span(at, width).end - 1)).then_some(first);
+            recent.set((at, width, answer));
+            answer
         } else {
             let bytes = span(frame_position(address.offset(), self.bits), width);
             let is_local = self.plan.frame.overlaps(&bytes, Class::Real);

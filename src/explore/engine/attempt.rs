@@ -21,6 +21,8 @@ use crate::types::Abi;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
+/// An interpreter reads the same few thousand places again and again. A prime spreads tables of any stride.
+pub(super) const RECENT_ACCESSES: usize = 2039;
 /// How often a block may run, on average over the limit on blocks.
 const RUNS_PER_BLOCK: usize = 10;
 const RUNS_PER_PROGRAM_BLOCK: usize = 4;
@@ -175,7 +177,7 @@ impl<'a> Engine<'a> {
             graph: Graph::default(),
             seen: Seen::default(),
             callees: Vec::new(),
-            recently_tracked: vec![Default::default(); super::access::RECENT_ACCESSES],
+            recently_tracked: vec![Default::default(); RECENT_ACCESSES],
             second_results: FxHashSet::default(),
             unset_results: FxHashSet::default(),
             returns_into: None,

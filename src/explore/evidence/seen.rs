@@ -52,7 +52,7 @@ pub struct Seen {
     /// A return was reached with no signature to give its type, and one left a number in `xmm0` and nothing in `rax`.
     pub is_result_open: bool,
     pub leaves_only_float: bool,
-    /// 64-bit code took a number off the x87 that only a callee can have left there.
+    /// 64-bit code took a second number off the x87 after a call that returns a `long double`.
     pub receives_complex: bool,
     /// A handler of faults was installed that is not followed.
     pub installs_handler: bool,

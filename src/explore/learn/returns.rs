@@ -36,8 +36,12 @@ pub fn popped_under(evidence: &Evidence, address: Value) -> Option<Value> {
 }
 
 pub fn is_under_popped(evidence: &Evidence, address: Value) -> bool {
-    let leaves = evidence.leaves(address, Conditions::Skip).found;
-    leaves.into_iter().any(|(leaf, fetched)| !fetched && is_popped(evidence, leaf, 0))
+    has_popped_leaf(evidence, address, 0)
+}
+
+fn has_popped_leaf(evidence: &Evidence, value: Value, depth: u32) -> bool {
+    let leaves = evidence.leaves(value, Conditions::Skip).found;
+    leaves.into_iter().any(|(leaf, fetched)| !fetched && is_popped(evidence, leaf, depth))
 }
 
 fn is_popped(evidence: &Evidence, symbol: Value, depth: u32) -> bool {
@@ -46,10 +50,9 @@ fn is_popped(evidence: &Evidence, symbol: Value, depth: u32) -> bool {
         Some(&Source::Table { address, .. }) => {
             evidence.image.is_writable(evidence.typical(address, 0)) && !is_fetch(evidence, symbol)
         }
-        Some(Source::Phi(phi)) if depth < PHI_DEPTH => phi.samples.iter().any(|&sample| {
-            let leaves = evidence.leaves(sample, Conditions::Skip).found;
-            leaves.into_iter().any(|(leaf, fetched)| !fetched && is_popped(evidence, leaf, depth + 1))
-        }),
+        Some(Source::Phi(phi)) if depth < PHI_DEPTH => {
+            phi.samples.iter().any(|&sample| has_popped_leaf(evidence, sample, depth + 1))
+        }
         _ => false,
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Evidence<'a> {
 
     /// Whether an instruction or a relocated word holds just this address, which has then not drifted.
     pub fn is_spelt(&self, address: u64) -> bool {
-        self.mentions.spelling(address, 0).is_some() || self.is_pointed_to(address)
+        self.is_operand(address) || self.is_pointed_to(address)
     }
 
     /// Whether an instruction holds just this value.
@@ -73,7 +73,7 @@ impl<'a> Evidence<'a> {
         self.mentions.spelling(value, 0).is_some()
     }
 
-    /// Whether [`Self::is_address`] is worth asking.
+    /// Whether nothing rules out that it is an address. Unlike [`Self::is_address`], it notes no guess.
     pub fn may_be_address(&self, value: u64) -> bool {
         self.is_plausible(value)
             && match self.mentions.spelling(value, 0) {
