@@ -27,6 +27,7 @@ mod boundary;
 mod check;
 mod codegen;
 mod demangle;
+mod effort;
 mod emit;
 mod emulate;
 mod error;

@@ -187,9 +187,9 @@ pub fn lift_with_progress(
     let is_replay = image.recorded_lift().is_some();
     let image = &if is_replay { image.clone() } else { protections::prepare(image, address, &mut plan) };
     let job = &mut Job::new(options, types, boundary, None, progress);
-    match image.recorded_lift() {
+    crate::effort::within(options.limits.effort(), || match image.recorded_lift() {
         _ if options.region => region::lift(job, image, &plan),
         Some(record) => replay::lift(job, image, record, &plan),
         None => retry::best(job, image, &plan),
-    }
+    })
 }

@@ -99,6 +99,18 @@ pub struct Limits {
     pub nesting: usize,
 }
 
+/// The budget of a whole lift, for each instruction that it may run.
+const EFFORT_PER_STEP: u64 = 18;
+/// A limit of fewer instructions than this counts nothing else.
+const FEWEST_WEIGHED_STEPS: u64 = 100_000_000;
+
+impl Limits {
+    /// The budget for all the work of a lift, its retries included, on the clock of [`crate::effort`].
+    pub(crate) fn effort(&self) -> u64 {
+        self.steps.max(FEWEST_WEIGHED_STEPS).saturating_mul(EFFORT_PER_STEP)
+    }
+}
+
 impl Default for Limits {
     fn default() -> Limits {
         Limits {

@@ -1,5 +1,6 @@
 //! The normal form of an address: a constant plus a sum of strides times indexes.
 
+use crate::effort::{self, Work};
 use crate::ir::{Node, Op, Terms, Value, View, mask, signed};
 
 /// How many nodes of one address are opened. What lies deeper is an index like any other.
@@ -44,6 +45,7 @@ impl Linear {
         while let Some((value, stride)) = pending.pop() {
             form.constant = form.constant.wrapping_add(value.offset().wrapping_mul(stride)) & mask(width);
             opened += 1;
+            effort::spend(Work::Summand, 1);
             let node = match terms.view(value.base()) {
                 View::Constant(_) => continue,
                 View::Node(node) if opened < most => Some(node),

@@ -7,6 +7,7 @@ use super::moved::{Moved, Source};
 use super::original::Original;
 use super::setup::Setup;
 use super::trace::Event;
+use crate::effort::{self, Work};
 use crate::emulate::{Process, fixed_cpu};
 use crate::ir::{BlockId, Callee, Environment, Exit, InstructionId, Intrinsic, Kind, Stop, Storage, Target};
 use crate::ir::{interpret, mask};
@@ -208,6 +209,7 @@ impl Environment for Recovered<'_, '_> {
 
     fn take_edge(&mut self, from: BlockId, edge: usize) {
         let block = &self.setup.subject.function.blocks[from.0];
+        effort::spend(Work::InterpretedOperation, block.instructions.len() + 1);
         self.seen.work += block.instructions.len() as u64 + 1;
         self.setup.goals.edge(from, edge).inspect(|&goal| self.seen.coverage.insert(goal));
         self.note(Event::Edge(edge));

@@ -13,6 +13,9 @@ use crate::x86::Slot;
 
 /// One trial in this many varies the writable data that the result does not refer to.
 const TRIALS_PER_VARIED: u64 = 8;
+/// A local above the frame may be guessed to have any size, but arguments take no more than this.
+const MOST_ARGUMENT_BYTES: usize = 4096;
+
 /// The two machines of a trial.
 pub struct Sides {
     pub original: Process,
@@ -93,7 +96,9 @@ impl Trial<'_> {
         // The result has only the arguments that it is given, and must not find further ones above its frame.
         let objects = setup.subject.function.declarations.objects.iter().zip(recovered::objects(setup, stand_in));
         let above = objects.filter(|(object, _)| matches!(object.storage, Storage::Local { offset: 1.. }));
-        for address in above.flat_map(|(_, range)| range).filter(|_| undefined.junk == Junk::All) {
+        for address in
+            above.flat_map(|(_, range)| range.take(MOST_ARGUMENT_BYTES)).filter(|_| undefined.junk == Junk::All)
+        {
             let byte = stand_in.memory().load(address, 1).ok_or_else(out_of_memory)?;
             stand_in.memory().store(address, 1, !byte).ok_or_else(out_of_memory)?;
         }

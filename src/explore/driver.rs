@@ -1,24 +1,24 @@
 //! Makes attempts, and adds their lessons to the plan, until one teaches nothing new.
 
 use super::cause::Cause;
-use super::engine::{Allowance, Engine, FILLS};
+use super::engine::{Allowance, Engine, FILLS, worth};
 use super::evidence::Evidence;
 use super::evidence::seen::Read;
 use super::evidence::survey::Survey;
-use super::learn::{Learner, calls, changes, constants, extents, pointees, returns, scratch};
+use super::learn::{Learner, calls, changes, constants, control, extents, pointees, returns, scratch};
 use super::paths::code::Trail;
 use super::plan::{Choice, Class, Lesson, Plan, Reason};
 use super::request::Request;
 use super::{explain, findings};
 use crate::ir::Flow;
 use crate::memory::Extents;
-use crate::{Advice, Assumption, Image, Unresolved, VirtualMachine};
+use crate::{Advice, Assumption, Image, Unresolved, VirtualMachine, effort};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Each attempt after a limit has been passed gets this fraction of what the one before it had.
-const RESERVE_DIVISOR: u64 = 8;
-const THAWED_DIVISOR: u64 = 64;
+const THAWED_DIVISOR: u64 = 32;
+/// The part of the budget that unrolling a whole program may take, before it is tried with its loops rolled up.
+const UNROLLING_DIVISOR: u64 = 3;
 /// A whole program that unrolls to more than this takes long to simplify, and cannot be read.
 const MOST_UNROLLED_TERMS: usize = 30_000;
 
@@ -42,7 +42,10 @@ pub struct Explored {
     pub has_long_unrolled: bool,
     /// It got stuck inside a callee that might as well stay a call.
     pub may_be_plain: bool,
+    /// It is a whole program with loops that were unrolled, and might be rolled up.
+    pub may_merge_early: bool,
     pub is_cut_short: bool,
+    pub needs_blocks: bool,
     pub may_recurse: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
@@ -61,6 +64,8 @@ pub struct Explored {
     /// The instructions at which byte code returns.
     pub returns: BTreeSet<u64>,
     pub steps: u64,
+    /// The effort that code of this size is worth.
+    pub worth: u64,
     live_terms: usize,
 }
 
@@ -99,16 +104,13 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
     let first_plan = plan.clone();
     let (mut survey, mut spent) = (Survey::default(), BTreeMap::<Learner, u32>::new());
     let (mut settled, mut given_up) = (FxHashMap::<u64, Read>::default(), None);
-    let (mut allowance, mut reserve) = (Allowance::of(request), Allowance::of(request));
+    let mut allowance = Allowance::of(request);
+    let is_unrolled = request.program.is_some() && !plan.merges_early;
+    if is_unrolled {
+        allowance.shorten(effort::left() / UNROLLING_DIVISOR);
+    }
     loop {
-        if allowance.is_spent_by(&survey) {
-            // What a void attempt found is not right, so a shorter one gets what it can under the new plan.
-            reserve = Allowance {
-                steps: reserve.steps.min(allowance.steps) / RESERVE_DIVISOR,
-                runs: reserve.runs / RESERVE_DIVISOR as usize,
-            };
-            allowance = Allowance { steps: survey.work() + reserve.steps, runs: survey.runs + reserve.runs };
-        }
+        allowance.renew(request, &survey);
         let mut engine = Engine::new(request, &plan, survey, progress);
         engine.allowance = allowance;
         engine.seen.reads.clone_from(&settled);
@@ -116,15 +118,14 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
         let mut revision = Revision { plan: plan.clone(), objecting: BTreeSet::new() };
         engine.follow_paths();
         // Unrolling a whole program gives the plainest result or a hopeless one.
-        if request.program.is_some() && !plan.merges_early && engine.exhausted().is_some() {
+        if is_unrolled && engine.exhausted().is_some() {
             log::debug!("unrolling gives up: {:?}", engine.exhausted());
             let mut plan = first_plan;
             plan.learn(Lesson::MergeEarly, Reason::BudgetSpent);
             return explore(request, plan, progress);
         }
         if let Some(explored) = review(request, &mut engine, &mut revision) {
-            let is_unrolled = request.program.is_some() && !plan.merges_early;
-            if !is_unrolled || explored.live_terms <= MOST_UNROLLED_TERMS {
+            if !explored.may_merge_early || explored.live_terms <= MOST_UNROLLED_TERMS {
                 return explored;
             }
             let mut plan = first_plan;
@@ -139,7 +140,7 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
             // With its byte code thawed the code is lifted as the interpreter that it is, which is soon done or never.
             let thawed = revision.plan.memory.ranges(Class::Changing).collect::<Vec<_>>();
             if survey.is_interpreted() && thawed.iter().any(|range| revision.plan.is_walked(range)) {
-                allowance.steps = allowance.steps.min(survey.work() * 2 + request.limits.steps / THAWED_DIVISOR);
+                allowance.shorten(request.limits.effort() / THAWED_DIVISOR);
             }
             survey.forget_control();
         }
@@ -232,8 +233,14 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let (native, steps) = (engine.survey.code.trail(request.boundary.address, labels), engine.survey.steps);
     let returns = engine.survey.returns.fetchers.clone();
     let has_long_unrolled = engine.survey.marks.has_long_unrolled;
-    log::debug!("explored {steps} instructions in {} runs of blocks: {:?}", engine.survey.runs, engine.exhausted());
+    let (runs, marks, effort) = (engine.survey.runs, engine.survey.marks.count(), engine.allowance.used());
+    log::debug!(
+        "explored {steps} instructions, {runs} blocks, {marks} marks, effort {effort}: {:?}",
+        engine.exhausted()
+    );
     let is_cut_short = matches!(engine.exhausted(), Some(Cause::Limit { .. }));
+    let needs_blocks = matches!(engine.exhausted(), Some(Cause::Limit { what: "blocks", .. }));
+    let may_merge_early = request.program.is_some() && !plan.merges_early && control::has_crowds(&engine.evidence());
     let may_recurse = returns::is_suspected(&revision.plan, &engine.survey);
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
@@ -257,7 +264,9 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         entropy: changes.entropy,
         has_long_unrolled,
         may_be_plain,
+        may_merge_early,
         is_cut_short,
+        needs_blocks,
         may_recurse,
         image,
         choices,
@@ -279,6 +288,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         native,
         returns,
         steps,
+        worth: worth(request, &engine.survey),
         live_terms: live.terms.len(),
     })
 }

@@ -1,6 +1,7 @@
 //! Replacing terms by other values throughout the values that use them.
 
 use super::{TermId, Terms, Value};
+use crate::effort::{self, Work};
 use rustc_hash::FxHashMap;
 
 /// A simultaneous replacement: what is put in is not searched again. Shared terms are rebuilt once.
@@ -62,6 +63,7 @@ impl Substitution {
                 }
             }
             self.done.insert(term, result);
+            effort::spend(Work::VisitedTerm, 1);
             pending.pop();
         }
         terms.origin = origin;

@@ -1,6 +1,7 @@
 //! The store of hash-consed terms. Terms nest millions deep, so nothing here recurses.
 
 use super::{Facts, Op, TermId, Value};
+use crate::effort::{self, Work};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Deref;
 
@@ -124,6 +125,7 @@ impl Terms {
     /// The term for exactly this node. [`Terms::apply`] is the one that folds and rewrites.
     pub fn verbatim(&mut self, node: Node) -> Value {
         self.requests += 1;
+        effort::spend(Work::Term, 1);
         let id = self.ids.get(&node).copied().unwrap_or_else(|| {
             let id = self.push(Some(node), self.facts_of(&node));
             self.ids.insert(node, id);
@@ -232,6 +234,7 @@ impl Terms {
             found.extend(operands.filter_map(|operand| operand.term()).filter(|&id| seen.insert(id)));
             next += 1;
         }
+        effort::spend(Work::VisitedTerm, found.len());
         found.sort_unstable();
         found
     }

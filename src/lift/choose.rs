@@ -3,7 +3,7 @@
 use super::retry::BRIEF_BLOCKS;
 use super::{Lifted, Progress, lift_with_progress};
 use crate::program::UNKNOWN_ARGUMENT;
-use crate::{Error, Format, Image, Options, scan};
+use crate::{Error, Format, Image, Options, effort, scan};
 
 /// The data of a function that stands alone holds no more pointers than this.
 const MOST_POINTERS: usize = 256;
@@ -19,26 +19,31 @@ pub fn lift_likeliest(
 ) -> Result<Lifted, Error> {
     let mut tell = |steps| progress(Progress { phase: super::Phase::Startup, steps, blocks: 0 });
     let image = &crate::unpack::opened(image, options.loader_steps(), &mut tell);
+    effort::within(options.limits.effort(), || choose(image, options, progress))
+}
+
+fn choose(image: &Image, options: &mut Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
     let can_run = image.entry().is_some() && !image.listed().is_library && !image.listed().is_dump;
     let describes_function = options.signature.is_some() || !options.arguments.is_empty();
     let describes_program =
         !options.files.is_empty() || options.argv.iter().any(|argument| argument.as_bytes() == UNKNOWN_ARGUMENT);
     let best = (!(describes_program && can_run)).then(|| scan(image).into_iter().next()).flatten();
-    let mut function = None;
+    let (mut function, mut whole, mut program) = (None, as_program(options), None);
     if let Some(best) = best {
         options.at = format!("{:#x}", best.address);
         // Without its caller's arguments a function may take up all the limits, where the program takes little.
-        let mut brief = options.clone();
+        let (mut brief, mut budget) = (options.clone(), effort::left());
         if can_run && !describes_function {
-            brief.limits.blocks = brief.limits.blocks.min(BRIEF_BLOCKS);
+            (brief.limits.blocks, budget) = (brief.limits.blocks.min(BRIEF_BLOCKS), budget / 4 * 3);
         }
-        let mut lifted = lift_with_progress(image, &brief, progress)?;
-        if lifted.leads.is_cut_short && lifted.is_poor() && brief.limits != options.limits {
-            let mut whole = as_program(options);
-            if let Some(program) = lift_program(image, &mut whole, progress).ok().filter(|it| !it.is_poor()) {
+        let mut lifted = effort::within(budget, || lift_with_progress(image, &brief, progress))?;
+        if lifted.leads.needs_blocks && lifted.is_poor() && brief.limits != options.limits {
+            let tried = effort::within(effort::left() / 4 * 3, || lift_program(image, &mut whole, progress));
+            if tried.as_ref().is_ok_and(|program| !program.is_poor()) {
                 *options = whole;
-                return Ok(program);
+                return tried;
             }
+            program = Some(tried);
             lifted = lift_with_progress(image, options, progress)?;
         }
         // A protector may leave nothing at a virtualized entry point's old address, where `scan` looks for it.
@@ -58,8 +63,7 @@ pub fn lift_likeliest(
     }
     // A function that leans on the rest of the file is a piece of its runtime, and no answer to what it protects.
     let function = function.filter(|function| function.is_poor() || !leans_on_program(function));
-    let mut whole = as_program(options);
-    match (lift_program(image, &mut whole, progress), function) {
+    match (program.unwrap_or_else(|| lift_program(image, &mut whole, progress)), function) {
         (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
         (Err(_), Some(function)) => Ok(function),
         // An ELF file with no C start-up that stops before any input is a library, whatever its header says.

@@ -10,8 +10,15 @@ use crate::ir::{Exit, Function};
 use crate::memory::Extents;
 use crate::program::Program;
 use crate::types::Types;
-use crate::{Assumption, Error, Image, Limits, Options, Report, Unresolved, check, passes};
+use crate::{Assumption, Error, Image, Limits, Options, Report, Unresolved, check, effort, passes};
 use std::collections::BTreeSet;
+
+/// Lifts are begun until they have taken what one is worth, and this fraction of the budget.
+const RETRYING_DIVISOR: u64 = 5;
+/// The passes get this fraction of the budget even if it is spent, and a fragment gets no more.
+const PASSES_DIVISOR: u64 = 12;
+/// A result that was cut short gets this fraction of the check.
+const PARTIAL_CHECK_DIVISOR: u64 = 16;
 
 /// What every lift of one request shares.
 pub struct Job<'a> {
@@ -24,6 +31,9 @@ pub struct Job<'a> {
     pub progress: &'a mut dyn FnMut(Progress),
     /// The constants that a check has shown to be addresses, or not to be.
     pub corrections: Vec<(u64, Spelling)>,
+    /// The effort as the first lift began, and the most that any lift has shown the code to be worth.
+    began: u64,
+    worth: u64,
 }
 
 /// The memory that a lift starts from: the file's, or what start-up left.
@@ -44,9 +54,12 @@ pub struct Leads {
     pub may_need_startup: bool,
     pub has_long_unrolled: bool,
     pub may_be_plain: bool,
+    pub may_merge_early: bool,
     /// Some path ended at a limit.
     pub is_cut_short: bool,
     pub most_blocks: usize,
+    /// That limit was the one on blocks.
+    pub needs_blocks: bool,
     /// It was cut short because its byte code seems to call itself.
     pub may_recurse: bool,
     pub left_changed: Extents,
@@ -75,7 +88,14 @@ impl<'a> Job<'a> {
         program: Option<&'a Program>,
         progress: &'a mut dyn FnMut(Progress),
     ) -> Job<'a> {
-        Job { options, limits: options.limits.clone(), types, boundary, program, progress, corrections: Vec::new() }
+        let (limits, corrections) = (options.limits.clone(), Vec::new());
+        Job { options, limits, types, boundary, program, progress, corrections, began: effort::now(), worth: 0 }
+    }
+
+    /// Whether a further lift, which may well gain nothing, is worth beginning.
+    pub fn is_patient(&self) -> bool {
+        let patience = self.worth.saturating_add(self.limits.effort() / RETRYING_DIVISOR);
+        effort::now() - self.began < patience && effort::left() > 0
     }
 
     pub fn tell(&mut self, phase: Phase, steps: u64, blocks: usize) {
@@ -115,13 +135,17 @@ impl<'a> Job<'a> {
         let mut explored =
             explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
+        self.worth = self.worth.max(explored.worth);
         let image = &explored.image.clone();
         self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
+        let is_fragment = explored.is_cut_short && !explored.stuck.is_empty();
+        let for_passes = || (limits.effort() / PASSES_DIVISOR).max(if is_fragment { 0 } else { effort::left() });
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
             None => {
+                let mentions = || self.mentions(&explored.native, image);
                 let (draft, _) =
-                    passes::finish(explored.flow.clone(), image, &|| self.mentions(&explored.native, image));
+                    effort::granting(for_passes(), || passes::finish(explored.flow.clone(), image, &mentions));
                 infer::signature(&mut explored, &self.boundary, &draft, self.types.abi())
             }
         };
@@ -131,7 +155,9 @@ impl<'a> Job<'a> {
             callees::split(callees::add(&request, Part { explored, signature }, &with));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
         let flows = [flow].into_iter().chain(others).collect();
-        let (module, assumptions) = passes::finish_module(flows, image, &|| self.mentions(&explored.native, image));
+        let (module, assumptions) = effort::granting(for_passes(), || {
+            passes::finish_module(flows, image, &|| self.mentions(&explored.native, image))
+        });
         let function = &module.functions[0];
         image.check_omitted()?;
         let interpreter = interpreter::find(function, &explored.returns);
@@ -186,8 +212,10 @@ impl<'a> Job<'a> {
                 corrections: self.corrections.clone(),
                 may_need_startup,
                 may_be_plain: explored.may_be_plain,
+                may_merge_early: explored.may_merge_early,
                 is_cut_short: explored.is_cut_short,
                 most_blocks: limits.blocks,
+                needs_blocks: explored.needs_blocks,
                 may_recurse: explored.may_recurse,
                 has_long_unrolled: explored.has_long_unrolled,
                 left_changed,
@@ -198,7 +226,10 @@ impl<'a> Job<'a> {
         };
         if !options.no_check && self.program.is_none() {
             self.tell(Phase::Check, steps, lifted.block_count());
-            lifted.report.check = Some(check::check(&lifted.subject(), lifted.check_steps));
+            let is_fragment = is_fragment && !lifted.is_complete();
+            let budget =
+                if is_fragment { options.limits.check_steps / PARTIAL_CHECK_DIVISOR } else { lifted.check_steps };
+            lifted.report.check = Some(check::check(&lifted.subject(), budget));
         }
         log::debug!("lifted: {:?} {:?}", lifted.report.unresolved, lifted.report.check);
         Ok(lifted)

@@ -6,11 +6,10 @@ use crate::boundary::Boundary;
 use crate::explore::{Class, Lesson, Plan, Reason};
 use crate::program::{self, Next, Program};
 use crate::types::{Abi, Types};
-use crate::{Advice, Assumption, Error, Image, Options, check};
+use crate::{Advice, Assumption, Error, Image, Options, check, effort};
 
-/// All of a program's memory is tracked, which makes an instruction and a block several times as costly as in a
+/// All of a program's memory is tracked, which makes a block several times as costly as in a
 /// function. So each of the two ways of exploring it gets these fractions of the limits.
-const STEP_SHARE: u64 = 10;
 const BLOCK_SHARE: usize = 2;
 const TERM_SHARE: usize = 4;
 /// A result of more operations than this may read better with its loops left as loops.
@@ -37,7 +36,6 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
     let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };
     let mut shared = options.clone();
-    shared.limits.steps = shared.limits.steps.div_ceil(STEP_SHARE);
     shared.limits.blocks = shared.limits.blocks.div_ceil(BLOCK_SHARE);
     shared.limits.terms = shared.limits.terms.div_ceil(TERM_SHARE);
     let mut job = Job::new(&shared, types, boundary, Some(&program), progress);
@@ -50,11 +48,17 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
         }
         Ok::<_, Error>(lifted)
     };
-    let mut lifted = lift_checked(plan.clone())?;
+    let (began, budget) = (effort::now(), options.limits.effort().min(effort::left()));
+    let mut lifted = effort::within(budget, || lift_checked(plan.clone()))?;
+    let left = budget.saturating_sub(effort::now() - began);
     let size = |lifted: &Lifted| lifted.function().instructions.len();
-    if (size(&lifted) > LARGE_RESULT || lifted.failed_check()) && !lifted.leads.plan.merges_early && !options.no_check {
+    if (size(&lifted) > LARGE_RESULT || lifted.failed_check())
+        && lifted.leads.may_merge_early
+        && !options.no_check
+        && left > 0
+    {
         plan.learn(Lesson::MergeEarly, Reason::Smaller);
-        let rolled = lift_checked(plan)?;
+        let rolled = effort::within(left, || lift_checked(plan))?;
         if !rolled.is_poor() && (lifted.is_poor() || 2 * size(&rolled) <= size(&lifted)) {
             lifted = rolled;
         }

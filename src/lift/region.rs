@@ -27,19 +27,7 @@ pub fn lift(job: &mut Job, image: &Image, plan: &Plan) -> Result<Lifted, Error> 
     let types = job.types.clone();
     let preserved = Convention::default_for(types.abi()).preserved();
     let mut lift = |boundary, image: &Image, options: &Options| {
-        retry::best(
-            &mut Job {
-                limits: job.limits.clone(),
-                options,
-                types: types.clone(),
-                boundary,
-                program: None,
-                progress: &mut *job.progress,
-                corrections: Vec::new(),
-            },
-            image,
-            plan,
-        )
+        retry::best(&mut Job::new(options, types.clone(), boundary, None, &mut *job.progress), image, plan)
     };
 
     let first = lift(bare(start, bits, Region { native, until }), image, &draft)?;

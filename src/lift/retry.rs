@@ -10,15 +10,15 @@ use crate::check::Broken;
 use crate::explore::{Class, Lesson, Plan, Reason, local_positions};
 use crate::ir::Storage;
 use crate::memory::Extents;
-use crate::{Advice, Error, Image, Limits, Verdict, startup};
+use crate::{Advice, Error, Image, Verdict, effort, startup};
 use std::ops::Range;
 
 /// Each takes a whole lift. A result that still fails after this many is reported as failed.
 const MOST_WITHDRAWALS: usize = 4;
 /// A lift that may be the wrong one to make stops at this many blocks. Few protected functions have more.
 pub const BRIEF_BLOCKS: usize = 2500;
-/// Each virtual instruction of recursive byte code is explored only a few times, so this part of the steps will do.
-const RECURSION_DIVISOR: u64 = 64;
+/// Each virtual instruction of recursive byte code is explored only a few times, so this part of the budget will do.
+const RECURSION_DIVISOR: u64 = 10;
 /// No more operations than this read as well unrolled.
 const SHORT_RESULT: usize = 64;
 
@@ -34,7 +34,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         && !image.listed().is_excerpt
         && !image.listed().is_dump;
     let mut best = settle_briefly(job, &ground, asked.clone())?;
-    if best.leads.is_cut_short && best.is_poor() && job.limits.blocks > best.leads.most_blocks {
+    if best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
         if can_start && best.leads.may_need_startup {
             let started = start(job, image);
@@ -47,7 +47,7 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     }
     let mut asked = asked.clone();
     // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
-    if protections::uses_clock(&best).is_some_and(|is_used| !is_used || best.is_poor()) {
+    if protections::uses_clock(&best).is_some_and(|is_used| !is_used || job.may_improve(&best)) {
         let mut plan = asked.clone();
         plan.learn(Lesson::IgnoreClock, Reason::ProtectorsClock);
         let lifted = settle(job, &ground, plan.clone())?;
@@ -55,14 +55,14 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             (asked, best) = (plan, lifted);
         }
     }
-    if let Some(parameter) = best.leads.state {
+    if let Some(parameter) = best.leads.state.filter(|_| job.is_patient()) {
         asked.learn(Lesson::Isolate(parameter), Reason::InterpreterRemained);
         best = better(best, settle(job, &ground, asked.clone())?);
     }
     let (mut has_doubts, mut own_sections) = (has_doubts(&best), best.leads.own_sections.clone());
     let has_calls = !best.function().declarations.callees.is_empty();
     let may_need_startup = best.leads.may_need_startup || (best.report.interpreter.is_some() && has_calls);
-    if best.is_poor() && may_need_startup && can_start {
+    if job.may_improve(&best) && may_need_startup && can_start {
         let started = start(job, image);
         if started.started.as_ref().is_some_and(|written| !written.ranges().is_empty()) {
             let lifted = settle(job, &started, asked.clone())?;
@@ -70,29 +70,34 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             (ground, has_doubts, best) = (started, true, better(best, lifted));
         }
     }
-    if best.is_poor() && has_doubts {
+    if job.may_improve(&best) && has_doubts {
         best = better(best, settle(job, &ground, trusting(&asked, &ground, &Extents::default()))?);
     }
-    if best.is_poor() && !own_sections.ranges().is_empty() {
+    if job.may_improve(&best) && !own_sections.ranges().is_empty() {
         let file = Ground::of(image);
         for ground in [&file].into_iter().chain(ground.started.is_some().then_some(&ground)) {
             best = better(best, settle(job, ground, trusting(&asked, ground, &own_sections))?);
-            if !best.is_poor() {
+            if !job.may_improve(&best) {
                 break;
             }
         }
     }
-    if best.is_poor() && (best.report.interpreter.is_some() || !best.report.vm.program_counters.is_empty()) {
+    if job.may_improve(&best) && (best.report.interpreter.is_some() || !best.report.vm.program_counters.is_empty()) {
         let plan = if has_doubts { trusting(&asked, &ground, &Extents::default()) } else { asked.clone() };
         best = recursive(job, &ground, plan)?.unwrap_or(best);
     }
-    if best.is_poor() && best.leads.may_be_plain {
+    if job.may_improve(&best) && best.leads.may_be_plain {
         let mut plan = asked.clone();
         plan.learn(Lesson::Plain, Reason::NoProtection);
         best = better(best, settle(job, &Ground::of(image), plan)?);
     }
     let is_long = best.leads.has_long_unrolled && best.function().instructions.len() > SHORT_RESULT;
-    if is_long && !best.is_poor() && !best.leads.plan.recurses && best.leads.started == ground.started {
+    if is_long
+        && job.is_patient()
+        && !best.is_poor()
+        && !best.leads.plan.recurses
+        && best.leads.started == ground.started
+    {
         let mut plan = best.leads.plan.clone();
         plan.learn(Lesson::RollUpEarly, Reason::Smaller);
         let rolled = settle_briefly(job, &ground, plan)?;
@@ -157,6 +162,12 @@ impl Lifted {
     }
 }
 
+impl Job<'_> {
+    fn may_improve(&self, lifted: &Lifted) -> bool {
+        lifted.is_poor() && self.is_patient()
+    }
+}
+
 fn better(earlier: Lifted, later: Lifted) -> Lifted {
     if later.faults() < earlier.faults() { later } else { earlier }
 }
@@ -164,29 +175,26 @@ fn better(earlier: Lifted, later: Lifted) -> Lifted {
 /// A good result for byte code that calls itself, if it does. Only the check can tell that its returns were found.
 fn recursive(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Option<Lifted>, Error> {
     plan.learn(Lesson::Recurses, Reason::InterpreterRemained);
-    let limits = Limits { steps: job.options.limits.steps / RECURSION_DIVISOR, ..brief(job) };
     // Return addresses that other lifts have read through are mere numbers in this one.
     let corrections = std::mem::take(&mut job.corrections);
-    let lifted = within(job, limits, |job| withdraw(job, ground, plan))?;
+    let lifted =
+        effort::within(job.limits.effort() / RECURSION_DIVISOR, || briefly(job, |job| withdraw(job, ground, plan)))?;
     job.corrections = corrections;
     let has_passed = lifted.report.check.as_ref().is_some_and(|check| check.verdict == Verdict::Passed);
     let has_returns = lifted.report.assumptions.iter().any(|it| it.kind == "returns");
     Ok((has_passed && has_returns && !lifted.is_poor()).then_some(lifted))
 }
 
-fn brief(job: &Job) -> Limits {
-    Limits { blocks: job.limits.blocks.min(BRIEF_BLOCKS), ..job.limits.clone() }
-}
-
-fn within<T>(job: &mut Job, limits: Limits, lift: impl FnOnce(&mut Job) -> T) -> T {
-    let earlier = std::mem::replace(&mut job.limits, limits);
+fn briefly<T>(job: &mut Job, lift: impl FnOnce(&mut Job) -> T) -> T {
+    let earlier = job.limits.blocks;
+    job.limits.blocks = earlier.min(BRIEF_BLOCKS);
     let lifted = lift(job);
-    job.limits = earlier;
+    job.limits.blocks = earlier;
     lifted
 }
 
 fn settle_briefly(job: &mut Job, ground: &Ground, plan: Plan) -> Result<Lifted, Error> {
-    within(job, brief(job), |job| settle(job, ground, plan))
+    briefly(job, |job| settle(job, ground, plan))
 }
 
 /// Lifts under `plan`, with the stack of calls in memory if the byte code turns out to recurse.
@@ -205,7 +213,7 @@ fn withdraw(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Er
     let mut best = job.lift(ground, plan.clone())?;
     let is_brief = job.limits != job.options.limits;
     for _ in 0..MOST_WITHDRAWALS {
-        if best.leads.may_recurse || (is_brief && best.leads.is_cut_short) {
+        if best.leads.may_recurse || (is_brief && best.leads.is_cut_short) || (best.is_poor() && !job.is_patient()) {
             break;
         }
         let mut is_news = job.correct(&best);

@@ -4,6 +4,7 @@
 //! was stored costs one look-up and makes no term. Cells never overlap: a store cuts its neighbours.
 
 use super::Extents;
+use crate::effort::{self, Work};
 use crate::ir::{Terms, Value};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -171,6 +172,7 @@ impl Cells {
     pub fn not_in(&self, other: &Cells) -> Vec<(u64, Value)> {
         let mut cells =
             self.of_pages(|number, page| other.pages.get(&number).is_none_or(|same| !Rc::ptr_eq(page, same)));
+        effort::spend(Work::MergedCell, cells.len());
         cells.retain(|&(offset, cell)| other.starting_at(offset) != cell);
         cells
     }
@@ -180,6 +182,7 @@ impl Cells {
         let mut pages: Vec<_> = self.pages.iter_mut().collect();
         pages.sort_unstable_by_key(|(number, _)| **number);
         for (_, page) in pages {
+            effort::spend(Work::SweptCell, page.len());
             for index in 0..page.len() {
                 let old = page[index];
                 if !old.is_constant() {

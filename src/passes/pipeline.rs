@@ -2,11 +2,12 @@
 
 use super::cleanup::{dead, phis, tidy};
 use super::control::attempts::Attempts;
-use super::control::{arms, selects, switches, tails, threading};
+use super::control::{arms, equations, selects, switches, tails, threading};
 use super::memory::{accesses, locals};
 use super::support::verify::verify;
 use super::support::{census, cfg};
 use super::values::{addends, bits, conditions, counters, divisions, opaque, ranges, siblings, sinking, widths};
+use crate::effort::{self, Work};
 use crate::ir::{Flow, TermId, Value};
 use crate::simplify::{self, Effort};
 use rustc_hash::FxHashSet;
@@ -47,6 +48,7 @@ passes! {
     CONDITIONS "conditions" |flow, _| conditions::run(flow);
     COUNTERS "counters" |flow, _| counters::run(flow);
     DIVISIONS "divisions" |flow, _| divisions::run(flow);
+    EQUATIONS "equations" |flow, _| equations::run(flow);
     JOIN "join" |flow, _| widths::join(flow);
     LOCALS "locals" |flow, _| locals::run(flow);
     NARROW "narrow" |flow, _| widths::narrow(flow);
@@ -79,7 +81,7 @@ pub fn optimise(flow: &mut Flow) {
         let on_values = [REMAINDERS, CONDITIONS, NARROW, LOCALS, ACCESSES, COUNTERS, ARMS, SIBLINGS, OPAQUE];
         let are_values_better = repeat(ROUNDS, flow, memory, &on_values);
         let is_more_known = repeat(1, flow, memory, &[RANGES, BITS]);
-        let is_graph_better = repeat(ROUNDS, flow, memory, &[SWITCHES, PATHS, SELECTS, SINKING, RECENTRE]);
+        let is_graph_better = repeat(ROUNDS, flow, memory, &[EQUATIONS, SWITCHES, PATHS, SELECTS, SINKING, RECENTRE]);
         if !(is_cleaner || are_values_better || is_more_known || is_graph_better) {
             return;
         }
@@ -91,6 +93,10 @@ pub fn optimise(flow: &mut Flow) {
 impl Pass {
     /// Runs the pass and cleans up after it. Whether it changed anything.
     pub fn apply(self, flow: &mut Flow, memory: &mut Memory) -> bool {
+        effort::spend(
+            Work::PassOverEffect,
+            flow.blocks.iter().map(|b| 4 + b.effects.len() + b.phis.len()).sum::<usize>(),
+        );
         let changed = (self.run)(flow, memory);
         if changed {
             settle(flow, self.name);
@@ -107,7 +113,7 @@ fn repeat(rounds: usize, flow: &mut Flow, memory: &mut Memory, passes: &[Pass]) 
         if pass.apply(flow, memory) {
             (changed, idle) = (true, 0);
         }
-        if idle == passes.len() {
+        if idle == passes.len() || effort::left() == 0 {
             break;
         }
     }

@@ -4,6 +4,7 @@
 //! [`TRUNC`]: other slices and joins are the shifts that they cost. The only comparisons are `Eq`, `Ult` and `Slt`.
 
 use super::cost::Goal;
+use crate::effort::{self, Work};
 use crate::ir::{Facts, Op, mask};
 pub use egg::Id;
 use rustc_hash::FxHashMap;
@@ -222,6 +223,7 @@ impl Graph {
 
     /// `op` on `operands`, with constants and identity elements folded.
     pub fn apply(&mut self, op: Op, width: u8, operands: &[Id]) -> Id {
+        effort::spend(Work::SimplifierNode, 1);
         let mut node = Node::new(op, width, operands);
         let rank = |id: Id| (self.as_constant(id).is_some(), id);
         if op.is_commutative() && rank(node[0]) > rank(node[1]) {

@@ -45,6 +45,9 @@ pub fn terms(terms: &mut Terms, roots: &[Value], effort: Effort) -> Vec<Value> {
     for sweep in 0..if effort == Effort::Quick { 1 } else { SWEEPS } {
         let gained = std::cell::Cell::new(false);
         let (simpler, windows) = window::each(terms, &best, WINDOW - sweep * WINDOW / 7, |graph| {
+            if crate::effort::left() == 0 {
+                return graph;
+            }
             let (before, graph) = (graph.cost(), improve(graph, effort));
             gained.set(gained.get() || graph.cost() < before);
             graph

@@ -1,6 +1,7 @@
 //! The range of a value, from the guards above it and through the phis of loops.
 
 use super::{Comparison, Guards, Interval};
+use crate::effort::{self, Work};
 use crate::ir::{Facts, Op, Terms, Value, View, mask};
 use rustc_hash::FxHashMap;
 
@@ -51,11 +52,13 @@ impl<'a> Query<'a> {
                 _ => {}
             }
         }
+        effort::spend(Work::VisitedTerm, found.len());
         found
     }
 
     fn facts(&mut self, value: Value, known: &[Comparison<Value>]) -> Result<Facts, NotYet> {
         self.visits += 1;
+        effort::spend(Work::Range, 1);
         let most_visits = if self.inputs.is_some() { MANY_VISITS } else { FEW_VISITS };
         if value.is_constant() || self.visits > most_visits || self.depth > MOST_DEPTH {
             return Ok(self.terms.facts(value));

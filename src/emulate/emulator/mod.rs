@@ -6,6 +6,7 @@ mod traces;
 
 use super::Memory;
 use super::shadow::Shadow;
+use crate::effort::{self, Work};
 use crate::ir::{Intrinsic, Value};
 use crate::x86::{self, Control, Cpu, Instruction, Interrupted, LONGEST_INSTRUCTION, Slot};
 use bus::{Bus, Detour};
@@ -133,6 +134,13 @@ impl Emulator {
 
     /// Runs until a halt, or until about `limit` instructions have run in all.
     pub fn run(&mut self, limit: u64) -> Halt {
+        let before = self.steps;
+        let halt = self.run_blocks(limit);
+        effort::spend(Work::EmulatedInstruction, (self.steps - before) as usize);
+        halt
+    }
+
+    fn run_blocks(&mut self, limit: u64) -> Halt {
         let mut passes_breakpoint = self.reported.take() == Some(self.pc);
         if self.shadow.is_some()
             && let Some(halt) = self.run_shadowed(limit, passes_breakpoint)

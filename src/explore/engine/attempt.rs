@@ -1,5 +1,6 @@
 //! The state of one attempt. The other files of the engine are its methods.
 
+use super::allowance::Allowance;
 use super::inputs::{Inputs, Thread};
 use super::refuter::{Bounds, Refuter};
 use super::stop::Stop;
@@ -18,14 +19,12 @@ use crate::explore::request::Request;
 use crate::ir::{Action, BlockId, Callee, Effect, Terms, Value};
 use crate::memory::Extents;
 use crate::types::Abi;
+use crate::x86::Slot;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// An interpreter reads the same few thousand places again and again. A prime spreads tables of any stride.
 pub(super) const RECENT_ACCESSES: usize = 2039;
-/// How often a block may run, on average over the limit on blocks.
-const RUNS_PER_BLOCK: usize = 10;
-const RUNS_PER_PROGRAM_BLOCK: usize = 4;
 
 /// An attempt that has run this long is looked at for lessons that would make it void, and again each time it doubles.
 const FIRST_REVIEW: u64 = 1 << 14;
@@ -55,6 +54,8 @@ pub struct Engine<'a> {
     pub(super) inputs: Inputs,
     pub(super) thread: Thread,
     pub(super) callees: Vec<Callee>,
+    /// What each call, by its address and callee, leaves in the registers that it clobbers.
+    pub(super) clobbered: FxHashMap<(u64, String), FxHashMap<Slot, Value>>,
     /// What calls leave in the second result register.
     pub(super) second_results: FxHashSet<Value>,
     /// Those of them that the callee's code shows to be left-overs.
@@ -87,24 +88,6 @@ pub struct Engine<'a> {
     pub(super) cursor: Cursor,
     /// For some addresses and widths, whether they are tracked.
     pub(super) recently_tracked: Vec<std::cell::Cell<(u64, u8, Option<bool>)>>,
-}
-
-/// The counts of instructions and of blocks run, over all attempts, at which paths end.
-#[derive(Clone, Copy)]
-pub struct Allowance {
-    pub steps: u64,
-    pub runs: usize,
-}
-
-impl Allowance {
-    pub fn of(request: &Request) -> Allowance {
-        let runs = if request.program.is_some() { RUNS_PER_PROGRAM_BLOCK } else { RUNS_PER_BLOCK };
-        Allowance { steps: request.limits.steps, runs: request.limits.blocks.saturating_mul(runs) }
-    }
-
-    pub fn is_spent_by(self, survey: &Survey) -> bool {
-        survey.work() >= self.steps || survey.runs > self.runs
-    }
 }
 
 /// The known text that a whole program's block printed last, and the effects that do it.
@@ -177,6 +160,7 @@ impl<'a> Engine<'a> {
             graph: Graph::default(),
             seen: Seen::default(),
             callees: Vec::new(),
+            clobbered: FxHashMap::default(),
             recently_tracked: vec![Default::default(); RECENT_ACCESSES],
             second_results: FxHashSet::default(),
             unset_results: FxHashSet::default(),
@@ -210,7 +194,7 @@ impl<'a> Engine<'a> {
     pub fn exhausted(&self) -> Option<Cause> {
         let limits = self.request.limits;
         let is_suspect = returns::is_suspected(self.plan, &self.survey);
-        let (what, limit, option) = if is_suspect || self.survey.work() >= self.allowance.steps {
+        let (what, limit, option) = if is_suspect || self.allowance.is_out_of_steps(self.request, &self.survey) {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")

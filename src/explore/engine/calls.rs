@@ -20,10 +20,15 @@ impl Engine<'_> {
             return Err(Stop::Stuck(Cause::RecursionWithFixedArguments));
         }
         let own = boundary.declared.as_ref().filter(|own| is_own && own.pair.is_none());
-        match own.cloned().or_else(|| self.request.types.prototype(name)) {
+        match own.cloned().or_else(|| self.prototype(name)) {
             Some(signature) => self.call_declared(cpu, name, target, &signature),
             None => self.call_guessing(cpu, name, target, Vec::new()),
         }
+    }
+
+    /// A shipped prototype is text, and too slow to read at every call.
+    pub(super) fn prototype(&mut self, name: &str) -> Option<Signature> {
+        self.survey.prototypes.entry(name.to_owned()).or_insert_with(|| self.request.types.prototype(name)).clone()
     }
 
     pub(super) fn read_place(&mut self, cpu: &Cpu, place: Place, width: u8) -> Result<Value, Stop> {
@@ -178,14 +183,18 @@ impl Engine<'_> {
         let is_vector_kept = |slot| {
             convention == Convention::Windows64 && (6..16).any(|n| [Slot::xmm(n, 0), Slot::xmm(n, 1)].contains(&slot))
         };
+        let call = (self.terms.origin, name.to_owned());
+        let mut junk = self.clobbered.remove(&call).unwrap_or_default();
         for slot in Slot::all(self.bits) {
             let is_kept = [Slot::SP, Slot::FS_BASE, Slot::GS_BASE, Slot::DF, Slot::OTHER_FLAGS].contains(&slot)
                 || convention.preserved().iter().any(|&number| Slot::gpr(number) == slot)
                 || is_vector_kept(slot)
                 || slot.is_among(kept);
             if !is_kept {
-                cpu.set(slot, self.undefined(format!("{} after {name}", slot.name(self.bits)), slot.width(self.bits)));
+                let make = || self.undefined(format!("{} after {name}", slot.name(self.bits)), slot.width(self.bits));
+                cpu.set(slot, *junk.entry(slot).or_insert_with(make));
             }
         }
+        self.clobbered.insert(call, junk);
     }
 }

@@ -4,7 +4,7 @@ use super::attempt::Engine;
 use crate::explore::paths::graph::{EdgeId, Key, Point, Start};
 use crate::explore::paths::state::{Location, State};
 use crate::explore::paths::symbols::{Conditions, DISTANCE_BIAS, Phi, Source};
-use crate::ir::{BlockId, Facts, Op, Value};
+use crate::ir::{BlockId, Facts, Op, Value, mask};
 use crate::memory::{Cells, Linear, Space, span};
 use crate::x86::Slot;
 use std::collections::BTreeSet;
@@ -102,7 +102,8 @@ impl Engine<'_> {
     }
 
     pub(super) fn is_in_frame(&self, value: Value) -> bool {
-        value.width() == self.bits && !value.is_constant() && Linear::of(&self.terms, value).has_base(self.inputs.sp)
+        let may_be_sum = value.width() == self.bits && value.term().is_some_and(|term| self.terms.node(term).is_some());
+        value.base() == self.inputs.sp || (may_be_sum && Linear::of(&self.terms, value).has_base(self.inputs.sp))
     }
 
     /// `value` less `base`, with the base cancelled out.
@@ -122,28 +123,32 @@ impl Engine<'_> {
 
     /// What `location` must hold in `block` to cover both `held` and `arriving`, if `held` does not.
     fn generalise(&mut self, block: BlockId, location: Location, held: Value, arriving: Value) -> Option<Value> {
-        let mut samples = vec![held, arriving];
-        let is_distance = self.is_in_frame(arriving);
-        if let Some(phi) = self.own_phi(block, location, held).and_then(|symbol| self.symbols.phi_mut(symbol)) {
+        let own = self.own_phi(block, location, held);
+        let outgrows = own.is_some_and(|phi| self.terms.facts(phi).max < self.terms.facts(arriving).max);
+        let mut samples = if let Some(phi) = own.and_then(|symbol| self.symbols.phi_mut(symbol)) {
             if phi.samples.len() < MOST_SAMPLES && !phi.samples.contains(&arriving) {
                 phi.samples.push(arriving);
             }
-            if is_distance || !phi.is_distance {
-                return None;
-            }
-            samples = phi.samples.iter().copied().chain([arriving]).collect();
+            let samples = (phi.is_distance || outgrows).then(|| phi.samples.clone())?;
+            (outgrows || !self.is_in_frame(arriving)).then_some(samples)?
         } else if held == arriving || self.with_presumptions(held) == self.with_presumptions(arriving) {
             return None;
-        }
+        } else {
+            vec![held]
+        };
+        samples.push(arriving);
         let point = self.graph[block].key.as_ref()?.point;
         let is_control = self.survey.keys.at(point).contains(&location);
         if is_control && self.presume_control(held) == self.presume_control(arriving) {
             return None;
         }
-        let is_distance = is_distance && self.is_in_frame(held);
+        let is_distance = self.is_in_frame(arriving) && self.is_in_frame(held);
         self.terms.origin = point.address;
         let source = Source::Phi(Phi { block, point, location, is_distance, samples, tests: Vec::new() });
-        let symbol = self.symbols.make(&mut self.terms, Facts::unknown(held.width()), source);
+        // Two bits that were worked out from inputs merge into a bit. Constants might be a counter's first values.
+        let is_bit = |value: Value| !value.is_constant() && self.terms.facts(value).max <= 1;
+        let most = if is_bit(held) && is_bit(arriving) { 1 } else { mask(held.width()) };
+        let symbol = self.symbols.make(&mut self.terms, Facts::range(0, most, held.width()), source);
         Some(if is_distance {
             self.terms.add(self.inputs.sp, symbol).plus(DISTANCE_BIAS.wrapping_neg())
         } else {

@@ -5,6 +5,7 @@
 //! attempt is void unless a learner confirms it.
 
 mod access;
+mod allowance;
 mod attempt;
 mod blame;
 mod bounds;
@@ -42,5 +43,6 @@ mod transfer;
 mod weak;
 mod writable;
 
-pub use attempt::{Allowance, Engine};
+pub use allowance::{Allowance, worth};
+pub use attempt::Engine;
 pub use fills::FILLS;

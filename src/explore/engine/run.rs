@@ -2,6 +2,7 @@
 
 use super::attempt::Engine;
 use super::stop::Stop;
+use crate::effort;
 use crate::explore::cause::Cause;
 use crate::explore::learn::loops::{self, Passing, Work};
 use crate::explore::learn::{Learner, scratch};
@@ -28,6 +29,7 @@ impl Engine<'_> {
         self.cursor.printing = None;
         self.cursor.decided_branches = 0;
         self.survey.marks.begin_run();
+        effort::spend(effort::Work::ExploredBlock, 1);
         let mut pending = Vec::new();
         let (position, stop) = match self.graph[id].start.clone() {
             Start::Entry => {
@@ -164,6 +166,7 @@ impl Engine<'_> {
 
     #[inline]
     pub(super) fn pass_mark(&mut self, mark: MarkId) -> Result<(), Stop> {
+        effort::spend(effort::Work::Mark, 1);
         if self.cursor.is_quiet {
             return Ok(());
         }
@@ -269,6 +272,7 @@ impl Engine<'_> {
             }
         };
         self.survey.steps += done as u64;
+        effort::spend(effort::Work::ExploredInstruction, done);
         if self.cursor.is_fetch_new {
             self.look_for_program_counter(cpu);
         }
@@ -335,8 +339,15 @@ impl Engine<'_> {
         let state = State { cpu, path: std::mem::take(&mut self.path) };
         self.graph[id].body = Body { origin, stuck_in, ..std::mem::take(&mut self.body) };
         log::trace!(
-            "{id:?} ends at {origin:#x}, after {:x?}",
-            self.cursor.fetch.and_then(|mark| self.survey.marks[mark].fetched)
+            "{id:?} ends at {origin:#x} after {} marks and {:x?}, with the key {:x?}",
+            self.graph[id].body.trace.len(),
+            self.cursor.fetch.and_then(|mark| self.survey.marks[mark].fetched),
+            self.graph[id]
+                .key
+                .iter()
+                .flat_map(|key| &key.values[1..])
+                .map(|it| it.map(Value::offset))
+                .collect::<Vec<_>>()
         );
         let exit = match stop {
             Stop::Fork(fork) => self.fork_edges(fork, position, &pending, &state),

@@ -16,7 +16,11 @@ const PLAIN_RUNS: usize = 1024;
 const PATIENT_RUNS: usize = 4 * PLAIN_RUNS;
 /// A block that takes so many analyses counts twice.
 const ANALYSES_PER_RUN: u64 = 8;
+/// The fraction of the budget that joins get in a whole program, and how many times its blocks they may run.
+const JOINING_DIVISOR: u64 = 16;
+const MOST_JOINED_RUNS: usize = 4;
 const MOST_PARTIAL_BLOCKS: usize = 1000;
+const MOST_PARTIAL_EFFECTS: usize = 4000;
 
 impl Engine<'_> {
     /// Follows every path from the entry.
@@ -33,18 +37,43 @@ impl Engine<'_> {
         let mut blocks: Vec<_> = self.graph.blocks().map(|(id, block)| (block.depth, id)).collect();
         blocks.sort_unstable();
         self.given_up = Some(cause);
-        for &(_, block) in blocks.iter().skip(MOST_PARTIAL_BLOCKS) {
-            if self.graph.block(block).is_some() {
-                self.graph.reopen(block);
+        let mut effects = 0;
+        for (count, &(_, id)) in blocks.iter().enumerate() {
+            let Some(block) = self.graph.block(id) else { continue };
+            let room = MOST_PARTIAL_EFFECTS.saturating_sub(effects);
+            if block.body.is_stuck() {
+                self.graph[id].body.effects.truncate(room);
+            } else if count >= MOST_PARTIAL_BLOCKS || block.body.effects.len() > room {
+                self.graph.reopen(id);
             }
+            effects += self.graph[id].body.effects.len();
         }
         self.run_waiting();
     }
 
     /// Makes paths that end alike meet, so that their shared tail is kept once.
     pub fn join_tails(&mut self) {
-        // A program's paths end in different messages, which a join would shred into phis. The passes share what is equal.
-        while self.restart.is_none() && self.exhausted().is_none() && self.request.program.is_none() {
+        let budget = self.request.limits.effort() / JOINING_DIVISOR;
+        if self.request.program.is_none() {
+            return self.join_shared_tails();
+        } else if self.survey.has_joined_in_vain || self.exhausted().is_some() || self.allowance.used() > budget {
+            return;
+        }
+        // A join in a whole program may lose what an index needs, and all memory with it. Then it is undone.
+        let earlier = self.allowance;
+        self.allowance.shorten(budget);
+        self.allowance.runs = earlier.runs.min(MOST_JOINED_RUNS * self.survey.runs);
+        self.join_shared_tails();
+        if self.exhausted().is_some() {
+            self.survey.has_joined_in_vain = true;
+            self.survey.marks.forget_roles();
+            self.restart = Some((Learner::Joins, Vec::new()));
+        }
+        self.allowance = earlier;
+    }
+
+    fn join_shared_tails(&mut self) {
+        while self.restart.is_none() && self.exhausted().is_none() {
             let mut marks = joins::shared_tails(&self.evidence());
             let follows_check = |address| self.survey.range_checked.iter().any(|point| point.address == address);
             marks.retain(|&mark| !follows_check(self.survey.marks[mark].address) && self.tried_joins.insert(mark));

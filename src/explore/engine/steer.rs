@@ -5,7 +5,7 @@ use super::bounds::GUARDS;
 use super::refuter::LARGEST_TABLE;
 use super::stop::{Arm, Fork, Outcomes, Stop};
 use super::writable::Use;
-use crate::analysis::ranges::Query;
+use crate::analysis::ranges::{Query, decided_by_order};
 use crate::explore::cause::Cause;
 use crate::explore::learn::returns;
 use crate::explore::paths::cut::{Cut, Search};
@@ -120,6 +120,9 @@ impl Engine<'_> {
     fn condition_outcomes(&mut self, root: Value) -> Result<Outcomes, Stop> {
         if let Some(bits) = root.as_constant().or_else(|| self.path.guards.lookup(root)) {
             return Ok(Outcomes::One(bits));
+        }
+        if let Some(holds) = decided_by_order(&self.terms, root, &self.path.guards) {
+            return Ok(Outcomes::One(holds.into()));
         }
         self.survey.analyses += 1;
         let leaves = self.symbols.leaves(&self.terms, root, Conditions::Follow);

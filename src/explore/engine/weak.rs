@@ -10,8 +10,9 @@ impl Engine<'_> {
     #[inline]
     pub(super) fn if_present(&mut self, word: Value) -> Value {
         let import = word.as_constant().filter(|_| word.width() == self.bits).and_then(|it| self.image.import_at(it));
-        // Start-up has already decided which libraries are there.
-        match import.filter(|import| import.is_weak && self.request.started.is_none()) {
+        // Start-up, or the run up to a program's input, has already decided which libraries are there.
+        match import.filter(|import| import.is_weak && self.request.started.is_none() && self.request.program.is_none())
+        {
             Some(import) if !self.is_jumping() => {
                 let unknown = || self.terms.symbol(Facts::unknown(self.bits));
                 let address = *self.inputs.weak_imports.entry(import.address).or_insert_with(unknown);

@@ -21,6 +21,10 @@ impl Keys {
         self.locations.get(&point).map_or(&[], Vec::as_slice)
     }
 
+    pub fn points(&self) -> impl Iterator<Item = Point> {
+        self.locations.keys().copied()
+    }
+
     pub fn all(&self) -> impl Iterator<Item = Location> {
         self.locations.values().flatten().copied()
     }

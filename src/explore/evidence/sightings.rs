@@ -26,10 +26,11 @@ pub struct Sightings {
     seen: BTreeMap<Location, Held>,
     samples: FxHashMap<u64, u32>,
     total: u32,
+    program_counter: Option<Location>,
 }
 
 fn distinct(seen: &Held) -> usize {
-    seen.iter().map(|(held, _)| held).collect::<BTreeSet<_>>().len()
+    seen.len() - seen.iter().zip(seen.iter().skip(1)).filter(|(first, second)| first.0 == second.0).count()
 }
 
 impl Sightings {
@@ -52,6 +53,8 @@ impl Sightings {
                 self.seen.entry(location).or_default().insert((held, site));
             }
         }
+        let likeliest = self.seen.iter().max_by_key(|(_, seen)| distinct(seen)).map(|(&location, _)| location);
+        self.program_counter = likeliest.filter(|&location| self.follows_fetches(location));
     }
 
     pub fn follows_fetches(&self, location: Location) -> bool {
@@ -59,8 +62,7 @@ impl Sightings {
     }
 
     pub fn program_counter(&self) -> Option<Location> {
-        let (&location, _) = self.seen.iter().max_by_key(|(_, seen)| distinct(seen))?;
-        self.follows_fetches(location).then_some(location)
+        self.program_counter
     }
 
     /// The ranges that the program counter went through. With none sighted, every long range that was fetched.

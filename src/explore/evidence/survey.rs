@@ -8,12 +8,7 @@ use crate::explore::paths::code::Code;
 use crate::explore::paths::graph::Point;
 use crate::explore::paths::marks::Marks;
 use crate::explore::paths::state::Location;
-use rustc_hash::FxHashSet;
-
-/// A branch or an address that is not constant takes about as long as this many plain instructions.
-const STEPS_PER_ANALYSIS: u64 = 200;
-/// So few take no time to speak of, and a small limit counts just instructions.
-const FREE_ANALYSES: u64 = 50_000;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
 pub struct Survey {
@@ -24,8 +19,10 @@ pub struct Survey {
     /// The points between a range check and its jump table, where paths do not meet.
     pub range_checked: FxHashSet<Point>,
     pub summaries: crate::summary::Summaries,
+    pub prototypes: FxHashMap<String, Option<crate::types::Signature>>,
     pub sightings: Sightings,
     pub returns: Returns,
+    pub has_joined_in_vain: bool,
     /// Blocks and instructions run, over all attempts.
     pub runs: usize,
     pub steps: u64,
@@ -34,11 +31,6 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// What counts against the limit on instructions.
-    pub fn work(&self) -> u64 {
-        self.steps + STEPS_PER_ANALYSIS * self.analyses.saturating_sub(FREE_ANALYSES)
-    }
-
     pub fn is_program_counter(&self, location: Location) -> bool {
         self.keys.program_counters.contains(&location) || self.sightings.follows_fetches(location)
     }

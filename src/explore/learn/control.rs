@@ -21,6 +21,8 @@ const LABEL_DISTANCE: u64 = 1 << 16;
 const MOST_COUNTING_VARIANTS: usize = 64;
 const MOST_VARIANTS: usize = 4096;
 const MOST_LOCATIONS: usize = 16;
+/// A program counter, a stack pointer, a frame pointer and a key.
+const FEW_LOCATIONS: usize = 4;
 /// In a whole program a counter that is merged takes arrays with it, so loops over an input's bytes are unrolled.
 const MOST_PROGRAM_ROUNDS: usize = 256;
 /// If that has run into a limit, only this many are kept apart at one place in the byte code.
@@ -191,26 +193,40 @@ pub fn endless_location(evidence: &Evidence, point: Point) -> Option<Location> {
     let steps: BTreeSet<u64> = values.iter().zip(values.iter().skip(1)).map(|(low, high)| high - low).collect();
     let counts =
         steps.len() == 1 && values.len() >= MOST_COUNTING_VARIANTS / 2 && !walks_byte_code(evidence, &values, location);
-    (counts || count >= MOST_VARIANTS).then_some(location)
+    // A stack that grows as the byte code goes on has few depths at any one place.
+    let is_passing = || {
+        locations.len() <= FEW_LOCATIONS
+            && !evidence.survey.is_program_counter(location)
+            && largest_crowd(evidence, point).len() < MOST_COUNTING_VARIANTS / 2
+    };
+    ((counts && !is_passing()) || count >= MOST_VARIANTS).then_some(location)
 }
 
-/// The most varied location among the blocks at one place in the byte code, if there are more than a few.
-fn crowded_location(evidence: &Evidence, point: Point) -> Option<Location> {
+/// The keys of the blocks at that place in the byte code which has the most.
+fn largest_crowd<'a>(evidence: &Evidence<'a>, point: Point) -> Vec<&'a [Option<Value>]> {
     let (graph, locations) = (evidence.graph, evidence.survey.keys.at(point));
-    let (counters, others): (Vec<usize>, Vec<usize>) =
-        (0..locations.len()).partition(|&index| evidence.survey.is_program_counter(locations[index]));
+    let counters: Vec<usize> =
+        (0..locations.len()).filter(|&index| evidence.survey.is_program_counter(locations[index])).collect();
     let mut places: BTreeMap<Vec<_>, Vec<_>> = BTreeMap::new();
     for key in graph.variants(point).into_iter().filter_map(|block| graph[block].key.as_ref()) {
         let values = &key.values[1..];
         places.entry(counters.iter().map(|&index| values[index]).collect()).or_default().push(values);
     }
-    let crowd = places.into_values().max_by_key(Vec::len).filter(|crowd| crowd.len() > FEW_VARIANTS)?;
+    places.into_values().max_by_key(Vec::len).unwrap_or_default()
+}
+
+/// The most varied location among the blocks at one place in the byte code, if there are more than a few.
+fn crowded_location(evidence: &Evidence, point: Point) -> Option<Location> {
+    let crowd = Some(largest_crowd(evidence, point)).filter(|crowd| crowd.len() > FEW_VARIANTS)?;
     let variety = |index: usize| crowd.iter().map(|values| values[index]).collect::<BTreeSet<_>>().len();
-    others
-        .into_iter()
-        .max_by_key(|&index| variety(index))
-        .filter(|&index| variety(index) > 1)
-        .map(|index| locations[index])
+    let locations = evidence.survey.keys.at(point).iter().enumerate();
+    let varied = locations.map(|(index, &location)| (variety(index), location)).filter(|&(values, _)| values > 1);
+    varied.max_by_key(|&(values, _)| values).map(|(_, location)| location)
+}
+
+/// Whether merging early would merge anything.
+pub fn has_crowds(evidence: &Evidence) -> bool {
+    evidence.survey.keys.points().any(|point| crowded_location(evidence, point).is_some())
 }
 
 /// Byte code of equal-sized instructions also advances in equal steps.

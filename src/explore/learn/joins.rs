@@ -1,17 +1,20 @@
 //! Finding where paths that end alike first came together, so that their shared tail is kept once.
 
 use crate::explore::evidence::Evidence;
-use crate::explore::paths::graph::Start;
+use crate::explore::paths::graph::{Body, Start};
 use crate::explore::paths::marks::{MarkId, Role};
-use crate::ir::BlockId;
+use crate::ir::{Action, BlockId, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The marks where shared tails begin, and that are no merge points yet.
 pub fn shared_tails(evidence: &Evidence) -> Vec<MarkId> {
     let mut groups: BTreeMap<_, Vec<BlockId>> = BTreeMap::new();
     for (id, block) in evidence.graph.blocks().filter(|(_, block)| !block.body.trace.is_empty()) {
-        if !block.body.is_stuck() {
-            groups.entry((block.body.origin, destinations(evidence, id))).or_default().push(id);
+        // A program's paths differ in their messages, which a join would shred into phis. The passes share equal ends.
+        let (is_program, destinations) = (evidence.plan.is_whole_program(), destinations(evidence, id));
+        if !block.body.is_stuck() && (!is_program || !destinations.is_empty()) {
+            let calls = if is_program { known_arguments(&block.body) } else { Vec::new() };
+            groups.entry((block.body.origin, destinations, calls)).or_default().push(id);
         }
     }
     groups.retain(|_, members| members.len() > 1);
@@ -20,14 +23,24 @@ pub fn shared_tails(evidence: &Evidence) -> Vec<MarkId> {
     }
     let mut visits = vec![0u32; evidence.survey.marks.count()];
     evidence.graph.blocks().flat_map(|(_, block)| &block.body.trace).for_each(|mark| visits[mark.index()] += 1);
-    let mut found = BTreeSet::new();
+    // An unrolled loop has a group for each round, and they all meet at one mark.
+    let mut found: BTreeMap<MarkId, (u32, usize)> = BTreeMap::new();
     for members in groups.values() {
         let mut traces: Vec<&[MarkId]> = members.iter().map(|&id| &evidence.graph[id].body.trace[..]).collect();
         traces.sort_by(|a, b| a.iter().rev().cmp(b.iter().rev()));
-        found.extend(traces.windows(2).filter_map(|pair| meeting(evidence, pair[0], pair[1], &visits, members.len())));
+        let meetings = traces.windows(2).filter_map(|pair| meeting(evidence, pair[0], pair[1], &visits));
+        for (mark, count) in meetings.collect::<BTreeMap<_, _>>() {
+            found.entry(mark).or_insert((count, 0)).1 += members.len();
+        }
     }
     let is_free = |mark: &MarkId| matches!(evidence.survey.marks[*mark].role, Role::Passed | Role::Banned);
-    found.into_iter().filter(is_free).collect()
+    found.retain(|_, &mut (count, members)| count as usize <= 2 * members);
+    found.into_keys().filter(is_free).collect()
+}
+
+fn known_arguments(body: &Body) -> Vec<Option<u64>> {
+    let calls = body.effects.iter().filter(|effect| matches!(effect.action, Action::Call { .. }));
+    calls.flat_map(|call| call.action.operands()).map(Value::as_constant).collect()
 }
 
 /// The merge points that a block leads to, through the arms of its fork.
@@ -44,9 +57,9 @@ fn destinations(evidence: &Evidence, id: BlockId) -> BTreeSet<BlockId> {
     found
 }
 
-/// The earliest of the rarest marks in the tail that two traces share. A rare mark names a position in the
+/// The earliest of the rarest marks in the tail that two traces share, and its visits. A rare mark names a position in the
 /// virtual program, while a common one is only a piece of the interpreter.
-fn meeting(evidence: &Evidence, a: &[MarkId], b: &[MarkId], visits: &[u32], members: usize) -> Option<MarkId> {
+fn meeting(evidence: &Evidence, a: &[MarkId], b: &[MarkId], visits: &[u32]) -> Option<(MarkId, u32)> {
     let shared = a.iter().rev().zip(b.iter().rev()).take_while(|(x, y)| x == y).count();
     let (marks, code) = (&evidence.survey.marks, &evidence.survey.code);
     // Two runs that end together met where the later one starts.
@@ -66,5 +79,5 @@ fn meeting(evidence: &Evidence, a: &[MarkId], b: &[MarkId], visits: &[u32], memb
     let candidates = inside.into_iter().chain(tail.iter().map(|&mark| (mark, visits[mark.index()])));
     let (mark, count) = candidates.min_by_key(|&(_, count)| count)?;
     let occurs_once = |trace: &[MarkId]| trace.iter().filter(|&&other| other == mark).count() <= 1;
-    (count as usize <= 2 * members && occurs_once(a) && occurs_once(b)).then_some(mark)
+    (occurs_once(a) && occurs_once(b)).then_some((mark, count))
 }

@@ -31,6 +31,8 @@ pub enum Learner {
     /// The engine has let paths meet between a range check and its jump table.
     Tables,
     Returns,
+    /// Joining the tails of a whole program has run into a limit.
+    Joins,
 }
 
 impl Learner {
@@ -44,6 +46,7 @@ impl Learner {
             // Each attempt settles one table for good.
             Learner::Tables => 256,
             Learner::Returns => returns::BUDGET,
+            Learner::Joins => 2,
         }
     }
 
@@ -55,6 +58,7 @@ impl Learner {
             Learner::Calls => "which callees stay calls",
             Learner::Tables => "where its jump tables end",
             Learner::Returns => "where its byte code returns to",
+            Learner::Joins => "where paths meet",
         }
     }
 }

@@ -5,10 +5,11 @@
 //! frontier of a single term on the way there is a candidate for the cut.
 
 use super::symbols::{Source, Symbols};
+use crate::effort::{self, Work};
 use crate::ir::{Facts, Node, TermId, Terms, Value, demanded_bits, mask, smear};
 use crate::memory::Cells;
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 const MOST_OPENED: usize = 256;
 /// How far under a guard the inputs of a cut are looked for. What lies deeper only leaves an outcome in.
@@ -69,6 +70,30 @@ struct Walk {
     singles: Vec<(usize, TermId, u64)>,
     /// The lowest small frontier, how many terms were open then, and its assignments.
     lowest: Option<(Vec<Demand>, usize, Vec<Vec<u64>>)>,
+}
+
+/// The values of a cut's inputs and then of its opened terms, oldest first, as far as they are known.
+type Run = Vec<u64>;
+/// Where each term is in a run, and its demanded bits.
+type Places = FxHashMap<TermId, (usize, u64)>;
+
+/// How to get an operand from a run.
+struct Operand {
+    place: Option<usize>,
+    otherwise: u64,
+    addend: Option<(u64, Facts)>,
+}
+
+impl Operand {
+    fn bits(&self, run: &Run) -> u64 {
+        let base = self.place.and_then(|place| run.get(place).copied()).unwrap_or(self.otherwise);
+        self.addend.map_or(base, |(addend, facts)| tidy(facts, base.wrapping_add(addend)))
+    }
+}
+
+/// Bits that nobody demanded hold rubbish, which must not leak into bits taken as known.
+fn tidy(facts: Facts, bits: u64) -> u64 {
+    bits & facts.unknown_bits() | facts.ones
 }
 
 /// The facts of a value, given those of some terms within `depth` levels under it.
@@ -167,6 +192,7 @@ impl Search<'_> {
                     continue;
                 }
                 walk.opened.push((term, bits));
+                effort::spend(Work::CutValue, 16);
                 break;
             }
         }
@@ -180,44 +206,59 @@ impl Search<'_> {
                 && self.walk(self.terms.value(term), nesting + 1).lowest.is_some_and(|(_, opened, _)| opened > 0))
     }
 
-    /// The value of every opened term under one assignment; absent where a table read failed.
-    fn evaluate(&mut self, opened: &[(TermId, u64)], mut known: FxHashMap<TermId, u64>) -> FxHashMap<TermId, u64> {
-        let terms = self.terms;
-        // Bits that nobody demanded hold rubbish, which must not leak into bits taken as known.
-        let tidy = |value: Value, bits: u64| {
-            let facts = terms.facts(value);
-            bits & facts.unknown_bits() | facts.ones
-        };
-        for &(term, _) in opened.iter().rev() {
-            let bits_of = |value: Value| match value.term() {
-                None => value.offset(),
-                Some(term) => {
-                    let base = known.get(&term).copied().unwrap_or_else(|| terms.facts(value.base()).ones);
-                    if value.offset() == 0 { base } else { tidy(value, base.wrapping_add(value.offset())) }
-                }
-            };
-            let value = terms.value(term);
-            let bits = match (terms.node(term), self.symbols.source(value), &mut self.read_table) {
-                (Some(node), ..) => Some(node.fold(bits_of)),
-                (_, Some(Source::Table { address, stored }), Some(read)) => {
-                    read(stored, bits_of(*address), value.width())
+    /// Adds to an assignment the value of each opened term, oldest first, until a table cannot be read.
+    fn evaluate(&mut self, steps: &[(Value, Vec<Operand>)], run: &mut Run) {
+        for (value, operands) in steps {
+            let mut operands = operands.iter().map(|operand| operand.bits(run));
+            let mut next = || operands.next().unwrap_or(0);
+            let bits = match (self.terms.node(value.id()), &mut self.read_table) {
+                (Some(node), _) => Some(node.fold(|_| next())),
+                (_, Some(read)) if let Some(Source::Table { stored, .. }) = self.symbols.source(*value) => {
+                    read(stored, next(), value.width())
                 }
                 _ => None,
             };
-            let Some(bits) = bits else { break };
-            known.insert(term, tidy(value, bits));
+            let Some(bits) = bits else { return };
+            run.push(tidy(self.terms.facts(*value), bits));
         }
-        known
     }
 
-    /// Whether the guards allow an assignment. They may test the inputs in another spelling than the root reads them.
-    fn is_possible(&self, demands: &FxHashMap<TermId, u64>, assignment: &FxHashMap<TermId, u64>) -> bool {
+    /// Whether the guards allow a run so far. They may test the inputs in another spelling than the root reads them.
+    fn is_possible(&self, places: &Places, run: &Run) -> bool {
         let assigned = |term: TermId| {
-            let (demanded, given, own) = (demands.get(&term)?, assignment.get(&term)?, self.terms.value(term));
-            let bits = Facts::bits(!given & demanded, given & demanded, own.width());
-            bits.intersect(self.terms.facts(own))
+            let (&(place, demanded), own) = (places.get(&term)?, self.terms.value(term));
+            let given = run.get(place)?;
+            Facts::bits(!given & demanded, given & demanded, own.width()).intersect(self.terms.facts(own))
         };
         self.guards.iter().all(|&(value, bits)| facts_given(self.terms, value, &assigned, GUARD_DEPTH).allows(bits))
+    }
+
+    /// Every assignment of the inputs that the guards allow, with what follows from it.
+    fn runs(&mut self, places: &Places, candidates: &[Vec<u64>], opened: &[Demand]) -> Vec<Run> {
+        let operand = |value: Value| Operand {
+            place: value.term().and_then(|term| Some(places.get(&term)?.0)),
+            otherwise: if value.is_constant() { 0 } else { self.terms.facts(value.base()).ones },
+            addend: (value.offset() != 0).then(|| (value.offset(), self.terms.facts(value))),
+        };
+        let step = |&(term, _): &Demand| {
+            let address = self.table(term).map(|(address, _)| address);
+            let operands = self.terms.node(term).into_iter().flat_map(|node| node.iter().copied()).chain(address);
+            (self.terms.value(term), operands.map(operand).collect())
+        };
+        let steps: Vec<_> = opened.iter().rev().map(step).collect();
+        let count: usize = candidates.iter().map(Vec::len).product();
+        effort::spend(Work::CutValue, count * (opened.len() + GUARD_DEPTH as usize * self.guards.len() + 4));
+        let run = |mut number: usize| {
+            let mut run = Run::with_capacity(places.len());
+            for values in candidates {
+                run.push(values[number % values.len()]);
+                number /= values.len();
+            }
+            self.is_possible(places, &run).then(|| self.evaluate(&steps, &mut run))?;
+            // A guard may test a term that lies far above the inputs.
+            self.is_possible(places, &run).then_some(run)
+        };
+        (0..count).filter_map(run).collect()
     }
 
     /// The cut of `root`. With `two_way`, it has at most two outcomes unless it steers a fetch.
@@ -227,30 +268,20 @@ impl Search<'_> {
         let (inputs, open, candidates) = walk.lowest.take()?;
         let opened = &walk.opened[..open];
         walk.singles.retain(|&(position, ..)| position <= open);
-        let demands = inputs.iter().chain(opened).copied().filter(|_| !self.guards.is_empty()).collect();
-        let count: usize = candidates.iter().map(Vec::len).product();
-        let runs: Vec<FxHashMap<TermId, u64>> = (0..count)
-            .filter_map(|mut number| {
-                let pick = |(&(term, _), values): (&(TermId, u64), &Vec<u64>)| {
-                    let bits = values[number % values.len()];
-                    number /= values.len();
-                    (term, bits)
-                };
-                let assignment = inputs.iter().zip(&candidates).map(pick).collect();
-                let run = self.is_possible(&demands, &assignment).then(|| self.evaluate(opened, assignment))?;
-                // A guard may test a term that lies far above the inputs.
-                self.is_possible(&demands, &run).then_some(run)
-            })
-            .collect();
+        let in_order = inputs.iter().chain(opened.iter().rev()).enumerate();
+        let places: Places = in_order.map(|(place, &(term, bits))| (term, (place, bits))).collect();
+        let runs = self.runs(&places, &candidates, opened);
+        let value_in = |run: &Run, term: TermId| run.get(places.get(&term)?.0).copied();
 
         let tables: Vec<usize> = (0..open).filter(|&position| self.table(opened[position].0).is_some()).collect();
         let fetches_twice = tables.len() > 1
             && walk.singles.iter().any(|&(position, ..)| position > tables[0] && position <= tables[tables.len() - 1]);
         let outcomes = |&(_, term, bits): &(usize, TermId, u64)| {
-            runs.iter()
-                .map(|run| run.get(&term).map(|value| value & bits))
-                .collect::<Option<BTreeSet<u64>>>()
-                .map(|set| set.len())
+            let place = places.get(&term)?.0;
+            let mut values: Vec<u64> = runs.iter().map(|run| Some(run.get(place)? & bits)).collect::<Option<_>>()?;
+            values.sort_unstable();
+            values.dedup();
+            Some(values.len())
         };
         // Forking above a table would leave the table in the result, and its index unknown.
         let lowest_table = tables.last().filter(|_| !two_way || fetches_twice);
@@ -268,17 +299,18 @@ impl Search<'_> {
 
         let is_whole = |term, bits: u64| self.terms.facts(self.terms.value(term)).unknown_bits() & !bits == 0;
         let mut cases: BTreeMap<u64, Case> = BTreeMap::new();
+        let place = places.get(&term)?.0;
         for run in &runs {
-            cases.entry(run[&term] & bits).or_insert_with(|| {
+            cases.entry(run[place] & bits).or_insert_with(|| {
                 let decided = opened[..position]
                     .iter()
                     .copied()
                     .chain([(term, bits)])
                     .filter(|&(term, bits)| is_whole(term, bits));
-                let constant = |term| Some((self.terms.value(term), self.terms.value(term).like(*run.get(&term)?)));
+                let constant = |term| Some((self.terms.value(term), self.terms.value(term).like(value_in(run, term)?)));
                 Case {
-                    bits: if is_whole(term, bits) { run[&term] } else { run[&term] & bits },
-                    root: run.get(&root_term).map(|base| base.wrapping_add(root.offset()) & mask(root.width())),
+                    bits: if is_whole(term, bits) { run[place] } else { run[place] & bits },
+                    root: value_in(run, root_term).map(|base| base.wrapping_add(root.offset()) & mask(root.width())),
                     replacements: decided.filter_map(|(term, _)| constant(term)).collect(),
                 }
             });

@@ -2,6 +2,7 @@
 
 use super::graph::Point;
 use super::state::Location;
+use crate::effort::{self, Work};
 use crate::ir::{BlockId, Facts, Op, TermId, Terms, Value};
 use crate::memory::Cells;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -136,6 +137,7 @@ impl Symbols {
                 }
             }
         }
+        effort::spend(Work::VisitedTerm, seen.len());
         leaves
     }
 }

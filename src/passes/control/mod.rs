@@ -2,6 +2,7 @@
 
 pub mod arms;
 pub mod attempts;
+pub mod equations;
 pub mod selects;
 pub mod switches;
 pub mod tails;

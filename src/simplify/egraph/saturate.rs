@@ -3,6 +3,7 @@
 //! `egg`'s own patterns know neither widths nor commutativity, so matching is done here.
 
 use super::{EGraph, add, rebuild};
+use crate::effort::{self, Work};
 use crate::ir::Facts;
 use crate::simplify::graph::{Id, Kind, Node, Table};
 use crate::simplify::rules::{self, Pattern, Rule, Step, VARIABLES, kind_bit};
@@ -34,6 +35,7 @@ pub fn run(egraph: &mut EGraph, iterations: usize) {
 }
 
 fn search(egraph: &EGraph) -> Vec<(Id, &'static Rule, Bindings)> {
+    effort::spend(Work::MatchedNode, egraph.nodes().len());
     let mut kinds = Table::filled(0, egraph.nodes().len());
     for class in egraph.classes() {
         kinds[class.id] = class.nodes.iter().fold(0, |bits, node| bits | kind_bit(node.kind));

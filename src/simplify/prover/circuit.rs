@@ -1,5 +1,6 @@
 //! Boolean gates with structural hashing, and their satisfiability.
 
+use crate::effort::{self, Work};
 use batsat::{Callbacks, ClauseKind, Lit, Solver, SolverInterface, SolverOpts, lbool};
 use rustc_hash::FxHashMap;
 
@@ -103,6 +104,7 @@ impl Circuit {
     }
 
     fn gate(&mut self, gate: Gate) -> Wire {
+        effort::spend(Work::Gate, 1);
         *self.known.entry(gate).or_insert_with(|| {
             self.gates.push(gate);
             Wire(2 * (self.gates.len() as u32 - 1))
@@ -190,6 +192,7 @@ impl Circuit {
             }
         }
         let verdict = solver.solve_limited(&[]);
+        effort::spend(Work::Propagation, solver.num_propagations() as usize);
         if verdict == lbool::TRUE {
             let is_set = |&literal| literal != Lit::UNDEF && solver.value_lit(literal) == lbool::TRUE;
             Outcome::Model(Assignment(literals.iter().map(is_set).collect()))

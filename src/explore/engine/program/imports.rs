@@ -198,8 +198,7 @@ impl Engine<'_> {
 
     /// Calls a function of the C library that the program itself did not. Gives its result as a word.
     pub(super) fn call_library(&mut self, name: &str, given: &[Value]) -> Result<Value, Stop> {
-        let signature =
-            self.request.types.prototype(name).ok_or_else(|| Stop::Stuck(Cause::UnknownEffects(name.to_owned())))?;
+        let signature = self.prototype(name).ok_or_else(|| Stop::Stuck(Cause::UnknownEffects(name.to_owned())))?;
         let parameters: Vec<_> = signature.parameters().iter().map(|parameter| parameter.scalar).collect();
         let widths = parameters.iter().map(|scalar| scalar.width(self.bits)).chain(std::iter::repeat(self.bits));
         let count = if signature.variadic { given.len() } else { parameters.len() };
