@@ -10,9 +10,12 @@ use std::cell::Cell;
 pub enum Work {
     ExploredInstruction = 24,
     ExploredBlock = 20_000,
+    /// More than its time, for the memory that it keeps.
+    DecodedInstruction = 2000,
     Mark = 70,
     MergedCell = 900,
     SweptCell = 7,
+    ModelledAccess = 250,
     Term = 500,
     VisitedTerm = 60,
     Summand = 340,

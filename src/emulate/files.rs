@@ -191,10 +191,15 @@ impl Files {
         })
     }
 
-    /// A name that is not found joins [`Files::missing`].
+    /// A name that is not found joins [`Files::missing`], unless it is one that the C library only probes for.
     pub fn find(&mut self, name: &str) -> Result<Node, Errno> {
         let found = self.look_up(name);
-        if found.is_none() && self.missing.len() < MOST_MISSING && !self.missing.iter().any(|own| own == name) {
+        let is_probe = ["/etc/ld.so.", "/usr/lib/locale/", "/usr/share/locale/"].iter().any(|it| name.starts_with(it));
+        if found.is_none()
+            && !is_probe
+            && self.missing.len() < MOST_MISSING
+            && !self.missing.iter().any(|own| own == name)
+        {
             self.missing.push(name.to_owned());
         }
         found.ok_or(Errno::NOT_FOUND)

@@ -40,12 +40,16 @@ pub struct Explored {
     pub pinned: Extents,
     pub may_need_startup: bool,
     pub has_long_unrolled: bool,
-    /// It got stuck inside a callee that might as well stay a call.
+    /// It got stuck inside a callee that might as well stay a call, or ran into a limit in what looks like plain code.
     pub may_be_plain: bool,
+    /// Neither running it nor its shape has shown any protection.
+    pub is_unprotected: bool,
     /// It is a whole program with loops that were unrolled, and might be rolled up.
     pub may_merge_early: bool,
     pub is_cut_short: bool,
     pub needs_blocks: bool,
+    /// The limit on blocks that the last attempt had.
+    pub most_blocks: usize,
     pub may_recurse: bool,
     pub advice: Vec<Advice>,
     pub vm: VirtualMachine,
@@ -80,7 +84,6 @@ impl Revision {
     fn add(&mut self, learner: Learner, lessons: Vec<Choice>) {
         for (lesson, reason) in lessons {
             // The attempt has presumed byte code already, so confirming it changes nothing there.
-
             let confirms = matches!(lesson, Lesson::Memory(_, Class::ByteCode));
             if self.plan.learn(lesson, reason) && !confirms {
                 log::debug!("learnt {:x?}", self.plan.choices().last());
@@ -109,8 +112,11 @@ pub fn explore(request: &Request, mut plan: Plan, progress: &mut dyn FnMut(u64, 
     if is_unrolled {
         allowance.shorten(effort::left() / UNROLLING_DIVISOR);
     }
+    // Plain code needs no start-up, so nothing is gained by cutting its lift short.
+    let unhurried = request.full_limits.map(|limits| Request { limits, full_limits: None, ..request.clone() });
     loop {
-        allowance.renew(request, &survey);
+        let request = unhurried.as_ref().filter(|_| plan.is_plain).unwrap_or(request);
+        allowance.renew(request, &survey, plan.is_plain);
         let mut engine = Engine::new(request, &plan, survey, progress);
         engine.allowance = allowance;
         engine.seen.reads.clone_from(&settled);
@@ -218,7 +224,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
 
     let evidence = Evidence { plan: &revision.plan, ..engine.evidence() };
     let assumptions = findings::assumptions(&evidence, &live, &reached.guessed, &changes);
-    let (may_need_startup, advice) = (findings::may_need_startup(&evidence), findings::shared_state(&evidence));
+    let (may_need_startup, advice) = (evidence.may_need_startup(), findings::shared_state(&evidence));
     let (vm, pinned) = (findings::virtual_machine(&evidence), findings::pinned(&evidence, &changes.entropy));
     let (choices, stuck) = (explain::choices(&evidence), explain::stuck(&evidence));
     let own_sections = findings::own_sections(&evidence);
@@ -243,7 +249,9 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let may_merge_early = request.program.is_some() && !plan.merges_early && control::has_crowds(&engine.evidence());
     let may_recurse = returns::is_suspected(&revision.plan, &engine.survey);
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
-    let may_be_plain = is_stuck_in_callee && engine.shows_no_protection();
+    let may_be_plain =
+        (is_stuck_in_callee && engine.shows_no_protection()) || (is_cut_short && engine.looks_unprotected());
+    let is_unprotected = plan.is_plain && engine.looks_plain(request.boundary.address);
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     let mut image = request.image.clone();
     if let Some(program) = request.program {
@@ -264,9 +272,11 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         entropy: changes.entropy,
         has_long_unrolled,
         may_be_plain,
+        is_unprotected,
         may_merge_early,
         is_cut_short,
         needs_blocks,
+        most_blocks: request.limits.blocks,
         may_recurse,
         image,
         choices,

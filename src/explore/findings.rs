@@ -7,7 +7,7 @@ use super::explain::coarse;
 use super::learn::changes::Review;
 use super::paths::state::describe_range;
 use super::paths::symbols::Source;
-use super::plan::{Choice, Class, Lesson, Reason};
+use super::plan::{Class, Reason};
 use crate::image::Segment;
 use crate::memory::Extents;
 use crate::{Advice, Assumption, VirtualMachine};
@@ -147,16 +147,6 @@ pub fn assumptions(evidence: &Evidence, live: &Live, extents: &Extents, changes:
     assume(seen.ignores_clock, "clock", "`rdtsc` is the protector's, and what it reads does not matter".to_owned());
     assume(seen.fixes_cpu, "cpu", "`cpuid` answers as it did during start-up".to_owned());
     all
-}
-
-/// Whether anything shows that start-up code may prepare memory for this function.
-pub fn may_need_startup(evidence: &Evidence) -> bool {
-    let is_unset = |(lesson, reason): &Choice| match (lesson, reason) {
-        (Lesson::Memory(range, _), Reason::NotDispatched) => evidence.image.read(range.start, 1) == Some(0),
-        (_, Reason::WrittenElsewhere(_) | Reason::PassedOn(_)) => true,
-        _ => false,
-    };
-    evidence.seen.reads_unmapped || evidence.seen.follows_null || evidence.plan.choices().iter().any(is_unset)
 }
 
 /// The sections that `--private` might take an interpreter's state out of the result for.

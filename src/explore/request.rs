@@ -6,6 +6,7 @@ use crate::program::Program;
 use crate::types::Types;
 use crate::{Image, Limits};
 
+#[derive(Clone)]
 pub struct Request<'a> {
     pub image: &'a Image,
     pub types: &'a Types,
@@ -15,4 +16,6 @@ pub struct Request<'a> {
     /// What start-up wrote, if it ran. Then the CPU is start-up's too.
     pub started: Option<Extents>,
     pub limits: &'a Limits,
+    /// The user's limits, if this lift has lower ones because start-up may have to come first.
+    pub full_limits: Option<&'a Limits>,
 }

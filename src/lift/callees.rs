@@ -160,13 +160,13 @@ fn lift(
         let words = boundary.inputs.iter().filter(|input| !matches!(input.place, Place::Vector(_))).count();
         boundary.inputs.drain(most_words.min(words)..words);
     }
-    let request = Request { boundary: &boundary, started: request.started.clone(), ..*request };
+    let request = Request { boundary: &boundary, ..request.clone() };
     let mut explored = explore(&request, plan, &mut |_, _| {});
     if !explored.stuck.is_empty() || boundary.declared.as_ref().is_some_and(|own| own.variadic) {
         return None;
     }
     let signature = boundary.declared.clone().unwrap_or_else(|| {
-        let (draft, _) = passes::finish(explored.flow.clone(), image, &|| explored.native.mentions(image));
+        let draft = passes::draft(&mut explored.flow, image, &|| explored.native.mentions(image));
         infer::signature(&mut explored, &boundary, &draft, abi).0
     });
     Some(Part { explored, signature })

@@ -7,6 +7,8 @@ use crate::{Error, Format, Image, Options, effort, scan};
 
 /// The data of a function that stands alone holds no more pointers than this.
 const MOST_POINTERS: usize = 256;
+/// A program finds that it lacks an argument within this many instructions, unpacking included.
+const MOST_STEPS_TO_USAGE: u64 = 50_000_000;
 /// A name and a key.
 const MOST_GUESSED_ARGUMENTS: usize = 2;
 
@@ -87,10 +89,10 @@ fn as_program(options: &Options) -> Options {
     Options { at: String::new(), program: true, ..options.clone() }
 }
 
-/// A program that ends before it has any input may only have printed its usage. It is then given unknown arguments,
-/// which are left in `options` if it reads them.
+/// A program that ends before it has any input may only have printed its usage, or crashed for want of an argument.
+/// It is then given unknown arguments, which are left in `options` if it reads them.
 fn lift_program(image: &Image, options: &mut Options, progress: &mut dyn FnMut(Progress)) -> Result<Lifted, Error> {
-    let has_no_input = |lifted: &Lifted| lifted.is_complete() && lifted.report.steps == 0;
+    let has_no_input = |lifted: &Lifted| lifted.report.steps == 0 && lifted.report.startup_steps < MOST_STEPS_TO_USAGE;
     let bare = lift_with_progress(image, options, progress)?;
     if has_no_input(&bare) && options.argv.is_empty() {
         for count in 1..=MOST_GUESSED_ARGUMENTS {

@@ -42,7 +42,7 @@ pub fn find(function: &Function, returns: &BTreeSet<u64>) -> Option<Interpreter>
     for block in in_loops().map(|block| &function.blocks[block]).filter(|block| !returns.contains(&block.origin)) {
         let calls = block.instructions.iter().filter_map(|id| match &function.instructions[id.0].kind {
             Kind::Call { callee, arguments } if function.declarations.callees[callee.0].target == Target::Indirect => {
-                Some((arguments[0], FEWEST_WAYS))
+                (!search.is_method(arguments[0])).then_some((arguments[0], FEWEST_WAYS))
             }
             _ => None,
         });
@@ -136,6 +136,17 @@ impl Search<'_> {
             let mut fetches = sources.into_iter().filter(|&kind| !is_counter(kind)).filter_map(address_of_load);
             fetches.any(|from| sources_of(from).into_iter().any(is_counter))
         })
+    }
+
+    /// Whether a function is a fixed field of a table that some object points to.
+    fn is_method(&self, called: Operand) -> bool {
+        let kind = |operand| {
+            if let Operand::Result(id) = operand { Some(&self.function.instructions[id.0].kind) } else { None }
+        };
+        let Some(Kind::Pure(Op::Add, field)) = kind(called).and_then(address_of_load).and_then(kind) else {
+            return false;
+        };
+        matches!((kind(field[0]), field[1]), (Some(Kind::Load { .. }), Operand::Constant { .. }))
     }
 
     /// Whether a loop passes `place` to a function that it calls through a pointer, which may then store anything there.

@@ -25,6 +25,8 @@ pub struct Job<'a> {
     pub options: &'a Options,
     /// Those of `options`, unless a lift is only worth a part of them.
     pub limits: Limits,
+    /// Whether they are lower only so that start-up is tried in good time.
+    pub is_tentative: bool,
     pub types: Types,
     pub boundary: Boundary,
     pub program: Option<&'a Program>,
@@ -89,7 +91,18 @@ impl<'a> Job<'a> {
         progress: &'a mut dyn FnMut(Progress),
     ) -> Job<'a> {
         let (limits, corrections) = (options.limits.clone(), Vec::new());
-        Job { options, limits, types, boundary, program, progress, corrections, began: effort::now(), worth: 0 }
+        Job {
+            options,
+            limits,
+            is_tentative: false,
+            types,
+            boundary,
+            program,
+            progress,
+            corrections,
+            began: effort::now(),
+            worth: 0,
+        }
     }
 
     /// Whether a further lift, which may well gain nothing, is worth beginning.
@@ -129,9 +142,17 @@ impl<'a> Job<'a> {
     fn lift_with(&mut self, ground: &Ground, plan: Plan, with: BTreeSet<u64>) -> Result<Lifted, Error> {
         let (options, limits, image) = (self.options, self.limits.clone(), &ground.image);
         self.tell(Phase::Explore, 0, 0);
+        let full_limits = self.is_tentative.then_some(&options.limits);
         let Job { types, boundary, program, progress, .. } = self;
-        let request =
-            Request { image, types, boundary, program: *program, started: ground.started.clone(), limits: &limits };
+        let request = Request {
+            image,
+            types,
+            boundary,
+            program: *program,
+            started: ground.started.clone(),
+            limits: &limits,
+            full_limits,
+        };
         let mut explored =
             explore(&request, plan, &mut |steps, blocks| progress(Progress { phase: Phase::Explore, steps, blocks }));
 
@@ -144,13 +165,13 @@ impl<'a> Job<'a> {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
             None => {
                 let mentions = || self.mentions(&explored.native, image);
-                let (draft, _) =
-                    effort::granting(for_passes(), || passes::finish(explored.flow.clone(), image, &mentions));
+                let draft = effort::granting(for_passes(), || passes::draft(&mut explored.flow, image, &mentions));
                 infer::signature(&mut explored, &self.boundary, &draft, self.types.abi())
             }
         };
         let (types, boundary, started) = (&self.types, &self.boundary, ground.started.clone());
-        let request = Request { image, types, boundary, program: self.program, started, limits: &limits };
+        let request =
+            Request { image, types, boundary, program: self.program, started, limits: &limits, full_limits: None };
         let (explored, others, signatures) =
             callees::split(callees::add(&request, Part { explored, signature }, &with));
         let Explored { flow, plan, may_need_startup, left_changed, own_sections, steps, .. } = explored;
@@ -160,7 +181,7 @@ impl<'a> Job<'a> {
         });
         let function = &module.functions[0];
         image.check_omitted()?;
-        let interpreter = interpreter::find(function, &explored.returns);
+        let interpreter = interpreter::find(function, &explored.returns).filter(|_| !explored.is_unprotected);
         let is_final = interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none();
         if let Some(more) = is_final.then(|| callees::pointed_to(&request, &module, &with)).flatten() {
             return self.lift_with(ground, plan, more);
@@ -214,7 +235,7 @@ impl<'a> Job<'a> {
                 may_be_plain: explored.may_be_plain,
                 may_merge_early: explored.may_merge_early,
                 is_cut_short: explored.is_cut_short,
-                most_blocks: limits.blocks,
+                most_blocks: explored.most_blocks,
                 needs_blocks: explored.needs_blocks,
                 may_recurse: explored.may_recurse,
                 has_long_unrolled: explored.has_long_unrolled,

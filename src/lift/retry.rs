@@ -33,7 +33,9 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
         && !image.listed().is_excerpt
         && !image.listed().is_dump;
+    job.is_tentative = job.limits.blocks > BRIEF_BLOCKS;
     let mut best = settle_briefly(job, &ground, asked.clone())?;
+    job.is_tentative = false;
     if best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
         if can_start && best.leads.may_need_startup {
@@ -42,6 +44,9 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
                 return Ok(lifted);
             }
+        }
+        if let Some(lifted) = plain(job, image, asked, &best)?.filter(|lifted| !lifted.is_poor()) {
+            return Ok(lifted);
         }
         best = settle(job, &ground, asked.clone())?;
     }
@@ -86,10 +91,8 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         let plan = if has_doubts { trusting(&asked, &ground, &Extents::default()) } else { asked.clone() };
         best = recursive(job, &ground, plan)?.unwrap_or(best);
     }
-    if job.may_improve(&best) && best.leads.may_be_plain {
-        let mut plan = asked.clone();
-        plan.learn(Lesson::Plain, Reason::NoProtection);
-        best = better(best, settle(job, &Ground::of(image), plan)?);
+    if let Some(lifted) = plain(job, image, &asked, &best)?.filter(|lifted| lifted.report.interpreter.is_none()) {
+        best = better(best, lifted);
     }
     let is_long = best.leads.has_long_unrolled && best.function().instructions.len() > SHORT_RESULT;
     if is_long
@@ -109,6 +112,14 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         best.report.advice.push(Advice::Startup);
     }
     Ok(best)
+}
+
+/// A lift that takes the code for what a compiler wrote, if `earlier` is poor and gives reason to.
+fn plain(job: &mut Job, image: &Image, asked: &Plan, earlier: &Lifted) -> Result<Option<Lifted>, Error> {
+    let mut plan = asked.clone();
+    plan.learn(Lesson::Plain, Reason::NoProtection);
+    let is_promising = earlier.is_poor() && earlier.leads.may_be_plain && effort::left() > 0;
+    is_promising.then(|| settle(job, &Ground::of(image), plan)).transpose()
 }
 
 fn start(job: &mut Job, image: &Image) -> Ground {
@@ -222,6 +233,9 @@ fn withdraw(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Er
         }
         if !is_news {
             break;
+        }
+        if best.leads.plan.is_plain {
+            plan.learn(Lesson::Plain, Reason::NoProtection);
         }
         best = job.lift(ground, plan.clone())?;
     }

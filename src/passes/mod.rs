@@ -23,19 +23,30 @@ use pipeline::{inspect, optimise};
 use schedule::{legal, place};
 use values::addends;
 
-/// The finished function, and what was taken on trust to make it stand alone.
+#[cfg(test)]
 pub fn finish(flow: Flow, image: &Image, mentions: &dyn Fn() -> Mentions) -> (Function, Vec<Assumption>) {
     let (mut module, assumptions) = finish_module(vec![flow], image, mentions);
     (module.functions.remove(0), assumptions)
 }
 
-/// [`finish`] for functions that share their globals. `mentions` is called only if some constant is in doubt.
+/// Simplifies `flow`, and shows what it would come to.
+pub fn draft(flow: &mut Flow, image: &Image, mentions: &dyn Fn() -> Mentions) -> Function {
+    optimise(flow);
+    place_all(vec![flow.clone()], image, mentions).0.functions.remove(0)
+}
+
+/// The finished functions, which share their globals, and what was taken on trust to make them stand alone.
+/// `mentions` is called only if some constant is in doubt.
 pub fn finish_module(
     mut flows: Vec<Flow>,
     image: &Image,
     mentions: &dyn Fn() -> Mentions,
 ) -> (Module, Vec<Assumption>) {
     flows.iter_mut().for_each(optimise);
+    place_all(flows, image, mentions)
+}
+
+fn place_all(mut flows: Vec<Flow>, image: &Image, mentions: &dyn Fn() -> Mentions) -> (Module, Vec<Assumption>) {
     let assumptions = objects::run(&mut flows, image, mentions);
     let functions = flows.into_iter().map(|mut flow| {
         dead::run(&mut flow);

@@ -40,6 +40,22 @@ fn a_spent_budget_gives_the_partial_graph() {
 }
 
 #[test]
+fn code_that_goes_in_circles_is_given_up_early_and_at_the_same_point_each_time() {
+    let source = "
+        static unsigned long a(unsigned long s) { return s * 6364136223846793005 + 1; }
+        static unsigned long b(unsigned long s) { return s ^ s << 13 ^ s >> 7; }
+        static unsigned long (*const steps[])(unsigned long) = {a, b};
+        static const unsigned char code[] = {0, 1, 1, 0, 1, 0, 0, 0};
+        int main(void) { for (unsigned long s = 1; s != 42;) s = steps[code[s >> 61]](s); }";
+    let file = std::fs::read(crate::programs::compiled("circles", &saved("circles.c", source), &["-O0"])).unwrap();
+    let (image, mut options) = (unvirt::Image::parse(file).unwrap(), unvirt::Options::at("main"));
+    options.limits.steps = 200_000_000;
+    let [first, second] = [(); 2].map(|()| unvirt::lift(&image, &options).unwrap().report().clone());
+    assert!(first.unresolved[0].cause.contains("--max-steps") && first.steps < 20_000_000, "{first:?}");
+    assert_eq!((first.steps, first.unresolved), (second.steps, second.unresolved));
+}
+
+#[test]
 fn deep_terms_do_not_overflow_the_stack() {
     // mov eax, edi; then many times: imul eax, eax; add eax, esi; then ret
     let code = [&[0x89, 0xf8][..], &[0x0f, 0xaf, 0xc0, 0x01, 0xf0].repeat(20_000), &[0xc3]].concat();

@@ -56,6 +56,43 @@ fn a_machine_on_the_heap_is_gone_from_the_program() {
 }
 
 #[test]
+fn branches_on_each_bit_meet_again_and_three_way_comparisons_are_equations() {
+    let original = compiled_fixture("bits", "bits.c", &["-O0"]);
+    let lifted = unvirt(&["lift", &original, "--program", "--emit", "c"]).expect(0, "check: passed");
+    let c = &lifted.stdout;
+    assert!(c.lines().count() < 60 && !c.contains("skip_") && !c.contains(" < ") && !c.contains(" > "), "{c}");
+    let recovered = compiled("bits-recovered", &saved("bits.c", c), &[]);
+    for (input, says) in [("njr", "Y"), ("njs", "N\n"), ("mjr", "N\n"), ("", "N\n")] {
+        for binary in [&original, &recovered] {
+            assert_eq!(run(&mut Command::new(binary), input.as_bytes()).stdout, says);
+        }
+    }
+}
+
+/// Lifts a program of `tests/programs`, and compares the result with it on each input.
+fn behaves_alike(file: &str, inputs: &[&str]) -> String {
+    let original = compiled_fixture(&format!("{file}-original"), file, &["-O0"]);
+    let lifted = unvirt(&["lift", &original, "--program", "--emit", "c"]).expect(0, "check: passed");
+    let recovered = compiled(&format!("{file}-recovered"), &saved(&format!("{file}.c"), &lifted.stdout), &[]);
+    for input in inputs {
+        let [theirs, ours] = [&original, &recovered].map(|binary| run(&mut Command::new(binary), input.as_bytes()));
+        assert_eq!((ours.stdout, ours.status), (theirs.stdout, theirs.status), "on {input:?}");
+    }
+    lifted.stdout
+}
+
+#[test]
+fn random_numbers_go_on_where_the_emulator_left_off() {
+    let c = behaves_alike("draws.c", &["", "a", "abcdef"]);
+    assert!(c.contains("srand(7)") && c.contains(r#"printf("%d\n""#) && !c.contains("free"), "{c}");
+}
+
+#[test]
+fn an_exception_is_caught_or_ends_the_program() {
+    assert!(!behaves_alike("throws.cc", &["x", "y", "z"]).contains("__cxa"));
+}
+
+#[test]
 fn a_program_is_run_by_the_name_of_its_file() {
     let source = saved("named.c", "#include <stdio.h>\nint main(int c, char **v) { puts(v[0]); return getchar(); }");
     let lifted = unvirt(&["lift", &compiled("named", &source, &[]), "--program", "--emit", "c"]).expect(0, "[program]");

@@ -7,7 +7,7 @@ pub mod ctype;
 mod math;
 pub mod numbers;
 mod printf;
-mod random;
+pub mod random;
 mod runtime;
 pub mod scanf;
 mod stdio;

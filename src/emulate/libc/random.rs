@@ -9,9 +9,12 @@ const PRIME: i64 = (1 << 31) - 1;
 const LONG_LAG: u64 = 31;
 const SHORT_LAG: u64 = 3;
 /// The fields of the state: whether it has been seeded, the next place in the history, and the history.
-const IS_SEEDED: u64 = 0;
+pub const IS_SEEDED: u64 = 0;
 const PLACE: u64 = 4;
 const HISTORY: u64 = 8;
+/// After the history: the seed, and how many numbers have been drawn since. They let a real library catch up.
+pub const SEED: u64 = HISTORY + 4 * LONG_LAG;
+pub const DRAWN: u64 = SEED + 4;
 
 pub const FUNCTIONS: &[MemoryRow] = &[
     ("rand", 0, |guest, _| next(guest)),
@@ -54,7 +57,8 @@ fn seed(guest: &mut dyn Guest, seed: u32) -> Option<()> {
             history[front] = history[front].wrapping_add(history[place % LAG]);
         }
     }
-    let fields = [1, 0].into_iter().chain(history);
+    history.resize(LAG, 0);
+    let fields = [1, 0].into_iter().chain(history).chain([seed, 0]);
     (guest.address_of(Static::Random)..)
         .step_by(4)
         .zip(fields)
@@ -66,6 +70,8 @@ fn next(guest: &mut dyn Guest) -> Option<u64> {
     if guest.load(state + IS_SEEDED, 4)? == 0 {
         seed(guest, 1)?;
     }
+    let drawn = guest.load(state + DRAWN, 4)?;
+    guest.store(state + DRAWN, 4, drawn + 1)?;
     let place = guest.load(state + PLACE, 4)? % LONG_LAG;
     let rear = guest.load(state + HISTORY + 4 * place, 4)? as u32;
     match guest.abi().system {

@@ -76,6 +76,10 @@ pub const FUNCTIONS: &[Row] = &[
         (System::Linux, 2) => Some(100),
         (System::Linux, 4) => Some(1024),
         (System::Linux, 83 | 84) => Some(1),
+        // Pages of memory, in all and free.
+        (System::Linux, 85 | 86) => Some(1 << 20),
+        // The edition of POSIX for the clocks of a process and a thread, and the monotonic one.
+        (System::Linux, 138 | 139 | 149) => Some(200_809),
         _ => None,
     }),
     ("getenv secure_getenv", 1, |process, [name, ..]| {

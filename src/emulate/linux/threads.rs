@@ -19,6 +19,7 @@ const NO_EFFECT: &str = "pthread_mutex_init pthread_mutex_lock pthread_mutex_try
     pthread_rwlock_rdlock pthread_rwlock_wrlock pthread_rwlock_unlock pthread_rwlock_destroy pthread_spin_init \
     pthread_spin_lock pthread_spin_unlock pthread_cond_init pthread_cond_signal pthread_cond_broadcast \
     pthread_cond_destroy pthread_attr_init pthread_attr_setstacksize pthread_attr_setdetachstate pthread_attr_destroy \
+    pthread_condattr_init pthread_condattr_setclock pthread_condattr_destroy \
     pthread_detach pthread_key_delete pthread_atfork __register_atfork sem_destroy";
 
 pub const FUNCTIONS: &[Row] = &[

@@ -79,6 +79,7 @@ pub struct Engine<'a> {
     pub(super) bounds: Bounds,
     /// What the e-graph made of each term that it was given.
     pub(super) simplified: FxHashMap<Value, Value>,
+    pub(super) hindsight: super::hindsight::Hindsight,
     pub(super) tried_joins: FxHashSet<MarkId>,
 
     /// The block being run, and its path so far.
@@ -175,6 +176,7 @@ impl<'a> Engine<'a> {
             branch_refuter: Refuter::default(),
             bounds: Bounds::default(),
             simplified: FxHashMap::default(),
+            hindsight: Default::default(),
             tried_joins: FxHashSet::default(),
             block: BlockId(0),
             path: Path::default(),

@@ -79,6 +79,7 @@ impl Engine<'_> {
     pub(super) fn apply_charge(&mut self, charge: Charge) -> Vec<EdgeId> {
         log::debug!("at {:#x}, with {} blocks: {charge:x?}", self.terms.origin, self.graph.live());
         self.graph.reopen(self.block);
+        self.doubt_phis();
         match charge {
             Charge::Locations(locations) => {
                 locations.iter().for_each(|&(point, location)| self.survey.keys.add(point, location));

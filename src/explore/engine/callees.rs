@@ -65,9 +65,7 @@ impl Engine<'_> {
 
     /// Whether the function is as a compiler wrote it, and following its callees has shown no protection either.
     pub fn shows_no_protection(&mut self) -> bool {
-        let own = self.summary(self.request.boundary.address);
-        let is_unprotected = self.request.program.is_none() && self.request.boundary.region.is_none();
-        if !is_unprotected || self.plan.is_plain || self.plan.is_trusting || !self.is_plain(&own) {
+        if !self.may_turn_plain() || !self.looks_plain(self.request.boundary.address) {
             return false;
         }
         let costs = callees::costs(&self.evidence());
@@ -104,6 +102,25 @@ impl Engine<'_> {
 
     fn is_plain(&self, summary: &Summary) -> bool {
         summary.is_regular && !summary.needs_caller && !crate::scan::looks_protected(self.image, &summary.extent)
+    }
+
+    pub fn looks_plain(&mut self, function: u64) -> bool {
+        let summary = self.summary(function);
+        self.is_plain(&summary)
+    }
+
+    /// As [`Engine::shows_no_protection`], on weaker grounds, for a lift that has failed anyway: plain code may walk a
+    /// table as if it were byte code, or have an interpreter's shape.
+    pub fn looks_unprotected(&mut self) -> bool {
+        let mut callees = callees::costs(&self.evidence()).into_keys();
+        self.may_turn_plain()
+            && self.summary(self.request.boundary.address).is_regular
+            && !callees::is_mostly_dispatched(&self.evidence())
+            && callees.all(|callee| self.is_library(callee) || self.looks_plain(callee))
+    }
+
+    fn may_turn_plain(&self) -> bool {
+        self.request.program.is_none() && self.request.boundary.region.is_none() && !self.plan.is_plain
     }
 
     /// The followed callees that have cost too much.

@@ -4,6 +4,9 @@
 use super::attempt::Engine;
 use super::stop::Stop;
 use crate::explore::cause::Cause;
+use crate::explore::learn::Learner;
+use crate::explore::paths::state::ActiveCall;
+use crate::explore::plan::{Lesson, Reason};
 use crate::handlers::{Handlers, Landing};
 use crate::ir::{Action, BlockId, Callee, Edge, Exit, Facts, Flow, FlowBlock, Intrinsic, Scalar, Target, Value};
 use crate::types::{Convention, System};
@@ -85,6 +88,20 @@ impl Engine<'_> {
         sites.find_map(|site| Some((handlers.landing(self.image, site.as_constant()?)?, site == returns_to)))
     }
 
+    /// The followed callee that would do the catching, if it might as well stay a call. One with a name can be linked.
+    fn catching_callee(&mut self, cpu: &Cpu, returns_to: Value) -> Option<u64> {
+        let calls: Vec<ActiveCall> = self.active_calls(cpu).copied().collect();
+        let mut sites = calls.iter().skip(1).map(|call| call.returns_to).chain([returns_to]).take(calls.len());
+        let handlers = self.survey.handlers.get_or_insert_with(|| Handlers::of(self.image));
+        let catches = |site: Value| site.as_constant().and_then(|site| handlers.landing(self.image, site)).is_some();
+        let owner = sites.position(catches).filter(|_| self.request.program.is_none())?;
+        let is_named =
+            |at: &usize| self.image.symbol_at(calls[*at].target).is_some_and(|it| it.address == calls[*at].target);
+        let kept = (0..=owner).rfind(is_named).unwrap_or(owner);
+        let may_stay = |call: &ActiveCall| !self.plan.followed.contains(&call.target) && self.looks_plain(call.target);
+        calls[kept..].iter().all(may_stay).then_some(calls[kept].target)
+    }
+
     /// Whether a `catch` covers the call that has just been entered.
     pub(super) fn may_catch(&mut self, cpu: &Cpu) -> bool {
         self.return_address(cpu).map_or(true, |returns_to| self.landing(cpu, returns_to).is_some())
@@ -117,7 +134,10 @@ impl Engine<'_> {
                     results: Vec::new(),
                     passing: Default::default(),
                 };
-                self.emit_call(free, vec![caught], true)?;
+                // A whole program's exception is a block of its heap, which need not be freed.
+                if self.request.program.is_none() {
+                    self.emit_call(free, vec![caught], true)?;
+                }
                 self.path.memory.fixed.write(&mut self.terms, CAUGHT, none);
                 self.finish_call(cpu, convention, 0, "__cxa_end_catch");
             }
@@ -180,7 +200,9 @@ impl Engine<'_> {
         if is_c || name == "__cxa_allocate_exception" {
             return;
         }
-        if let Some((landing, _)) = self.landing(cpu, returns_to) {
+        if let Some(callee) = self.catching_callee(cpu, returns_to) {
+            self.restart.get_or_insert((Learner::Calls, vec![(Lesson::KeepCall(callee), Reason::Catches)]));
+        } else if let Some((landing, _)) = self.landing(cpu, returns_to) {
             let bit = vec![Scalar::Integer { width: 1, signed: false }];
             let callee = self.declare_intrinsic(Intrinsic::Threw, Intrinsic::Threw.to_string(), Vec::new(), bit);
             let action =

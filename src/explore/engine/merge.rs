@@ -36,14 +36,17 @@ impl Engine<'_> {
             }
             if let Some(block) = key.as_ref().and_then(|key| self.graph.find(key)) {
                 self.graph.connect(edge, block);
+                self.graph.wait_for(block, edge);
                 if self.merge(block, edge) {
                     self.graph[block].heads_loop |= self.graph.closes_loop(edge, block);
+                    self.count_rerun(block);
                     self.graph.reopen(block);
                 }
             } else {
-                let depth = self.graph[self.graph[edge].from].depth + 1;
-                let block = self.graph.add_block(start, key, self.graph[edge].state.clone(), depth);
+                let (state, parent) = (self.graph[edge].state.clone(), self.graph[edge].from);
+                let block = self.graph.add_block(start, key, state, Some(parent));
                 self.graph.connect(edge, block);
+                self.foresee(block);
             }
         }
     }
@@ -122,7 +125,13 @@ impl Engine<'_> {
     }
 
     /// What `location` must hold in `block` to cover both `held` and `arriving`, if `held` does not.
-    fn generalise(&mut self, block: BlockId, location: Location, held: Value, arriving: Value) -> Option<Value> {
+    pub(super) fn generalise(
+        &mut self,
+        block: BlockId,
+        location: Location,
+        held: Value,
+        arriving: Value,
+    ) -> Option<Value> {
         let own = self.own_phi(block, location, held);
         let outgrows = own.is_some_and(|phi| self.terms.facts(phi).max < self.terms.facts(arriving).max);
         let mut samples = if let Some(phi) = own.and_then(|symbol| self.symbols.phi_mut(symbol)) {
@@ -144,6 +153,7 @@ impl Engine<'_> {
         }
         let is_distance = self.is_in_frame(arriving) && self.is_in_frame(held);
         self.terms.origin = point.address;
+        self.note_phi(block, location, arriving);
         let source = Source::Phi(Phi { block, point, location, is_distance, samples, tests: Vec::new() });
         // Two bits that were worked out from inputs merge into a bit. Constants might be a counter's first values.
         let is_bit = |value: Value| !value.is_constant() && self.terms.facts(value).max <= 1;

@@ -18,6 +18,7 @@ mod floats;
 mod formats;
 mod guess;
 mod handover;
+mod hindsight;
 mod indexes;
 mod inputs;
 mod intrinsics;

@@ -5,8 +5,8 @@
 
 use super::attempt::Engine;
 use super::stop::Stop;
+use crate::effort::{self, Work};
 use crate::emulate::{Guest, Model};
-
 use crate::explore::paths::state::{FRAME_HEAP, frame_offset};
 use crate::explore::paths::symbols::Conditions;
 use crate::ir::{Value, mask};
@@ -125,6 +125,7 @@ impl Call<'_, '_> {
     }
 
     fn put(&mut self, address: u64, value: Value) -> Option<()> {
+        effort::spend(Work::ModelledAccess, 1);
         let address = self.word_value(address);
         self.engine.store_anywhere(address, value).map_err(|stop| self.stop = Some(stop)).ok()
     }
@@ -157,6 +158,7 @@ impl Guest for Call<'_, '_> {
     }
 
     fn load(&mut self, address: u64, bytes: u8) -> Option<u64> {
+        effort::spend(Work::ModelledAccess, 1);
         let value = self.engine.load_anywhere(self.word_value(address), 8 * bytes);
         self.number(value)
     }

@@ -1,6 +1,7 @@
 //! Running blocks until the graph is complete.
 
 use super::attempt::Engine;
+use crate::explore::cause::Cause;
 use crate::explore::learn::{Learner, callees, calls, joins};
 use crate::explore::paths::graph::Start;
 use crate::explore::paths::marks::Role;
@@ -26,7 +27,7 @@ impl Engine<'_> {
     /// Follows every path from the entry.
     pub fn follow_paths(&mut self) {
         let entry = self.entry_state();
-        self.graph.add_block(Start::Entry, None, entry, 0);
+        self.graph.add_block(Start::Entry, None, entry, None);
         self.run_waiting();
         self.keep_beginning();
     }
@@ -90,6 +91,19 @@ impl Engine<'_> {
         self.survey.runs + (self.survey.analyses / ANALYSES_PER_RUN) as usize
     }
 
+    /// Asks of a lift that has grown whether it is the right one to make.
+    fn reconsider(&mut self) {
+        let is_stuck = || self.graph.blocks().any(|(_, block)| block.body.is_stuck());
+        if self.request.full_limits.is_some() && self.evidence().may_need_startup() && is_stuck() {
+            let limit = self.request.limits.blocks as u64;
+            self.given_up = Some(Cause::Limit { limit, what: "blocks", option: "blocks" });
+        } else if self.shows_no_protection()
+            && (self.effort() >= PATIENT_RUNS || !(self.plan.is_trusting || self.may_hide_a_vm()))
+        {
+            self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
+        }
+    }
+
     fn run_waiting(&mut self) {
         let mut count = 0u32;
         while let Some(block) = self.graph.next_waiting().filter(|_| self.restart.is_none()) {
@@ -98,12 +112,8 @@ impl Engine<'_> {
             count += 1;
             self.survey.runs += 1;
             let is_early = count >= callees::LIBRARY_BLOCKS as u32 && count.is_power_of_two();
-            if self.effort() / PLAIN_RUNS > before / PLAIN_RUNS
-                && self.exhausted().is_none()
-                && self.shows_no_protection()
-                && (self.effort() >= PATIENT_RUNS || !self.may_hide_a_vm())
-            {
-                self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
+            if self.effort() / PLAIN_RUNS > before / PLAIN_RUNS && self.exhausted().is_none() {
+                self.reconsider();
             }
             if (is_early || count.is_multiple_of(BLOCKS_PER_REVIEW))
                 && self.exhausted().is_none()

@@ -7,7 +7,7 @@ use crate::explore::paths::exposure::Site;
 use crate::explore::paths::graph::Graph;
 use crate::explore::paths::state::frame_position;
 use crate::explore::paths::symbols::{Conditions, DISTANCE_BIAS, Leaves, Source, Symbols};
-use crate::explore::plan::{Class, Place, Plan};
+use crate::explore::plan::{Choice, Class, Lesson, Place, Plan, Reason};
 use crate::ir::{Terms, Value};
 use rustc_hash::FxHashSet;
 
@@ -128,5 +128,15 @@ impl Evidence<'_> {
     /// A position that a frame address typically has.
     pub fn typical_position(&self, address: Value, round: usize) -> u64 {
         frame_position(self.typical(address, round).wrapping_sub(self.terms.facts(self.sp).min), self.bits())
+    }
+
+    /// Whether anything shows that start-up code may prepare memory for this function.
+    pub fn may_need_startup(&self) -> bool {
+        let is_unset = |(lesson, reason): &Choice| match (lesson, reason) {
+            (Lesson::Memory(range, _), Reason::NotDispatched) => self.image.read(range.start, 1) == Some(0),
+            (_, Reason::WrittenElsewhere(_) | Reason::PassedOn(_)) => true,
+            _ => false,
+        };
+        self.seen.reads_unmapped || self.seen.follows_null || self.plan.choices().iter().any(is_unset)
     }
 }

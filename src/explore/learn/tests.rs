@@ -33,8 +33,15 @@ fn explored(code: Code, other: Code, data: &[u8]) -> Explored {
     let declared = types.signature("long f(long x, long *p)").unwrap();
     let boundary = Boundary::declared(declared, CODE);
     let limits = Limits::default();
-    let request =
-        Request { image: &image, types: &types, boundary: &boundary, program: None, started: None, limits: &limits };
+    let request = Request {
+        image: &image,
+        types: &types,
+        boundary: &boundary,
+        program: None,
+        started: None,
+        limits: &limits,
+        full_limits: None,
+    };
     explore(&request, Plan::default(), &mut |_, _| {})
 }
 

@@ -1,6 +1,7 @@
 //! Decoded code, in straight runs, and the jumps seen between them.
 
 use super::marks::{MarkId, Marks};
+use crate::effort::{self, Work};
 use crate::x86::{Instruction, LONGEST_INSTRUCTION, decode};
 use crate::{Image, NativeBlock};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -180,5 +181,6 @@ fn decode_run(start: u64, image: &Image, leaders: &FxHashSet<u64>, marks: &mut M
             break;
         }
     }
+    effort::spend(Work::DecodedInstruction, instructions.len());
     Run::new(instructions, start, marks)
 }

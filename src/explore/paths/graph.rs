@@ -93,6 +93,8 @@ pub struct Block {
     /// The first one is the block's edge in a spanning tree of the graph.
     pub incoming: Vec<EdgeId>,
     pub depth: u32,
+    /// When it runs: after the blocks that are known to lead to it, other than round a loop.
+    rank: u32,
     /// Whether an edge that closes a loop has ever changed the entry state.
     pub heads_loop: bool,
     pub body: Body,
@@ -104,7 +106,9 @@ pub struct Graph {
     edges: Vec<Option<Box<Edge>>>,
     keyed: FxHashMap<Key, BlockId>,
     at_point: FxHashMap<Point, BTreeSet<BlockId>>,
-    /// Shallowest first, so that both arms of a fork arrive before what follows them runs.
+    /// The ranks that blocks have risen to, for when they are made again.
+    ranks: FxHashMap<Key, u32>,
+    /// By rank, so that both arms of a fork arrive before what follows them runs.
     waiting: BTreeSet<(u32, BlockId)>,
     live: usize,
 }
@@ -162,13 +166,15 @@ impl Graph {
         self.waiting.pop_first().map(|(_, id)| id)
     }
 
-    pub fn add_block(&mut self, start: Start, key: Option<Key>, entry: State, depth: u32) -> BlockId {
+    pub fn add_block(&mut self, start: Start, key: Option<Key>, entry: State, parent: Option<BlockId>) -> BlockId {
         let id = BlockId(self.blocks.len());
-        let block =
-            Block { start, key: None, entry, incoming: Vec::new(), depth, heads_loop: false, body: Body::default() };
+        let (depth, rank) = parent.map_or((0, 0), |parent| (self[parent].depth + 1, self[parent].rank + 1));
+        let rank = rank.max(key.as_ref().and_then(|key| self.ranks.get(key)).copied().unwrap_or(0));
+        let (incoming, body) = (Vec::new(), Body::default());
+        let block = Block { start, key: None, entry, incoming, depth, rank, heads_loop: false, body };
         self.blocks.push(Some(Box::new(block)));
         self.set_key(id, key);
-        self.waiting.insert((depth, id));
+        self.waiting.insert((rank, id));
         self.live += 1;
         id
     }
@@ -198,6 +204,18 @@ impl Graph {
         self[to].incoming.push(edge);
     }
 
+    /// Makes the block wait for an edge that has come the long way, now and whenever it is made again.
+    pub fn wait_for(&mut self, id: BlockId, edge: EdgeId) {
+        let rank = self[self[edge].from].rank + 1;
+        if rank > self[id].rank && !self.closes_loop(edge, id) {
+            if self.waiting.remove(&(self[id].rank, id)) {
+                self.waiting.insert((rank, id));
+            }
+            self[id].rank = rank;
+            self.ranks.extend(self[id].key.clone().map(|key| (key, rank)));
+        }
+    }
+
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
         self[id].body.exit.iter().flat_map(Exit::edges).filter_map(|&edge| self[edge].to)
     }
@@ -216,7 +234,7 @@ impl Graph {
             self.clear_body(block);
         }
         doomed.into_iter().for_each(|block| self.delete(block));
-        self.waiting.insert((self[id].depth, id));
+        self.waiting.insert((self[id].rank, id));
     }
 
     /// Removes the blocks at `point`, and returns the edges that now need a target.
@@ -240,7 +258,7 @@ impl Graph {
 
     fn delete(&mut self, id: BlockId) {
         self.set_key(id, None);
-        self.waiting.remove(&(self[id].depth, id));
+        self.waiting.remove(&(self[id].rank, id));
         self.blocks[id.0] = None;
         self.live -= 1;
     }

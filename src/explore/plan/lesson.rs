@@ -41,6 +41,8 @@ pub enum Lesson {
     Isolate(usize),
     /// Loops are left as loops, and what they index becomes real memory.
     MergeEarly,
+    /// `rand` and `srand` stay calls.
+    KeepRandom,
     /// The code is as a compiler wrote it: only tiny callees are followed, and paths are kept apart only for a jump.
     Plain,
     /// A loop of many rounds stays a loop even if it has a constant count.
@@ -102,6 +104,8 @@ pub enum Reason {
     NeverRaised,
     ResultRegister,
     Endless,
+    DrawsVary,
+    Catches,
     BudgetSpent,
     Smaller,
     NoProtection,

@@ -34,6 +34,7 @@ pub struct Plan {
     pub has_arrived: bool,
     pub is_plain: bool,
     pub merges_early: bool,
+    pub keeps_random: bool,
     pub rolls_up_early: bool,
     pub recurses: bool,
     /// The attempt is cut short if its byte code seems to recurse, since another lift is to follow.
@@ -69,6 +70,7 @@ impl Plan {
             Lesson::KeepAllocations => raise(&mut self.keeps_allocations),
             Lesson::Isolate(parameter) => self.isolated.insert(*parameter),
             Lesson::MergeEarly => raise(&mut self.merges_early),
+            Lesson::KeepRandom => raise(&mut self.keeps_random),
             Lesson::RollUpEarly => raise(&mut self.rolls_up_early),
             Lesson::Recurses => raise(&mut self.recurses),
             Lesson::Arrived => raise(&mut self.has_arrived),

@@ -90,9 +90,10 @@ pub fn string_size(image: &Image, address: u64) -> Option<u64> {
     // Wide text reads as one letter in any narrower unit.
     let mut found = size(1)?;
     for step in [2, 4] {
-        if found == u64::from(step) && address.is_multiple_of(step.into()) {
-            found = size(step).unwrap_or(found);
+        if found != u64::from(step) || !address.is_multiple_of(step.into()) {
+            break;
         }
+        found = size(step).unwrap_or(found);
     }
     Some(found)
 }

@@ -97,12 +97,16 @@ impl Engine<'_> {
         extent.filter(|_| !is_bound || pointees::is_unfenced(&self.evidence(), program, &exposure))
     }
 
-    /// What is known of a callee's result: the length of a text is less than the distance to a known terminator.
+    /// What is known of a callee's result: a random number is not negative, and the length of a text is less than the
+    /// distance to a known terminator.
     pub(in crate::explore::engine) fn facts_of_result(
         &mut self,
         callee: &Callee,
         arguments: &[Value],
     ) -> Option<Facts> {
+        if matches!(&*callee.name, "rand" | "random") && callee.target == Target::Import {
+            return Some(Facts::range(0, i32::MAX as u64, callee.results.first()?.width(self.bits)));
+        }
         let is_length = matches!(&*callee.name, "strlen" | "strnlen" | "strcspn" | "strspn");
         let program = self.request.program.filter(|_| is_length && callee.target == Target::Import)?;
         Some(Facts::range(

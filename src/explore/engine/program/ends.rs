@@ -42,6 +42,9 @@ impl Engine<'_> {
             self.store_anywhere(self.pointer(slot), argument)?;
         }
         self.reopen_files(program)?;
+        if self.plan.keeps_random {
+            self.catch_up_random(program)?;
+        }
         match (&program.next, program.missing_files.first()) {
             (Next::At(_), _) if program.has_protected && program.handles_faults => Err(Stop::Stuck(Cause::Protection)),
             (&Next::At(address), _) => {

@@ -1,5 +1,6 @@
 //! A whole program's imports and system calls: each is carried out if its arguments are known, and else stays a call.
 
+use super::random;
 use crate::emulate::{Model, Static, cxx, system_call_name};
 use crate::explore::cause::Cause;
 use crate::explore::engine::attempt::Engine;
@@ -28,8 +29,6 @@ const CLOSE_READ_FILES: [&str; 4] =
     ["ifstream::~ifstream", "ifstream::close", "istringstream::~istringstream", "ostringstream::~ostringstream"];
 /// The system calls that mean what the C library's function of the same name does.
 const PLAIN_CALLS: [&str; 7] = ["read", "write", "open", "close", "lseek", "alarm", "getpid"];
-/// The bytes of `rand`'s state.
-const RANDOM_STATE: u64 = Static::Scratch as u64 - Static::Random as u64;
 
 impl Engine<'_> {
     /// Where control goes after the import that has just been entered.
@@ -59,6 +58,9 @@ impl Engine<'_> {
                 Some(self.protect(program, protection)?)
             }
             _ if NO_EFFECT.contains(&name) => Some(self.pointer(0)),
+            "__cxa_allocate_exception" => return self.call_in(program, cpu, "malloc"),
+            // One that is caught has been dealt with before.
+            "__cxa_throw" => return Err(self.throw_from_library(cpu)),
             "__acrt_iob_func" => {
                 let descriptor =
                     self.known_argument(cpu, 0, 32)?.filter(|&it| it < 3).ok_or(Stop::Stuck(Cause::UnknownFile))?;
@@ -82,10 +84,18 @@ impl Engine<'_> {
         if let Some(control) = self.call_fill(cpu, name)? {
             return Ok(control);
         }
-        if let Some(model) = Model::of(self.abi.system, name)
+        let is_kept = self.plan.keeps_random && random::FUNCTIONS.contains(&name);
+        if let Some(model) = Model::of(self.abi.system, name).filter(|_| !is_kept)
             && let Some(control) = self.apply_model(cpu, name, model)?
         {
             return Ok(control);
+        }
+        // One of several blocks is not freed at all, which nothing can show.
+        if name == "free" || name.starts_with("_ZdlPv") || name.starts_with("_ZdaPv") {
+            let block = self.word_argument(cpu, 0)?;
+            if self.refuse_escape(block).is_err() {
+                return self.return_from_import(cpu, name, self.pointer(0), 0);
+            }
         }
         if let Some((result, popped)) = self.call_cxx(program, cpu, name)? {
             return self.return_from_import(cpu, name, result, popped);
@@ -112,14 +122,8 @@ impl Engine<'_> {
     }
 
     fn keep_call(&mut self, program: &Program, cpu: &mut Cpu, name: &str) -> Result<Value, Stop> {
-        let state = program.statics + Static::Random as u64;
-        let state = state..state + RANDOM_STATE;
         match name {
-            // From here on the real library has the state.
-            "srand" | "srandom" => _ = self.path.memory.fixed.lose(&mut self.terms, &state),
-            "rand" | "random" if !self.path.memory.fixed.has_lost(&state) => {
-                return Err(Stop::Stuck(Cause::UnknownEffects(name.to_owned())));
-            }
+            _ if random::FUNCTIONS.contains(&name) => self.hand_over_random(program, name)?,
             "fopen" | "fopen64" | "open" | "open64" => {
                 let path = self.word_argument(cpu, 0)?;
                 let path = self.known_text(path).map(|path| String::from_utf8_lossy(&path).into_owned());

@@ -7,5 +7,6 @@ mod ends;
 mod files;
 mod imports;
 mod printing;
+mod random;
 mod streams;
 mod strings;
