@@ -66,6 +66,7 @@ impl Input {
                 (Scalar::Pointer, _) => buffer(&setup.places.buffers, own),
                 (Scalar::Integer { width, .. }, _) => numbers.draw(&mut random, width),
                 (Scalar::Float { width }, _) => numbers.draw_float(&mut random, width),
+                (Scalar::Half { .. }, _) => numbers.draw_float(&mut random, 64),
             };
             arguments.push(fixed.unwrap_or(drawn));
         }
@@ -106,6 +107,7 @@ impl Input {
                 Scalar::Pointer => buffer(&setup.places.buffers, random.u64(SPARE_BUFFERS)),
                 Scalar::Integer { width, .. } => self.numbers.draw(&mut random, width),
                 Scalar::Float { width } => self.numbers.draw_float(&mut random, width),
+                Scalar::Half { .. } => self.numbers.draw_float(&mut random, 64),
             };
             self.results.get(&(call, index)).copied().unwrap_or(drawn)
         });

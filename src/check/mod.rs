@@ -42,8 +42,8 @@ use trial::Sides;
 /// An input that adds no coverage is tried if, for one of these, the counts of inputs and of the original's
 /// instructions are expected to stay within it.
 const EFFORTS: [(u32, u64); 2] = [(32, 500_000), (8, 4_000_000)];
-/// The emulator runs this many instructions in well under the time that exploring one takes.
-pub const STEPS_PER_LIFTED_STEP: u64 = 4;
+/// The emulator runs this many instructions in about the time that exploring one takes.
+pub const STEPS_PER_LIFTED_STEP: u64 = 8;
 const BRIEF_EFFORTS: [(u32, u64); 1] = [(8, 500_000)];
 
 /// The most trials that are repeated as a second call, and with the image moved.
@@ -94,7 +94,7 @@ impl Subject<'_> {
         match (callee.target, self.module.called(&self.function.declarations, callee)) {
             (Target::Indirect | Target::Intrinsic(_), _) => None,
             (_, Some(index)) => Some(self.signatures[index].clone()).filter(|own| {
-                (own.is_declared && own.pair.is_none())
+                (own.is_declared && own.has_one_result())
                     || own.parameters().iter().map(|parameter| &parameter.scalar).eq(&callee.parameters)
             }),
             _ => self.types.prototype(&callee.name),

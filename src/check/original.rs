@@ -111,7 +111,11 @@ impl<'a> Original<'a> {
                 }
                 Halt::Outside | Halt::Breakpoint if at == return_address => Arrival::Return,
                 Halt::Breakpoint => {
-                    match declared.callees.iter().find(|callee| callee.target == Target::Internal { address: at }) {
+                    // A callee that stays a call in one place may have been followed where a jump goes to it.
+                    let target = Target::Internal { address: at };
+                    let is_due = expected.is_some_and(|(callee, _)| callee.target == target);
+                    let is_called = is_due || process.load_word(process.emulator.get(Slot::SP)) != Some(return_address);
+                    match declared.callees.iter().find(|callee| callee.target == target && is_called) {
                         Some(callee) => Arrival::Call { name: callee.name.clone(), target: callee.target },
                         None => continue,
                     }
@@ -237,6 +241,10 @@ impl<'a> Original<'a> {
         if callee.results == Scalar::LONG_DOUBLE {
             let number = [Value::constant(results[0], 64), Value::constant(results[1], 16)];
             self.process.emulator.cpu.push_x87_number(&mut Terms::default(), number);
+            return Ok(());
+        }
+        if callee.results == Scalar::VECTOR {
+            (0..).zip(results).for_each(|(half, &bits)| self.process.emulator.set(Slot::xmm(0, half), bits));
             return Ok(());
         }
         if let [Scalar::Float { width }] = callee.results[..] {

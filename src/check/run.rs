@@ -173,6 +173,9 @@ impl<'a> Side<'a> {
             self.process.emulator.set(Slot::AX, 8);
         }
         self.emulate()?;
+        if callee.results == crate::ir::Scalar::VECTOR {
+            return Ok([0, 1].map(|half| self.process.emulator.get(Slot::xmm(0, half))).into());
+        }
         if let [crate::ir::Scalar::Float { width }] = callee.results[..] {
             let number = stage::float_result(&self.process, width);
             self.process.emulator.cpu.drop_x87_result();

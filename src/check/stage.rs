@@ -141,8 +141,8 @@ pub fn result(subject: &Subject, process: &Process) -> Option<u64> {
     if subject.function.declarations.results() == Scalar::LONG_DOUBLE {
         return Some(long_double_half(process, 0));
     }
-    if let Some(Scalar::Float { width }) = subject.function.declarations.result {
-        return Some(float_result(process, width));
+    if let Some(result) = subject.function.declarations.result.filter(|result| result.is_in_vector()) {
+        return Some(float_result(process, result.width(bits)));
     }
     let width = subject.function.declarations.result?.width(bits);
     // An inferred result is only as narrow as its register's value.

@@ -221,6 +221,7 @@ impl Replay {
                         self.unknown(Unknown::Result { call: self.calls, index }, width)
                     }
                     Scalar::Pointer => Value::constant(bits, function.declarations.pointer_width),
+                    Scalar::Half { .. } => Value::constant(bits, 64),
                 });
                 let values: Vec<Value> = values.collect();
                 self.aggregates.entry(id).insert_entry(values).get().first().copied().unwrap_or(Value::ABSENT)

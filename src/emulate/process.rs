@@ -198,6 +198,7 @@ impl Process {
         match place {
             Place::Register(number) => Some(self.emulator.get(Slot::gpr(number)) & mask(width)),
             Place::Vector(number) => Some(self.emulator.get(Slot::xmm(number, 0)) & mask(width)),
+            Place::Upper(number) => Some(self.emulator.get(Slot::xmm(number, 1))),
             Place::Stack(offset) => {
                 let address = self.emulator.get(Slot::SP).wrapping_add(offset);
                 self.memory().load(address, width / 8)
@@ -210,6 +211,7 @@ impl Process {
         match place {
             Place::Register(number) => self.emulator.set(Slot::gpr(number), bits),
             Place::Vector(number) => self.emulator.set(Slot::xmm(number, 0), bits),
+            Place::Upper(number) => self.emulator.set(Slot::xmm(number, 1), bits),
             Place::Stack(offset) => {
                 let (address, width) = (self.emulator.get(Slot::SP).wrapping_add(offset), width.max(self.abi.bits));
                 self.memory().store(address, width / 8, bits)?;

@@ -4,6 +4,8 @@ use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cause {
+    /// Another lift is to follow, so no user sees this.
+    Postponed,
     /// One of the user's limits: its size, what it counts, and the end of its option's name.
     Limit {
         limit: u64,
@@ -46,6 +48,7 @@ pub enum Cause {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Cause::Postponed => write!(f, "the lift was put off for another"),
             Cause::Limit { limit, what, option } => {
                 write!(f, "the budget of {limit} {what} ran out (raise it with --max-{option})")
             }

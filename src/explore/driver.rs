@@ -47,6 +47,7 @@ pub struct Explored {
     /// It is a whole program with loops that were unrolled, and might be rolled up.
     pub may_merge_early: bool,
     pub is_cut_short: bool,
+    pub is_postponed: bool,
     pub needs_blocks: bool,
     /// The limit on blocks that the last attempt had.
     pub most_blocks: usize,
@@ -204,6 +205,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     revision.add(Learner::Constants, std::mem::take(&mut changes.lessons));
     revision.add(Learner::Constants, changes::decrypted(&engine.evidence(), &live));
     revision.add(Learner::Calls, engine.calls_with_float_results(&live));
+    revision.add(Learner::Calls, engine.needs_whole_vectors(|half| live.has(half)));
     revision.add(Learner::Constants, constants::hidden_operands(&engine.evidence(), &revision.plan, &live));
     if revision.voids(engine) {
         return None;
@@ -244,7 +246,8 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         "explored {steps} instructions, {runs} blocks, {marks} marks, effort {effort}: {:?}",
         engine.exhausted()
     );
-    let is_cut_short = matches!(engine.exhausted(), Some(Cause::Limit { .. }));
+    let is_postponed = engine.exhausted() == Some(Cause::Postponed);
+    let is_cut_short = is_postponed || matches!(engine.exhausted(), Some(Cause::Limit { .. }));
     let needs_blocks = matches!(engine.exhausted(), Some(Cause::Limit { what: "blocks", .. }));
     let may_merge_early = request.program.is_some() && !plan.merges_early && control::has_crowds(&engine.evidence());
     let may_recurse = returns::is_suspected(&revision.plan, &engine.survey);
@@ -277,6 +280,7 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         is_cut_short,
         needs_blocks,
         most_blocks: request.limits.blocks,
+        is_postponed,
         may_recurse,
         image,
         choices,

@@ -16,6 +16,6 @@ pub struct Request<'a> {
     /// What start-up wrote, if it ran. Then the CPU is start-up's too.
     pub started: Option<Extents>,
     pub limits: &'a Limits,
-    /// The user's limits, if this lift has lower ones because start-up may have to come first.
+    /// The user's limits, if this lift may be cut short because start-up may have to come first.
     pub full_limits: Option<&'a Limits>,
 }

@@ -14,9 +14,15 @@ pub enum Scalar {
     Float {
         width: u8,
     },
+    /// Half of a value that fills a vector register, such as a `__m128i`. The high half comes right after the low one.
+    Half {
+        is_high: bool,
+    },
 }
 
 impl Scalar {
+    pub(crate) const VECTOR: [Scalar; 2] = [Scalar::Half { is_high: false }, Scalar::Half { is_high: true }];
+
     /// The results that stand for a `long double` in `st0`: its significand, and its sign and exponent.
     pub(crate) const LONG_DOUBLE: [Scalar; 2] =
         [Scalar::Integer { width: 64, signed: false }, Scalar::Integer { width: 16, signed: false }];
@@ -24,8 +30,14 @@ impl Scalar {
     pub fn width(self, pointer_width: u8) -> u8 {
         match self {
             Scalar::Integer { width, .. } | Scalar::Float { width } => width,
+            Scalar::Half { .. } => 64,
             Scalar::Pointer => pointer_width,
         }
+    }
+
+    /// Whether 64-bit code passes it in a vector register.
+    pub(crate) fn is_in_vector(self) -> bool {
+        matches!(self, Scalar::Float { .. } | Scalar::Half { .. })
     }
 }
 
@@ -140,6 +152,10 @@ impl Declarations {
     pub fn second_result(&self) -> Option<Scalar> {
         let callee = self.callees.iter().find(|callee| callee.target == Target::Intrinsic(Intrinsic::SecondResult))?;
         callee.parameters.first().copied().filter(|_| self.result.is_some())
+    }
+
+    pub(crate) fn scalars(&self) -> Vec<Scalar> {
+        self.parameters.iter().map(|parameter| parameter.scalar).collect()
     }
 
     pub fn results(&self) -> Vec<Scalar> {

@@ -34,6 +34,14 @@ fn check_declarations(function: &Function) -> Checked {
     let of_callees = declared.callees.iter().flat_map(|callee| callee.parameters.iter().chain(&callee.results));
     let mut scalars = declared.parameters.iter().map(|p| &p.scalar).chain(&declared.result).chain(of_callees);
     require(scalars.all(|scalar| is_width(scalar.width(64))), "a type's width is not 1, 8, 16, 32 or 64")?;
+    let are_whole = |scalars: &[Scalar]| {
+        let pairs = scalars.windows(2).filter(|pair| *pair == Scalar::VECTOR).count();
+        2 * pairs == scalars.iter().filter(|scalar| Scalar::VECTOR.contains(scalar)).count()
+    };
+    let called = declared.callees.iter().filter(|callee| !matches!(callee.target, Target::Intrinsic(_)));
+    let mut lists = called.flat_map(|callee| [callee.parameters.clone(), callee.results.clone()]);
+    let are_whole = lists.all(|it| are_whole(&it)) && are_whole(&declared.scalars()) && are_whole(&declared.results());
+    require(are_whole, "half of a vector stands alone")?;
     for callee in &declared.callees {
         let counts = (callee.parameters.len(), callee.results.len());
         let is_misdeclared =

@@ -157,7 +157,8 @@ fn lift(
     let (image, abi) = (request.image, request.types.abi());
     let mut boundary = interface::boundary(name, address, declared, abi, &[]).ok()?;
     if boundary.declared.is_none() && abi.bits == 64 {
-        let words = boundary.inputs.iter().filter(|input| !matches!(input.place, Place::Vector(_))).count();
+        let words =
+            boundary.inputs.iter().filter(|input| !matches!(input.place, Place::Vector(_) | Place::Upper(_))).count();
         boundary.inputs.drain(most_words.min(words)..words);
     }
     let request = Request { boundary: &boundary, ..request.clone() };
@@ -209,8 +210,9 @@ fn sources(callee: &Callee, signature: &Signature, abi: Abi) -> Option<Vec<Optio
     if is_known && callee.parameters == wanted && callee.results == signature.result().as_slice() {
         return (!signature.variadic).then(|| (0..wanted.len()).map(Some).collect());
     }
-    let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(bits) <= bits;
+    let is_word = |scalar: &Scalar| !scalar.is_in_vector() && scalar.width(bits) <= bits;
     let result_fits = match (&callee.results[..], signature.result()) {
+        (_, Some(Scalar::Half { .. })) => false,
         ([used], Some(given)) if signature.pair != Some(Scalar::LONG_DOUBLE) => {
             *used == given || (is_word(used) && is_word(&given))
         }

@@ -45,8 +45,12 @@ pub fn signature(
             .for_each(|(word, vector)| *word = vector);
     }
     while kept.pop_if(|&mut index| !is_used(index)).is_some() {}
-    while vectors.pop_if(|&mut index| !is_used(index)).is_some() {}
-    kept.extend(vectors);
+    let upper = |index: usize| match places[index] {
+        Place::Vector(number) => places.iter().position(|&it| it == Place::Upper(number)).filter(|&it| is_used(it)),
+        _ => None,
+    };
+    while vectors.pop_if(|&mut index| !is_used(index) && upper(index).is_none()).is_some() {}
+    kept.extend(vectors.into_iter().flat_map(|index| [index].into_iter().chain(upper(index))));
 
     let flow = &mut explored.flow;
     let mut substitution = Substitution::default();
@@ -74,6 +78,8 @@ pub fn signature(
         let width = if widths[index] == 0 || pointers.contains(&index) { abi.bits } else { widths[index] };
         let scalar = if pointers.contains(&index) { Scalar::Pointer } else { Scalar::Integer { width, signed: false } };
         let (width, scalar) = match places[index] {
+            Place::Upper(_) => (64, Scalar::VECTOR[1]),
+            Place::Vector(_) if upper(index).is_some() => (64, Scalar::VECTOR[0]),
             Place::Vector(_) => (width.max(32), Scalar::Float { width: width.max(32) }),
             _ => (width, scalar),
         };

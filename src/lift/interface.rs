@@ -34,7 +34,9 @@ pub fn boundary(
             let double = |number| {
                 (Parameter { name: format!("x{number}"), scalar: Scalar::Float { width: 64 } }, Place::Vector(number))
             };
-            words.chain((0..usual.vector_count()).map(double)).collect()
+            let upper = |number| (Parameter { name: format!("x{number}_high"), scalar: word }, Place::Upper(number));
+            let uppers = (0..usual.vector_count()).filter(|_| usual == Convention::SystemV).map(upper);
+            words.chain((0..usual.vector_count()).map(double)).chain(uppers).collect()
         }
     };
     let mut inputs: Vec<_> =

@@ -15,8 +15,9 @@ use std::collections::BTreeSet;
 
 /// Lifts are begun until they have taken what one is worth, and this fraction of the budget.
 const RETRYING_DIVISOR: u64 = 5;
-/// The passes get this fraction of the budget even if it is spent, and a fragment gets no more.
+/// The passes get this fraction of the budget even if it is spent, and this one for a fragment.
 const PASSES_DIVISOR: u64 = 12;
+const FRAGMENT_DIVISOR: u64 = 48;
 /// A result that was cut short gets this fraction of the check.
 const PARTIAL_CHECK_DIVISOR: u64 = 16;
 
@@ -25,7 +26,7 @@ pub struct Job<'a> {
     pub options: &'a Options,
     /// Those of `options`, unless a lift is only worth a part of them.
     pub limits: Limits,
-    /// Whether they are lower only so that start-up is tried in good time.
+    /// Whether this is the first lift, which is cut short so that start-up is tried in good time.
     pub is_tentative: bool,
     pub types: Types,
     pub boundary: Boundary,
@@ -59,8 +60,10 @@ pub struct Leads {
     pub may_merge_early: bool,
     /// Some path ended at a limit.
     pub is_cut_short: bool,
+    /// It was cut short before any, and must be made again.
+    pub is_postponed: bool,
     pub most_blocks: usize,
-    /// That limit was the one on blocks.
+    /// The limit that it reached was the one on blocks.
     pub needs_blocks: bool,
     /// It was cut short because its byte code seems to call itself.
     pub may_recurse: bool,
@@ -160,7 +163,10 @@ impl<'a> Job<'a> {
         let image = &explored.image.clone();
         self.tell(Phase::Simplify, explored.steps, explored.flow.blocks.len());
         let is_fragment = explored.is_cut_short && !explored.stuck.is_empty();
-        let for_passes = || (limits.effort() / PASSES_DIVISOR).max(if is_fragment { 0 } else { effort::left() });
+        let for_passes = || match is_fragment {
+            true => limits.effort() / FRAGMENT_DIVISOR,
+            false => effort::left().max(limits.effort() / PASSES_DIVISOR),
+        };
         let (signature, fixed_arguments) = match self.boundary.declared.clone() {
             Some(signature) => (signature, self.boundary.inputs.iter().map(|input| input.fixed).collect()),
             None => {
@@ -235,6 +241,7 @@ impl<'a> Job<'a> {
                 may_be_plain: explored.may_be_plain,
                 may_merge_early: explored.may_merge_early,
                 is_cut_short: explored.is_cut_short,
+                is_postponed: explored.is_postponed,
                 most_blocks: explored.most_blocks,
                 needs_blocks: explored.needs_blocks,
                 may_recurse: explored.may_recurse,

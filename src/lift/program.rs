@@ -5,7 +5,7 @@ use super::{Lifted, Phase, Progress};
 use crate::boundary::Boundary;
 use crate::explore::{Class, Lesson, Plan, Reason};
 use crate::program::{self, Next, Program};
-use crate::types::{Abi, Types};
+use crate::types::{Abi, System, Types};
 use crate::{Advice, Assumption, Error, Image, Options, check, effort};
 
 /// All of a program's memory is tracked, which makes a block several times as costly as in a
@@ -20,9 +20,12 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     // A loader that has used up its budget once would only do so again.
     let is_hopeless = image.loaded().is_some_and(|loaded| loaded.steps >= options.loader_steps());
     let steps = options.limits.startup_steps.max(if is_hopeless { 0 } else { options.loader_steps() });
+    // What a packer holds may have a C library of its own.
+    let opened = (image.system() == System::Linux).then(|| crate::unpack::opened(image, steps, &mut |_| {}));
+    let unpacked = opened.as_ref().filter(|opened| opened.loaded().is_some());
     let image = &program::loaded(image.loaded().map_or(image, |loaded| &loaded.packed));
     let invocation = options.invocation();
-    let program = Program::start(image, &invocation, steps)?;
+    let program = Program::start(image, unpacked, &invocation, steps)?;
     let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
     let has_arguments = !program.unknown_arguments.is_empty();
     let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;
@@ -33,7 +36,15 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     }
     let text = "the program is given the same name, arguments and files, printing succeeds, and what it does before its first input does not \
         depend on the clock or the machine";
-    let assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
+    let mut assumptions = vec![Assumption { kind: "program", text: text.to_owned() }];
+    if !program.linked.functions.is_empty() {
+        let found = program.linked.functions.iter().map(|(address, it)| format!("{} at {address:#x}", it.name));
+        let text = format!(
+            "these are the C library's, since they act so on test calls: {}",
+            found.collect::<Vec<_>>().join(", ")
+        );
+        assumptions.push(Assumption { kind: "library", text });
+    }
     let ground = Ground { image: program.image.clone(), started: None, assumptions, steps: program.steps };
     let mut shared = options.clone();
     shared.limits.blocks = shared.limits.blocks.div_ceil(BLOCK_SHARE);

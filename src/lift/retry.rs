@@ -33,20 +33,23 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
         && !image.listed().is_excerpt
         && !image.listed().is_dump;
-    job.is_tentative = job.limits.blocks > BRIEF_BLOCKS;
+    job.is_tentative = can_start;
     let mut best = settle_briefly(job, &ground, asked.clone())?;
     job.is_tentative = false;
-    if best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks {
+    // What has run into a limit seldom does so as plain code, so that comes before any other large lift.
+    let is_plain_first = best.leads.is_cut_short && best.leads.may_be_plain;
+    let mut as_plain = if is_plain_first { plain(job, image, asked, &best)? } else { None };
+    if let Some(lifted) = as_plain.take_if(|lifted| !lifted.is_poor()) {
+        return Ok(lifted);
+    }
+    let needs_blocks = best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks;
+    if needs_blocks || best.leads.is_postponed {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
         if can_start && best.leads.may_need_startup {
-            let started = start(job, image);
-            let lifted = settle(job, &started, trusting(asked, &started, &Extents::default()))?;
+            let lifted = after_startup(job, image, asked, &best.leads.plan)?;
             if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
                 return Ok(lifted);
             }
-        }
-        if let Some(lifted) = plain(job, image, asked, &best)?.filter(|lifted| !lifted.is_poor()) {
-            return Ok(lifted);
         }
         best = settle(job, &ground, asked.clone())?;
     }
@@ -91,7 +94,10 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         let plan = if has_doubts { trusting(&asked, &ground, &Extents::default()) } else { asked.clone() };
         best = recursive(job, &ground, plan)?.unwrap_or(best);
     }
-    if let Some(lifted) = plain(job, image, &asked, &best)?.filter(|lifted| lifted.report.interpreter.is_none()) {
+    if as_plain.is_none() {
+        as_plain = plain(job, image, &asked, &best)?;
+    }
+    if let Some(lifted) = as_plain.filter(|lifted| lifted.report.interpreter.is_none()) {
         best = better(best, lifted);
     }
     let is_long = best.leads.has_long_unrolled && best.function().instructions.len() > SHORT_RESULT;
@@ -120,6 +126,18 @@ fn plain(job: &mut Job, image: &Image, asked: &Plan, earlier: &Lifted) -> Result
     plan.learn(Lesson::Plain, Reason::NoProtection);
     let is_promising = earlier.is_poor() && earlier.leads.may_be_plain && effort::left() > 0;
     is_promising.then(|| settle(job, &Ground::of(image), plan)).transpose()
+}
+
+/// A trusting lift after start-up. A slow VM would run to its end only to learn again which data its jumps need, so
+/// that comes from the `earlier` plan.
+fn after_startup(job: &mut Job, image: &Image, asked: &Plan, earlier: &Plan) -> Result<Lifted, Error> {
+    let started = start(job, image);
+    let mut plan = trusting(asked, &started, &Extents::default());
+    let needed = earlier.ever(Class::Constant, |reason| reason == Reason::NeededForJump);
+    for range in needed.ranges().iter().filter(|range| earlier.memory.covers(range, Class::Constant)) {
+        plan.learn(Lesson::Memory(range.clone(), Class::Constant), Reason::NeededForJump);
+    }
+    settle(job, &started, plan)
 }
 
 fn start(job: &mut Job, image: &Image) -> Ground {

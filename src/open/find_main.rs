@@ -16,10 +16,15 @@ pub fn find(image: &Image) -> Option<(&'static str, u64)> {
     let entry = image.entry().or(image.listed().dumped_entry)?;
     let code = Code::new(image.clone());
     match image.format() {
-        Format::Elf => Some(("main", handed_over(&code, entry)?)),
+        Format::Elf => Some(("main", handed_over(&code, entry)?.0)),
         Format::Pe if !image.listed().is_library => called(&code, entry),
         _ => None,
     }
+}
+
+/// The function of a static C library that is handed `main`.
+pub fn library_start(image: &Image) -> Option<u64> {
+    handed_over(&Code::new(image.clone()), image.entry()?)?.1
 }
 
 /// Where a value came from.
@@ -130,8 +135,9 @@ fn stack_offset(instruction: &Instruction) -> Option<i64> {
         .then(|| (instruction.memory_displacement32() as i32).into())
 }
 
-/// On Linux, the entry point passes `main` to the C library as its first argument.
-fn handed_over(code: &Code, mut at: u64) -> Option<u64> {
+/// On Linux, the entry point passes `main` to the C library as its first argument. Gives it, and the function that takes
+/// it if that is in the file.
+fn handed_over(code: &Code, mut at: u64) -> Option<(u64, Option<u64>)> {
     let mut values = Values::new(code);
     for _ in 0..LONGEST_HANDOVER {
         let instruction = code.instruction_at(at)?;
@@ -145,7 +151,7 @@ fn handed_over(code: &Code, mut at: u64) -> Option<u64> {
                 // The count of arguments comes next, which the kernel left on the stack.
                 && !matches!(values.argument(1, &[Register::RDI, Register::RSI]), Origin::Constant(_))
             {
-                return Some(main);
+                return Some((main, target(&instruction).filter(|_| import.is_none())));
             }
             if is_call {
                 values.push(Origin::Constant(at));

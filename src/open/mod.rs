@@ -8,6 +8,7 @@ mod tests;
 use crate::image::{self, FileLimits};
 use crate::types::is_in_c_library;
 use crate::{Error, Image};
+pub use find_main::library_start;
 
 impl Image {
     /// Loads a PE, ELF or Mach-O file, a minidump or an ELF core, within the default limits.

@@ -3,13 +3,16 @@
 //! Start-up, unpacking, reading byte code and building the VM are all over by then, and what they left is plain data.
 //! The explorer goes on from there with every byte known, so it needs no guess about the outside.
 
+mod linked;
 mod memory;
+mod probes;
 
 use crate::emulate::{Buffering, Channel, Guest, Node, Outcome, Process};
 use crate::memory::Blocks;
 use crate::types::{Convention, System};
 use crate::x86::{Cpu, Slot};
 use crate::{Error, Image, Invocation};
+use linked::Linked;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -32,6 +35,8 @@ pub struct Program {
     pub statics: u64,
     /// What stands for `stdin`, `stdout` and `stderr`, or zero.
     pub streams: [u64; 3],
+    /// What was recognised of a static program's own C library.
+    pub linked: Linked,
     /// How the program has changed the buffering of those, as `setvbuf`'s mode.
     pub buffering: Vec<(usize, u64)>,
     pub printed: Vec<Printed>,
@@ -78,15 +83,22 @@ pub struct OpenFile {
 }
 
 impl Program {
-    /// Runs about `steps` instructions at most.
-    pub fn start(image: &Image, invocation: &Invocation, steps: u64) -> Result<Program, Error> {
+    /// Runs about `steps` instructions at most. `unpacked` is what `image` turns into, if it is packed.
+    pub fn start(
+        image: &Image,
+        unpacked: Option<&Image>,
+        invocation: &Invocation,
+        steps: u64,
+    ) -> Result<Program, Error> {
         let mut process = Process::start(image, invocation).map_err(Error::CannotStart)?;
         process.files.is_input_open = true;
         let unknown = (1..).zip(&invocation.argv).filter(|(_, argument)| *argument == UNKNOWN_ARGUMENT);
         let unknown: Vec<u64> = unknown.map(|(index, _)| index).collect();
 
         let (mut end_of_main, mut list) = (None, None);
-        let main = process.memory().image().resolve("main").ok();
+        let is_static = |image: &&Image| image.system() == System::Linux && crate::open::library_start(image).is_some();
+        let (whole, mut linked) = (Some(unpacked.unwrap_or(image)).filter(is_static), Linked::default());
+        let main = whole.unwrap_or(process.memory().image()).resolve("main").ok();
         main.inspect(|&main| process.emulator.add_breakpoint(main));
         let mut outcome = Outcome::Breakpoint;
         if main.is_none() && !unknown.is_empty() {
@@ -100,7 +112,14 @@ impl Program {
                 end_of_main = process.load_word(process.emulator.get(Slot::SP));
                 let place = Convention::default_for(process.abi).place(1);
                 list = process.argument(place, process.abi.bits).filter(|_| !unknown.is_empty());
+                linked = whole.map(|whole| Linked::find(whole, &mut process)).unwrap_or_default();
+            } else if outcome == Outcome::Breakpoint {
+                linked.divert(&mut process);
             }
+        }
+        // Its own `exit` knows nothing of the models' buffers.
+        if matches!(outcome, Outcome::Exited(_)) && !linked.functions.is_empty() {
+            process.flush_all();
         }
         let word = process.word();
         let slots = list.into_iter().flat_map(|list| unknown.iter().map(move |&index| (index, list + index * word)));
@@ -110,6 +129,8 @@ impl Program {
         let end_of_main = end_of_main.filter(|&end| is_wrapped || process.suspended_at(end).is_some());
         program.end_of_main = process.linux.end_of_main.or(end_of_main);
         program.unknown_arguments = slots.collect();
+        linked.functions.iter().for_each(|(&address, function)| program.image.add_import(function.name, address));
+        program.linked = linked;
         Ok(program)
     }
 
@@ -148,6 +169,7 @@ impl Program {
             blocks,
             statics: process.statics(),
             streams,
+            linked: Linked::default(),
             buffering,
             printed,
             end_of_main: None,

@@ -131,6 +131,12 @@ impl Summary {
         let others = (0..FIRST_VECTOR).filter(|number| general & !ignored & 1 << number != 0);
         order[..count].iter().copied().chain(others).collect()
     }
+
+    /// Whether it begins as a System V function with `...` does: it tests `al`, and saves the last vector argument.
+    pub fn is_variadic(&self) -> bool {
+        let both = 1 | 1 << (FIRST_VECTOR + Convention::SystemV.vector_count() - 1);
+        self.reads & both == both
+    }
 }
 
 /// Whether the call that returns to `address` is the last instruction of its function, so that it never returns.

@@ -48,6 +48,8 @@ pub enum Place {
     Register(u8),
     /// The first lane of an `xmm` register.
     Vector(u8),
+    /// The upper 64 bits of one.
+    Upper(u8),
     /// An offset from the stack pointer, where the return address is at zero.
     /// In 32-bit code a 64-bit argument takes eight bytes from here.
     Stack(u64),
@@ -75,7 +77,8 @@ const DI: u8 = 7;
 impl Convention {
     /// The register of the second half of a struct that System V returns in two.
     pub fn second_result_place([first, second]: [Scalar; 2]) -> Place {
-        match [first, second].map(|half| matches!(half, Scalar::Float { .. })) {
+        match [first, second].map(Scalar::is_in_vector) {
+            _ if [first, second] == Scalar::VECTOR => Place::Upper(0),
             [false, false] => Place::Register(DX),
             [true, false] => Place::Register(0),
             [is_first_taken, true] => Place::Vector(is_first_taken.into()),
@@ -104,9 +107,12 @@ impl Convention {
         let (mut registers, mut vectors) =
             (passing.registers.as_deref().unwrap_or(self.registers()).iter(), 0..self.vector_count());
         let mut places = Vec::new();
-        for scalar in scalars {
-            let (size, is_float) =
-                (u64::from(scalar.width(slot as u8 * 8) / 8).max(slot), matches!(scalar, Scalar::Float { .. }));
+        for &scalar in scalars {
+            if let (Scalar::Half { is_high: true }, Some(&Place::Vector(number))) = (scalar, places.last()) {
+                places.push(Place::Upper(number));
+                continue;
+            }
+            let (size, is_float) = (u64::from(scalar.width(slot as u8 * 8) / 8).max(slot), scalar.is_in_vector());
             // On Windows x64 each argument uses up a register of both kinds.
             let is_paired = self == Convention::Windows64;
             let vector = (is_float || is_paired).then(|| vectors.next()).flatten().map(Place::Vector);

@@ -89,6 +89,8 @@ impl Type {
     pub const BOOL: Type = Type::Integer { name: "bool", width: 8, signed: false };
     /// As 64-bit System V has it.
     pub const LONG_DOUBLE: Type = Type::Opaque { name: "long double", size: 16, align: 16 };
+    /// Whatever fills a vector register, such as a `__m128i` or a `__float128`.
+    pub const VECTOR: Type = Type::Opaque { name: "u64x2", size: 16, align: 16 };
     pub const INT: Type = Type::Integer { name: "int", width: 32, signed: true };
 
     /// The `<stdint.h>` type of 8, 16, 32 or 64 bits.
@@ -106,6 +108,7 @@ impl Type {
         match scalar {
             Scalar::Integer { width: 1, .. } => Type::BOOL,
             Scalar::Integer { width, signed } => Type::integer(width, signed),
+            Scalar::Half { .. } => Type::integer(64, false),
             Scalar::Pointer => Type::Void.pointer(),
             Scalar::Float { width: 32 } => Type::Opaque { name: "float", size: 4, align: 4 },
             Scalar::Float { .. } => Type::Opaque { name: "double", size: 8, align: 8 },

@@ -18,7 +18,7 @@ pub struct Signature {
     /// One for each parameter.
     pub parameter_types: Vec<Type>,
     parameters: Vec<Parameter>,
-    /// The halves of a struct that comes back in two registers, or of a `long double`.
+    /// The halves of a struct that comes back in two registers, of a `long double`, or of a vector.
     pub pair: Option<[Scalar; 2]>,
 }
 
@@ -69,6 +69,8 @@ impl Signature {
             && matches!(prototype.result.plain(), Type::Opaque { name: "long double", .. })
         {
             signature.pair = Some(Scalar::LONG_DOUBLE);
+        } else if *prototype.result.plain() == Type::VECTOR && types.abi.bits == 64 {
+            signature.pair = Some(Scalar::VECTOR);
         } else if convention == Convention::SystemV
             && is_record(&signature.result_type)
             && let Some([first, second]) = types.carriers(&signature.result_type, convention).as_deref()
@@ -99,6 +101,7 @@ impl Signature {
                         return Err(format!("`{name}` is a struct that does not fit in the registers that are left"));
                     }
                 }
+                None if *of.plain() == Type::VECTOR => signature.add_vector(name)?,
                 None => signature.add(name, of.clone())?,
             }
         }
@@ -112,6 +115,25 @@ impl Signature {
         self.parameters.push(Parameter { scalar: passable(&of, &format!("`{name}`"))?, name });
         self.parameter_types.push(of);
         Ok(())
+    }
+
+    fn add_vector(&mut self, name: String) -> Result<(), String> {
+        if self.convention == Convention::Windows64 {
+            return self.add(name, Type::VECTOR.pointer());
+        }
+        for (name, half) in [name.clone(), format!("{name}_high")].into_iter().zip(Scalar::VECTOR) {
+            self.add(name, Type::of_scalar(half))?;
+            self.parameters.last_mut().into_iter().for_each(|last| last.scalar = half);
+        }
+        match self.places().last() {
+            Some(Place::Upper(_)) => Ok(()),
+            _ => Err(format!("`{name}` is a vector that is not passed in a register")),
+        }
+    }
+
+    /// Whether a call gives all its results in one register, or in `edx:eax`.
+    pub fn has_one_result(&self) -> bool {
+        self.pair.is_none_or(|pair| pair == Scalar::VECTOR)
     }
 
     pub fn parameters(&self) -> Vec<Parameter> {
@@ -192,7 +214,7 @@ impl Types {
     pub fn prototype(&self, name: &str) -> Option<Signature> {
         match self.declared_function(name) {
             // A call with no prototype gets both result registers.
-            Some(declared) => declared.ok().filter(|signature| signature.pair.is_none()),
+            Some(declared) => declared.ok().filter(Signature::has_one_result),
             None => Types::empty(self.abi).read_signature(&shipped::prototype(name, self.abi)?).ok(),
         }
     }

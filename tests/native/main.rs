@@ -9,6 +9,7 @@ mod formats;
 mod install;
 mod lifts;
 mod limits;
+mod linked;
 mod notes;
 mod patch;
 mod programs;

@@ -70,10 +70,10 @@ fn branches_on_each_bit_meet_again_and_three_way_comparisons_are_equations() {
 }
 
 /// Lifts a program of `tests/programs`, and compares the result with it on each input.
-fn behaves_alike(file: &str, inputs: &[&str]) -> String {
-    let original = compiled_fixture(&format!("{file}-original"), file, &["-O0"]);
+fn behaves_alike(file: &str, flags: &[&str], inputs: &[&str]) -> String {
+    let original = compiled_fixture(&format!("{file}-original"), file, flags);
     let lifted = unvirt(&["lift", &original, "--program", "--emit", "c"]).expect(0, "check: passed");
-    let recovered = compiled(&format!("{file}-recovered"), &saved(&format!("{file}.c"), &lifted.stdout), &[]);
+    let recovered = compiled(&format!("{file}-recovered"), &saved(&format!("{file}.c"), &lifted.stdout), flags);
     for input in inputs {
         let [theirs, ours] = [&original, &recovered].map(|binary| run(&mut Command::new(binary), input.as_bytes()));
         assert_eq!((ours.stdout, ours.status), (theirs.stdout, theirs.status), "on {input:?}");
@@ -83,13 +83,21 @@ fn behaves_alike(file: &str, inputs: &[&str]) -> String {
 
 #[test]
 fn random_numbers_go_on_where_the_emulator_left_off() {
-    let c = behaves_alike("draws.c", &["", "a", "abcdef"]);
+    let c = behaves_alike("draws.c", &["-O0"], &["", "a", "abcdef"]);
     assert!(c.contains("srand(7)") && c.contains(r#"printf("%d\n""#) && !c.contains("free"), "{c}");
 }
 
 #[test]
+fn a_static_library_is_recognised_by_what_it_does() {
+    for flags in [&["-O0", "-static"][..], &["-O2", "-static-pie", "-s"], &["-O1", "-m32", "-static", "-s"]] {
+        let c = behaves_alike("linked.c", flags, &["", "3 abc\nopen\n", "2 abc\nopen\n", "1 o\nother\n"]);
+        assert!(["scanf(", "fgets(", "strcmp("].iter().all(|call| c.contains(call)) && c.lines().count() < 80, "{c}");
+    }
+}
+
+#[test]
 fn an_exception_is_caught_or_ends_the_program() {
-    assert!(!behaves_alike("throws.cc", &["x", "y", "z"]).contains("__cxa"));
+    assert!(!behaves_alike("throws.cc", &["-O0"], &["x", "y", "z"]).contains("__cxa"));
 }
 
 #[test]

@@ -23,6 +23,7 @@ impl Selector<'_> {
                 match place {
                     Place::Register(number) => received.push(Use::reg_fixed_def(register, general(number))),
                     Place::Vector(number) => received.push(Use::reg_fixed_def(register, vector(number))),
+                    Place::Upper(_) => return unsupported("it takes a whole vector register"),
                     Place::Stack(_) => {}
                 }
                 wanted.push((Operand::Parameter(index), place, register));
@@ -32,7 +33,7 @@ impl Selector<'_> {
         for (parameter, place, register) in wanted {
             match place {
                 Place::Register(_) => self.bind(parameter, &[register.into()]),
-                Place::Vector(_) => self.bind_vector(parameter, register),
+                Place::Vector(_) | Place::Upper(_) => self.bind_vector(parameter, register),
                 Place::Stack(offset) => self.load_value(parameter, Address::at(Origin::Entry, offset as i64)),
             }
         }
@@ -67,7 +68,7 @@ impl Selector<'_> {
                 Kind::Call { callee, arguments } if is_second(*callee) => arguments.first().copied(),
                 _ => None,
             });
-        let is_word = |scalar: &Scalar| !matches!(scalar, Scalar::Float { .. }) && scalar.width(self.bits) <= self.bits;
+        let is_word = |scalar: &Scalar| !scalar.is_in_vector() && scalar.width(self.bits) <= self.bits;
         if given.is_none() || declared.results() == Scalar::LONG_DOUBLE || !declared.results().iter().all(is_word) {
             return unsupported("its two results do not fit the usual registers");
         }
@@ -112,6 +113,9 @@ impl Selector<'_> {
         }
         if callee.results == Scalar::LONG_DOUBLE {
             return unsupported(format!("it calls {}, which returns a `long double`", callee.name));
+        }
+        if callee.parameters.iter().chain(&callee.results).any(|scalar| matches!(scalar, Scalar::Half { .. })) {
+            return unsupported(format!("it calls {} with a whole vector register", callee.name));
         }
         let prototype = (self.platform.prototype)(callee);
         let convention =
@@ -185,7 +189,9 @@ impl Selector<'_> {
             let (scalar, width) = (callee.parameters.get(index).copied(), self.width(argument).max(32));
             match place {
                 Place::Register(number) => in_registers.push((self.passed(argument, scalar)[0], width, number)),
-                Place::Vector(number) => operands.push(Use::reg_fixed_use(self.in_vector(argument), vector(number))),
+                Place::Vector(number) | Place::Upper(number) => {
+                    operands.push(Use::reg_fixed_use(self.in_vector(argument), vector(number)))
+                }
                 Place::Stack(offset) => {
                     let parts = self.passed(argument, scalar);
                     self.store_parts(Address::at(Origin::Outgoing, (offset - word) as i64), width, &parts);

@@ -93,6 +93,9 @@ pub fn defined(module: &Module, caller: &Declarations, callee: &Callee) -> Optio
 }
 
 pub fn results(target: Target, scalars: &[Scalar], catalog: &mut Catalog) -> Type {
+    if scalars == Scalar::VECTOR {
+        return Type::VECTOR;
+    }
     let registers: &[&str] = match target {
         Target::Intrinsic(Intrinsic::Cpuid) => &["eax", "ebx", "ecx", "edx"],
         Target::Intrinsic(Intrinsic::Syscall) => &["rax", "rcx", "r11"],

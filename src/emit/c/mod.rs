@@ -17,6 +17,7 @@ mod signs;
 mod syntax;
 mod text;
 mod variables;
+mod vectors;
 
 use crate::analysis::ranges::Ranges;
 use crate::ir::{BlockId, Module, Operand};

@@ -2,7 +2,7 @@
 
 use super::names::{Names, escaped};
 use super::pointers::Pointers;
-use super::{extension, initial_value, list, result_type, type_of};
+use super::{VECTOR, extension, initial_value, list, parameter_type, result_type, type_of};
 use crate::ir::{
     BlockId, Exit, Facts, Function, InstructionId, Intrinsic, Kind, Op, Operand, Scalar, Storage, Target, signed,
 };
@@ -95,11 +95,20 @@ impl Writer<'_> {
         }
     }
 
+    fn vector(&mut self, [low, high]: [String; 2]) -> String {
+        let half = self.temporary(format!("insertelement {VECTOR} zeroinitializer, i64 {low}, i32 0"));
+        format!("{VECTOR} {}", self.temporary(format!("insertelement {VECTOR} {half}, i64 {high}, i32 1")))
+    }
+
     fn locals(&mut self) {
         for (index, parameter) in self.function.declarations.parameters.iter().enumerate() {
             if let Scalar::Float { width } = parameter.scalar {
                 let name = &self.names.parameters[index];
                 self.line(&format!("{name} = bitcast {} %float.{index} to i{width}", type_of(parameter.scalar)), 0);
+            }
+            if let Scalar::Half { is_high } = parameter.scalar {
+                let (name, half) = (&self.names.parameters[index], usize::from(is_high));
+                self.line(&format!("{name} = extractelement {VECTOR} %float.{}, i32 {half}", index - half), 0);
             }
         }
         if let Some(second) = self.function.declarations.second_result() {
@@ -224,6 +233,9 @@ impl Writer<'_> {
                 let bits = self.temporary(format!("bitcast x86_fp80 %v{} to i80", call.0));
                 (format!("trunc i80 {} to {kind}", self.temporary(format!("lshr i80 {bits}, {}", 64 * index))), true)
             }
+            Kind::Project { call, index } if self.results(*call) == Scalar::VECTOR => {
+                (format!("extractelement {VECTOR} %v{}, i32 {index}", call.0), true)
+            }
             Kind::Project { call, index } => {
                 let (whole, results) = (format!("%v{}", call.0), self.results(*call));
                 let aggregate = result_type(results);
@@ -328,14 +340,19 @@ impl Writer<'_> {
         let Kind::Call { callee: id, arguments } = kind else { return String::new() };
         let callee = &self.function.declarations.callees[id.0];
         let skipped = usize::from(callee.target == Target::Indirect);
-        let passed = list(arguments.iter().enumerate().skip(skipped).map(|(index, &argument)| {
+        let passed = list(arguments.iter().enumerate().skip(skipped).filter_map(|(index, &argument)| {
             let declared = callee.argument_type(index);
             let is_pointer = declared.map_or(self.pointers.is_pointer(argument), |scalar| scalar == Scalar::Pointer);
             let extension = declared.map_or("", extension);
-            match declared {
+            Some(match declared {
+                Some(Scalar::Half { is_high: false }) => return None,
+                Some(Scalar::Half { .. }) if index > 0 => {
+                    let halves = [arguments[index - 1], argument].map(|half| self.value(half, false));
+                    self.vector(halves)
+                }
                 Some(scalar) => format!("{} {extension}{}", type_of(scalar), self.passed(argument, scalar)),
                 None => self.typed(argument, is_pointer),
-            }
+            })
         }));
         match callee.target {
             Target::Intrinsic(Intrinsic::Allocate) => {
@@ -360,7 +377,7 @@ impl Writer<'_> {
             }
             _ => {}
         }
-        let parameters = callee.parameters.iter().skip(skipped).map(|&scalar| type_of(scalar));
+        let parameters = callee.parameters.iter().skip(skipped).filter_map(|&scalar| parameter_type(scalar));
         let parameters = list(parameters.chain(callee.variadic.then(|| "...".into())));
         let (result, name) = (result_type(&callee.results), &self.names.callees[id.0]);
         let target = match callee.target {
@@ -436,6 +453,10 @@ impl Writer<'_> {
                 let raised = self.temporary(format!("shl i80 {high}, 64"));
                 let bits = self.temporary(format!("or i80 {raised}, {low}"));
                 format!("ret x86_fp80 {}", self.temporary(format!("bitcast i80 {bits} to x86_fp80")))
+            }
+            Exit::Return(Some(value)) if self.function.declarations.results() == Scalar::VECTOR => {
+                let halves = [self.value(*value, false), self.temporary("load i64, ptr %second.result".to_owned())];
+                format!("ret {}", self.vector(halves))
             }
             Exit::Return(Some(value)) if let [first, second] = self.function.declarations.results()[..] => {
                 let (both, value) = (result_type(&[first, second]), self.passed(*value, first));

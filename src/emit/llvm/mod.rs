@@ -39,9 +39,9 @@ pub fn file(module: &Module, opaque_projections: bool) -> String {
             }
         }
         let parameters = declared.parameters.iter().zip(&names.parameters);
-        let parameters = list(parameters.enumerate().map(|(index, (parameter, name))| match parameter.scalar {
-            Scalar::Float { .. } => format!("{} %float.{index}", type_of(parameter.scalar)),
-            scalar => format!("{} {name}", type_of(scalar)),
+        let parameters = list(parameters.enumerate().filter_map(|(index, (parameter, name))| match parameter.scalar {
+            scalar if scalar.is_in_vector() => Some(format!("{} %float.{index}", parameter_type(scalar)?)),
+            scalar => Some(format!("{} {name}", type_of(scalar))),
         }));
         let (result, name) = (result_type(&declared.results()), &names.function);
         definitions.push(format!("define {result} {name}({parameters}) null_pointer_is_valid {{\n{code}}}\n"));
@@ -81,8 +81,19 @@ fn list(items: impl Iterator<Item = String>) -> String {
 fn type_of(scalar: Scalar) -> String {
     match scalar {
         Scalar::Integer { width, .. } => format!("i{width}"),
+        Scalar::Half { .. } => "i64".into(),
         Scalar::Pointer => "ptr".into(),
         Scalar::Float { width } => if width == 32 { "float" } else { "double" }.into(),
+    }
+}
+
+const VECTOR: &str = "<2 x i64>";
+
+/// The low half of a vector stands for all of it.
+fn parameter_type(scalar: Scalar) -> Option<String> {
+    match scalar {
+        Scalar::Half { is_high } => (!is_high).then(|| VECTOR.into()),
+        _ => Some(type_of(scalar)),
     }
 }
 
@@ -99,6 +110,7 @@ fn result_type(results: &[Scalar]) -> String {
     match *results {
         [] => "void".into(),
         [only] => format!("{}{}", extension(only), type_of(only)),
+        _ if results == Scalar::VECTOR => VECTOR.into(),
         _ if results == Scalar::LONG_DOUBLE => "x86_fp80".into(),
         _ => format!("{{ {} }}", list(results.iter().map(|&scalar| type_of(scalar)))),
     }

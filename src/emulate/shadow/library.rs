@@ -226,7 +226,7 @@ impl Process {
                 let address = self.emulator.get(Slot::SP).wrapping_add(offset);
                 shadow.load_at(self.memory(), address, 32)?
             }
-            Place::Register(number) | Place::Vector(number) => {
+            Place::Register(number) | Place::Vector(number) | Place::Upper(number) => {
                 let &(_, whole) = shadow.registers.iter().find(|&&(slot, _)| slot == Slot::gpr(number))?;
                 shadow.terms.resize(whole, 32)
             }

@@ -64,8 +64,12 @@ pub struct Engine<'a> {
     pub(super) returns_into: Option<usize>,
     /// The results of callees that are declared to return a floating-point number.
     pub(super) float_results: FxHashSet<Value>,
-    /// For each call with no prototype: where it returns to, and what it leaves in `rax` and `xmm0`.
-    pub(super) guessed_results: Vec<(u64, [Value; 2])>,
+    /// For each call with no prototype: where it returns to, and what it leaves in `rax` and the halves of `xmm0`.
+    pub(super) guessed_results: Vec<(u64, [Value; 3])>,
+    /// The upper halves of the registers that may hold arguments, while they are taken to be undefined.
+    pub(super) upper_arguments: Vec<Value>,
+    /// And those of callees' floating-point results.
+    pub(super) upper_results: Vec<Value>,
     pub(super) allocations: super::stack::Allocations,
     /// The return address that signal handlers are given.
     pub(super) handler_return: Value,
@@ -167,6 +171,8 @@ impl<'a> Engine<'a> {
             unset_results: FxHashSet::default(),
             returns_into: None,
             float_results: FxHashSet::default(),
+            upper_arguments: Vec::new(),
+            upper_results: Vec::new(),
             guessed_results: Vec::new(),
             allocations: Default::default(),
             handler_return: Value::ABSENT,
@@ -195,8 +201,10 @@ impl<'a> Engine<'a> {
     /// Why no path may go on, if a limit has been passed.
     pub fn exhausted(&self) -> Option<Cause> {
         let limits = self.request.limits;
-        let is_suspect = returns::is_suspected(self.plan, &self.survey);
-        let (what, limit, option) = if is_suspect || self.allowance.is_out_of_steps(self.request, &self.survey) {
+        if returns::is_suspected(self.plan, &self.survey) {
+            return Some(Cause::Postponed);
+        }
+        let (what, limit, option) = if self.allowance.is_out_of_steps(self.request, &self.survey) {
             ("instructions", limits.steps, "steps")
         } else if self.terms.count() > limits.terms {
             ("terms", limits.terms as u64, "terms")

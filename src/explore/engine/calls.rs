@@ -4,6 +4,7 @@ use super::attempt::Engine;
 use super::floats::DOUBLE;
 use super::formats::Further;
 use super::stop::Stop;
+use super::vectors::set_whole_vector;
 use crate::explore::cause::Cause;
 use crate::ir::{Action, Callee, CalleeId, Facts, Passing, Scalar, Target, Value};
 use crate::summary::Registers;
@@ -19,7 +20,7 @@ impl Engine<'_> {
         if is_own && boundary.inputs.iter().any(|input| input.fixed.is_some()) {
             return Err(Stop::Stuck(Cause::RecursionWithFixedArguments));
         }
-        let own = boundary.declared.as_ref().filter(|own| is_own && own.pair.is_none());
+        let own = boundary.declared.as_ref().filter(|own| is_own && own.has_one_result());
         match own.cloned().or_else(|| self.prototype(name)) {
             Some(signature) => self.call_declared(cpu, name, target, &signature),
             None => self.call_guessing(cpu, name, target, Vec::new()),
@@ -35,6 +36,7 @@ impl Engine<'_> {
         match place {
             Place::Register(number) => Ok(self.terms.extract(cpu.stored(Slot::gpr(number)), 0, width)),
             Place::Vector(number) => Ok(self.terms.extract(cpu.stored(Slot::xmm(number, 0)), 0, width)),
+            Place::Upper(number) => Ok(cpu.stored(Slot::xmm(number, 1))),
             Place::Stack(offset) => self.load_anywhere(cpu.stored(Slot::SP).plus(offset), width),
         }
     }
@@ -72,7 +74,7 @@ impl Engine<'_> {
             target,
             parameters,
             variadic: signature.variadic,
-            results: signature.result().into_iter().collect(),
+            results: signature.pair.map_or(Vec::from_iter(signature.result()), Vec::from),
             passing: Passing { registers: None, popped_bytes, kept, further },
         };
         let returns_to = self.return_address(cpu)?;
@@ -84,6 +86,7 @@ impl Engine<'_> {
         self.finish_call_keeping(cpu, signature.convention, popped_bytes, name, kept);
         match (&results[..], signature.result()) {
             (&[number], Some(Scalar::Float { .. })) => self.receive_float(cpu, number),
+            (&[low, high], _) => set_whole_vector(cpu, 0, [low, high]),
             (&[pair], _) if pair.width() > self.bits => {
                 cpu.set(Slot::AX, self.terms.extract(pair, 0, self.bits));
                 cpu.set(Slot::DX, self.terms.extract(pair, self.bits, self.bits));
@@ -114,10 +117,7 @@ impl Engine<'_> {
                 .iter()
                 .map(|it| usize::from(it.scalar.width(self.bits).div_ceil(self.bits)))
                 .sum();
-            // A System V caller says in `al` how many vector registers it passes.
-            let (is_told, told) =
-                (signature.convention == Convention::SystemV, self.terms.extract(cpu.stored(Slot::AX), 0, 8));
-            let count = told.as_constant().filter(|&count| is_told && count <= 8).unwrap_or(0) as usize;
+            let count = self.told_vector_count(cpu, signature.convention).unwrap_or(0);
             further.resize(self.guess_argument_count(cpu, signature.convention).saturating_sub(slots - vectors), word);
             further.extend(vec![DOUBLE; count.saturating_sub(vectors)]);
             return Ok(further);

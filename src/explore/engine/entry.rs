@@ -43,7 +43,7 @@ impl Engine<'_> {
         let symbol = self.inputs.parameters[index];
         let place = match *place {
             Place::Register(number) => Slot::gpr(number).name(self.bits),
-            Place::Vector(_) => return fixed.map_or(symbol, |bits| symbol.like(bits)),
+            Place::Vector(_) | Place::Upper(_) => return fixed.map_or(symbol, |bits| symbol.like(bits)),
             Place::Stack(offset) => format!("[{}]", describe_position(frame_position(offset, self.bits))),
         };
         self.widened(fixed.map_or(symbol, |bits| symbol.like(bits)), parameter.scalar, &place)
@@ -66,6 +66,10 @@ impl Engine<'_> {
                     let value = self.argument(index);
                     self.set_vector(&mut cpu, number, value);
                 }
+                Place::Upper(number) if self.plan.whole_vectors || self.request.boundary.declared.is_some() => {
+                    cpu.set(Slot::xmm(number, 1), self.argument(index));
+                }
+                Place::Upper(number) => self.upper_arguments.push(cpu.stored(Slot::xmm(number, 1))),
                 Place::Stack(_) => {}
             }
         }

@@ -10,6 +10,7 @@ use crate::ir::{Exit, Flow, Op, Scalar, Value, View};
 use crate::types::{Convention, Place};
 use crate::x86::{Cpu, Slot};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 const X87_PRECISION: u64 = 0x300;
 pub const DOUBLE: Scalar = Scalar::Float { width: 64 };
@@ -18,6 +19,7 @@ impl Engine<'_> {
     /// The type of the result in this attempt.
     pub(super) fn result_type(&self) -> Option<Scalar> {
         let other = if self.plan.returns_float { Some(DOUBLE) } else { self.request.boundary.result };
+        let other = if self.plan.returns_vector { Some(Scalar::VECTOR[0]) } else { other };
         if self.returns_long_double() { Some(Scalar::LONG_DOUBLE[0]) } else { other }
     }
 
@@ -73,6 +75,14 @@ impl Engine<'_> {
             _ if is_open && self.bits == 64 && cpu.has_x87_result() => {
                 return Err(Stop::Restart(Learner::Calls, vec![(Lesson::ReturnsLongDouble, Reason::ResultRegister)]));
             }
+            Some(Scalar::Half { .. }) => {
+                self.emit_second_result(cpu.stored(Slot::xmm(0, 1)), Scalar::VECTOR[1]);
+                Some(first)
+            }
+            Some(Scalar::Float { .. }) if is_open && self.leaves_whole_vector(cpu) => {
+                let lessons = [Lesson::WholeVectors, Lesson::ReturnsVector].map(|it| (it, Reason::UpperHalf));
+                return Err(Stop::Restart(Learner::Calls, lessons.into()));
+            }
             Some(Scalar::Float { width }) if self.bits == 32 => Some(cpu.top_of_x87(&mut self.terms, width)),
             Some(Scalar::Float { width }) => Some(self.terms.extract(first, 0, width)),
             _ if is_open && cpu.has_x87_result() => {
@@ -83,7 +93,7 @@ impl Engine<'_> {
     }
 
     /// Whether the first lane of this word was made by floating-point arithmetic, or by a callee that is declared to.
-    fn is_number(&self, word: Value) -> bool {
+    pub(super) fn is_number(&self, word: Value) -> bool {
         match self.terms.view(word) {
             View::Node(node) if matches!(node.op, Op::Concat | Op::ZExt) => {
                 let lane = node[node.len() - 1];
@@ -101,7 +111,11 @@ impl Engine<'_> {
         let is_declared =
             boundary.declared.is_some() && boundary.inputs.iter().any(|it| it.place == Place::Vector(number));
         let is_untouched = self.symbols.is_undefined(high) && !self.symbols.is_undefined(low);
-        cpu.is_vector_unread(number) || (self.bits == 64 && self.is_number(low)) || (is_declared && is_untouched)
+        let is_handed_on = number == 0 && self.plan.whole_vectors && self.inputs.parameters.contains(&high);
+        is_handed_on
+            || cpu.is_vector_unread(number)
+            || (self.bits == 64 && self.is_number(low))
+            || (is_declared && is_untouched)
     }
 
     /// How many vector registers a call with no prototype seems to pass under System V.
@@ -109,6 +123,12 @@ impl Engine<'_> {
         let registers = if convention == Convention::SystemV { convention.vector_count() } else { 0 };
         let unread = (0..registers).rfind(|&number| cpu.is_vector_unread(number)).map_or(0, |last| last + 1);
         usize::from(unread) + (unread..registers).take_while(|&number| self.holds_argument(cpu, number)).count()
+    }
+
+    /// A System V caller of a variadic function says in `al` how many vector registers it passes.
+    pub(super) fn told_vector_count(&mut self, cpu: &Cpu, convention: Convention) -> Option<usize> {
+        let told = self.terms.extract(cpu.stored(Slot::AX), 0, 8).as_constant();
+        told.filter(|&count| convention == Convention::SystemV && count <= 8).map(|count| count as usize)
     }
 
     /// Of two calls that meet, an empty x87 can only be put down to one that is not known to fill it.
@@ -135,15 +155,20 @@ impl Engine<'_> {
 
     /// The calls with no prototype whose callers use `xmm0` and not `rax`.
     pub fn calls_with_float_results(&self, live: &Live) -> Vec<Choice> {
-        let used = self.guessed_results.iter().filter(|(_, [word, vector])| live.has(*vector) && !live.has(*word));
-        used.filter(|_| self.bits == 64)
-            .map(|&(site, _)| (Lesson::CallReturnsFloat(site), Reason::ResultRegister))
-            .collect()
+        // A branch on one takes it for zero.
+        let is_used = |half: &Value| live.has(*half) || self.seen.presumed.contains_key(half);
+        // A call has an entry for each time that it was run.
+        let sites = |is_shown: &dyn Fn(&[Value; 3]) -> bool| -> BTreeSet<u64> {
+            self.guessed_results.iter().filter(|(_, left)| is_shown(left)).map(|&(site, _)| site).collect()
+        };
+        let floats = sites(&|[_, low, high]| self.bits == 64 && (is_used(low) || is_used(high)));
+        let words = sites(&|&[word, ..]| live.has(word));
+        floats.difference(&words).map(|&site| (Lesson::CallReturnsFloat(site), Reason::ResultRegister)).collect()
     }
 
     /// An inferred result is a `float` if all that makes it has 32 bits.
     pub(super) fn narrow_float_result(&self, flow: &mut Flow) {
-        if !self.plan.returns_float || self.returns_long_double() || self.bits != 64 {
+        if !self.plan.returns_float || self.result_type() != Some(DOUBLE) || self.bits != 64 {
             return;
         }
         let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();

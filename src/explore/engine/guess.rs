@@ -3,6 +3,7 @@
 use super::attempt::Engine;
 use super::floats::DOUBLE;
 use super::stop::Stop;
+use super::vectors::set_whole_vector;
 use crate::analysis::Linear;
 use crate::explore::evidence::live::Live;
 use crate::explore::paths::state::frame_position;
@@ -47,7 +48,9 @@ impl Engine<'_> {
         };
         let word = Scalar::Integer { width: self.bits, signed: false };
         let mut parameters = vec![Scalar::Pointer; arguments.len()];
-        let scalars = self.guess_types(cpu, summary.as_deref(), count);
+        let is_variadic = summary.as_ref().is_some_and(|summary| summary.is_variadic());
+        let told = self.told_vector_count(cpu, convention).filter(|_| is_variadic);
+        let scalars = self.guess_types(cpu, summary.as_deref(), count, told);
         for (&scalar, (place, width)) in scalars.iter().zip(convention.call_places(&passing, &scalars, scalars.len())) {
             let argument = self.read_place(cpu, place, width)?;
             arguments.push(if self.unset_results.contains(&argument) { argument.like(0) } else { argument });
@@ -60,14 +63,23 @@ impl Engine<'_> {
         let site = returns_to.as_constant().unwrap_or(0);
         let returns_float = self.plan.float_calls.contains(&site);
         let returns_long_double = self.plan.long_double_calls.contains(&site);
-        let usual = if returns_float { vec![DOUBLE] } else { vec![word; 2] };
+        let float = if self.plan.whole_vectors { Scalar::VECTOR.to_vec() } else { vec![DOUBLE] };
+        let usual = if returns_float { float } else { vec![word; 2] };
         let results = if returns_long_double { Scalar::LONG_DOUBLE.to_vec() } else { usual };
         let (popped, kept) = (passing.popped_bytes, passing.kept);
-        let mut callee = Callee { name: name.to_owned(), target, parameters, variadic: false, results, passing };
+        let mut callee = Callee {
+            name: name.to_owned(),
+            target,
+            parameters,
+            variadic: told.is_some_and(|count| count > 0),
+            results,
+            passing,
+        };
         // One name has one type, so calls that disagree with the first pass the rest as further arguments.
         let is_same = |earlier: &&mut Callee| {
-            let floats =
-                |it: &Callee| Vec::from_iter((0..it.parameters.len()).filter(|&at| it.parameters[at] == DOUBLE));
+            let floats = |it: &Callee| {
+                Vec::from_iter(it.parameters.iter().copied().enumerate().filter(|(_, of)| of.is_in_vector()))
+            };
             (earlier.target, &earlier.name, &earlier.passing) == (target, &callee.name, &callee.passing)
                 && (floats(earlier), &earlier.results) == (floats(&callee), &callee.results)
         };
@@ -77,8 +89,11 @@ impl Engine<'_> {
             callee = earlier.clone();
         }
         let results = self.emit_call(callee, arguments, true)?;
-        self.unset_results
-            .extend(results.get(1).filter(|_| !returns_long_double && summary.is_some_and(|it| !it.has_second_result)));
+        self.unset_results.extend(
+            results
+                .get(1)
+                .filter(|_| !returns_long_double && !returns_float && summary.is_some_and(|it| !it.has_second_result)),
+        );
         self.note_possible_throw(cpu, name, returns_to);
         if !returns || self.ends_function(returns_to) {
             return Err(Stop::Trap);
@@ -89,13 +104,17 @@ impl Engine<'_> {
             cpu.push_x87_number(&mut self.terms, [results[0], results[1]]);
             return Ok(returns_to);
         }
+        let unknown = |value| if self.symbols.is_undefined(value) { value } else { results[0] };
+        let [low, high] = [0, 1].map(|half| unknown(cpu.stored(Slot::xmm(0, half))));
         if returns_float {
-            self.receive_float(cpu, results[0]);
+            match results[..] {
+                [low, high] => set_whole_vector(cpu, 0, [low, high]),
+                _ => self.receive_float(cpu, results[0]),
+            }
+            self.upper_results.extend((high != results[0]).then_some(high));
             return Ok(returns_to);
         }
-        let vector = cpu.stored(Slot::xmm(0, 0));
-        self.guessed_results
-            .push((site, [results[0], if self.symbols.is_undefined(vector) { vector } else { results[0] }]));
+        self.guessed_results.push((site, [results[0], low, high]));
         for (slot, result) in [Slot::AX, Slot::DX].into_iter().zip(results) {
             if !slot.is_among(kept) {
                 cpu.set(slot, result);
@@ -104,8 +123,8 @@ impl Engine<'_> {
         Ok(returns_to)
     }
 
-    /// The types of `words` integer arguments, and of those that are in vector registers.
-    fn guess_types(&self, cpu: &Cpu, summary: Option<&Summary>, words: usize) -> Vec<Scalar> {
+    /// The types of `words` integer arguments, and of those that are in vector registers, whose number may be `told`.
+    fn guess_types(&self, cpu: &Cpu, summary: Option<&Summary>, words: usize, told: Option<usize>) -> Vec<Scalar> {
         let (convention, word) =
             (Convention::default_for(self.abi), Scalar::Integer { width: self.bits, signed: false });
         let is_read =
@@ -120,7 +139,10 @@ impl Engine<'_> {
                 .collect();
         }
         let guessed = if summary.is_some() { 0 } else { self.guess_vector_count(cpu, convention) };
-        [vec![DOUBLE; count.max(guessed)], vec![word; words]].concat()
+        let numbers = 0..told.unwrap_or(count.max(guessed)) as u8;
+        let vectors =
+            numbers.flat_map(|number| if self.is_whole(cpu, number) { &Scalar::VECTOR[..] } else { &[DOUBLE] });
+        vectors.copied().chain(vec![word; words]).collect()
     }
 
     fn guess_from_callee(&mut self, cpu: &Cpu, summary: &Summary, returns_to: Value) -> Guess {
@@ -207,11 +229,15 @@ impl Engine<'_> {
     }
 
     /// An argument is set on every path, so a merge of anything with junk is junk.
-    fn is_junk(&self, value: Value, place: Place, depth: u32) -> bool {
+    pub(super) fn is_junk(&self, value: Value, place: Place) -> bool {
+        self.is_junk_within(value, place, DEEPEST_PHI)
+    }
+
+    fn is_junk_within(&self, value: Value, place: Place, depth: u32) -> bool {
         match self.symbols.source(value) {
             Some(Source::Undefined { .. } | Source::Token { .. }) => true,
             Some(Source::Phi(phi)) => {
-                depth > 0 && phi.samples.iter().any(|&input| self.is_junk(input, place, depth - 1))
+                depth > 0 && phi.samples.iter().any(|&input| self.is_junk_within(input, place, depth - 1))
             }
             _ if value.as_constant().is_some_and(|address| self.is_left_over(address)) => true,
             _ => {
@@ -247,9 +273,9 @@ impl Engine<'_> {
                     tracked.or_else(real).map_or(unknown, |(_, cell)| cell)
                 }
                 Place::Register(number) => cpu.stored(Slot::gpr(number)),
-                Place::Vector(number) => cpu.stored(Slot::xmm(number, 0)),
+                Place::Vector(_) | Place::Upper(_) => unreachable!("a word is never passed in a vector register"),
             };
-            let is_junk = self.is_junk(value, place, DEEPEST_PHI);
+            let is_junk = self.is_junk(value, place);
             let mut own = boundary.inputs.iter().zip(&self.inputs.parameters);
             let is_shared = !matches!(place, Place::Stack(_)) || cpu.stored(Slot::SP) == self.inputs.sp;
             let is_untouched = is_shared && own.any(|(input, &own)| input.place == place && own == value);

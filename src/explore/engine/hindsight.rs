@@ -33,6 +33,7 @@ impl Engine<'_> {
     pub(super) fn doubt_phis(&mut self) {
         if !self.plan.is_plain {
             self.hindsight.phis.clear();
+            self.graph.forget_ranks();
         }
     }
 

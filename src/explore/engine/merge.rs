@@ -36,9 +36,9 @@ impl Engine<'_> {
             }
             if let Some(block) = key.as_ref().and_then(|key| self.graph.find(key)) {
                 self.graph.connect(edge, block);
-                self.graph.wait_for(block, edge);
                 if self.merge(block, edge) {
                     self.graph[block].heads_loop |= self.graph.closes_loop(edge, block);
+                    self.graph.wait_for(block, edge);
                     self.count_rerun(block);
                     self.graph.reopen(block);
                 }

@@ -41,6 +41,7 @@ mod steer;
 mod stop;
 mod thread;
 mod transfer;
+mod vectors;
 mod weak;
 mod writable;
 

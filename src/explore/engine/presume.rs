@@ -7,6 +7,7 @@ use super::attempt::Engine;
 use super::stop::Stop;
 use super::writable::Use;
 use crate::explore::cause::Cause;
+use crate::explore::learn::Learner;
 use crate::explore::learn::control;
 use crate::explore::paths::symbols::{Conditions, Leaves, Source};
 use crate::ir::Value;
@@ -62,6 +63,10 @@ impl Engine<'_> {
     pub(super) fn presume_undefined(&mut self, leaves: &Leaves) -> Result<(), Stop> {
         let undefined = leaves.found.iter().filter(|&&(leaf, fetched)| !fetched && self.symbols.is_undefined(leaf));
         let replacements: Vec<_> = undefined.map(|&(leaf, _)| (leaf, leaf.like(0))).collect();
+        let lessons = self.needs_whole_vectors(|half| replacements.iter().any(|&(leaf, _)| leaf == half));
+        if !lessons.is_empty() {
+            return Err(Stop::Restart(Learner::Calls, lessons));
+        }
         self.seen.presumed.extend(replacements.iter().copied());
         if replacements.is_empty() { Ok(()) } else { Err(Stop::Substitute(replacements)) }
     }

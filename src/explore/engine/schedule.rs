@@ -94,9 +94,9 @@ impl Engine<'_> {
     /// Asks of a lift that has grown whether it is the right one to make.
     fn reconsider(&mut self) {
         let is_stuck = || self.graph.blocks().any(|(_, block)| block.body.is_stuck());
+        // It will be made again, with start-up or else with no haste.
         if self.request.full_limits.is_some() && self.evidence().may_need_startup() && is_stuck() {
-            let limit = self.request.limits.blocks as u64;
-            self.given_up = Some(Cause::Limit { limit, what: "blocks", option: "blocks" });
+            self.given_up = Some(Cause::Postponed);
         } else if self.shows_no_protection()
             && (self.effort() >= PATIENT_RUNS || !(self.plan.is_trusting || self.may_hide_a_vm()))
         {

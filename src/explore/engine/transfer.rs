@@ -133,8 +133,10 @@ impl Engine<'_> {
 
     fn give_second_result(&mut self, cpu: &Cpu) -> Result<(), Stop> {
         let boundary = self.request.boundary;
-        let Some(pair @ [_, second]) =
-            boundary.pair.filter(|_| !self.plan.returns_float && !self.returns_long_double())
+        let Some(pair @ [_, second]) = boundary
+            .pair
+            .filter(|_| !self.plan.returns_float && !self.returns_long_double())
+            .filter(|&pair| pair != Scalar::VECTOR)
         else {
             return Ok(());
         };

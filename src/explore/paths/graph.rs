@@ -8,6 +8,9 @@ use crate::x86::Control;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
+/// A graph this small is soon run again, and an interpreter's control is still being learnt from it.
+const FEW_BLOCKS: usize = 64;
+
 /// A place where paths may meet: the head of a fork's arm, or a mark that was made a merge point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Point {
@@ -204,16 +207,19 @@ impl Graph {
         self[to].incoming.push(edge);
     }
 
-    /// Makes the block wait for an edge that has come the long way, now and whenever it is made again.
+    /// Makes a block that has run too early wait for an edge that comes the long way. One that has yet to run is not
+    /// put off, since what it teaches may be what ends that way.
     pub fn wait_for(&mut self, id: BlockId, edge: EdgeId) {
         let rank = self[self[edge].from].rank + 1;
-        if rank > self[id].rank && !self.closes_loop(edge, id) {
-            if self.waiting.remove(&(self[id].rank, id)) {
-                self.waiting.insert((rank, id));
-            }
+        if self.live > FEW_BLOCKS && rank > self[id].rank && self[id].body.exit.is_some() && !self.closes_loop(edge, id)
+        {
             self[id].rank = rank;
             self.ranks.extend(self[id].key.clone().map(|key| (key, rank)));
         }
+    }
+
+    pub fn forget_ranks(&mut self) {
+        self.ranks.clear();
     }
 
     pub fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {

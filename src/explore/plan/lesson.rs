@@ -61,6 +61,9 @@ pub enum Lesson {
     CallReturnsFloat(u64),
     /// The same two for a `long double` in 64-bit code.
     ReturnsLongDouble,
+    ReturnsVector,
+    /// Arguments and callees' results in vector registers may fill them.
+    WholeVectors,
     CallReturnsLongDouble(u64),
     /// The instruction at this address allocates on the stack, though by a constant.
     Allocates(u64),
@@ -106,6 +109,7 @@ pub enum Reason {
     Endless,
     DrawsVary,
     Catches,
+    UpperHalf,
     BudgetSpent,
     Smaller,
     NoProtection,

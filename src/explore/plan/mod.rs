@@ -45,6 +45,8 @@ pub struct Plan {
     pub float_calls: BTreeSet<u64>,
     /// The same for a `long double` in 64-bit code.
     pub returns_long_double: bool,
+    pub returns_vector: bool,
+    pub whole_vectors: bool,
     pub long_double_calls: BTreeSet<u64>,
     pub allocations: BTreeSet<u64>,
     pub polling: BTreeSet<u64>,
@@ -84,6 +86,8 @@ impl Plan {
             Lesson::IgnoreClock => raise(&mut self.ignores_clock),
             Lesson::KeepFills => raise(&mut self.keeps_fills),
             Lesson::ReturnsFloat => raise(&mut self.returns_float),
+            Lesson::ReturnsVector => raise(&mut self.returns_vector),
+            Lesson::WholeVectors => raise(&mut self.whole_vectors),
             Lesson::ReturnsLongDouble => raise(&mut self.returns_long_double),
             Lesson::CallReturnsLongDouble(address) => self.long_double_calls.insert(*address),
             Lesson::CallReturnsFloat(address) => self.float_calls.insert(*address),

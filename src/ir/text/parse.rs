@@ -87,7 +87,9 @@ fn scalar(line: &mut Line) -> Result<Scalar, Error> {
         let integer = |letter, signed| width_after(word, letter).map(|width| Scalar::Integer { width, signed });
         let float =
             width_after(word, 'f').filter(|width| matches!(width, 32 | 64)).map(|width| Scalar::Float { width });
-        (word == "ptr").then_some(Scalar::Pointer).or(float).or(integer('u', false)).or(integer('s', true))
+        let named =
+            named_in(&[(Scalar::Pointer, "ptr"), (Scalar::VECTOR[0], "low"), (Scalar::VECTOR[1], "high")], word);
+        named.or(float).or(integer('u', false)).or(integer('s', true))
     })
 }
 

@@ -183,6 +183,7 @@ pub fn scalar_name(scalar: Scalar) -> String {
         Scalar::Integer { width, signed } => format!("{}{width}", if signed { 's' } else { 'u' }),
         Scalar::Pointer => "ptr".into(),
         Scalar::Float { width } => format!("f{width}"),
+        Scalar::Half { is_high } => if is_high { "high" } else { "low" }.into(),
     }
 }
 

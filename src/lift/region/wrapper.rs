@@ -110,7 +110,7 @@ pub fn around(
                 code.memory(LOAD, AX, SP, size + offset as i64);
                 code.memory(STORE, AX, SP, copy);
             }
-            Place::Vector(_) => return Err("an integer argument has an unusual place"),
+            Place::Vector(_) | Place::Upper(_) => return Err("an integer argument has an unusual place"),
         }
     }
     if let Some(stack) = copy_of(Port::Stack) {

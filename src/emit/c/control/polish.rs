@@ -164,7 +164,7 @@ impl Polisher<'_> {
         let is_safe = match of.scalar()? {
             Scalar::Integer { width: ..=32, .. } => true,
             Scalar::Integer { .. } => [x, y].iter().any(|value| is_wide(value) || is_small(value)),
-            Scalar::Pointer | Scalar::Float { .. } => is_wide(x) && is_wide(y),
+            Scalar::Pointer | Scalar::Float { .. } | Scalar::Half { .. } => is_wide(x) && is_wide(y),
         };
         let is_plain = |value: &Expression| !value.any(&mut |part| matches!(part.head, Head::Choice | Head::Call));
         if variable != other || !is_safe || x.size() + y.size() > MAX_CHOICE || !is_plain(x) || !is_plain(y) {

@@ -89,7 +89,8 @@ impl<'a> Lowering<'a> {
     pub fn nodes(&mut self) -> Vec<Node> {
         if let Some(second) = self.code.declarations.second_result() {
             self.second_result = Some(self.variables.add(Type::of_scalar(second), Role::Other));
-            let is_struct = self.code.declarations.results() != Scalar::LONG_DOUBLE;
+            let is_struct =
+                [Scalar::LONG_DOUBLE, Scalar::VECTOR].iter().all(|it| self.code.declarations.results() != it);
             self.uses.pair = is_struct.then(|| self.names.claim(&format!("{}_result", self.names.function)));
         }
         let mut edges = Vec::new();
@@ -100,23 +101,26 @@ impl<'a> Lowering<'a> {
         nodes
     }
 
-    /// A parameter that is used as another type than it was declared with gets a variable of that type.
+    /// A parameter that is used as another type than it was declared with gets a variable of that type. So does
+    /// each half of a vector.
     fn views(&mut self) -> Vec<Statement> {
         let mut views = Vec::new();
         for (index, declared) in self.signature.parameter_types.iter().enumerate() {
             let Some(view) = self.variables.of[self.code.parameter(index)] else { continue };
             let (of, declared) = (self.variables.list[view].of.clone(), declared.unqualified());
-            if self.signature.is_declared && of != declared {
-                self.variables.list[view].role = Role::Other;
-                let given = Typed::new(
-                    Expression::variable(self.variables.add(declared.clone(), Role::Parameter(index))),
-                    declared,
-                )
-                .into_bits();
-                views.push(
-                    Form::assign(Expression::variable(view), given.converted(&of, self.code.pointer_width())).at(0),
-                );
-            }
+            let given = match self.code.declarations.parameters[index].scalar {
+                Scalar::Half { is_high } => super::vectors::half(
+                    Expression::atom(&self.names.parameters[index - usize::from(is_high)]),
+                    is_high,
+                ),
+                _ if self.signature.is_declared && of != declared => {
+                    Expression::variable(self.variables.add(declared.clone(), Role::Parameter(index)))
+                }
+                _ => continue,
+            };
+            self.variables.list[view].role = Role::Other;
+            let given = Typed::new(given, declared).into_bits().converted(&of, self.code.pointer_width());
+            views.push(Form::assign(Expression::variable(view), given).at(0));
         }
         views
     }
@@ -178,6 +182,7 @@ impl<'a> Lowering<'a> {
                 let halves = [self.converted(value, &Type::of_scalar(first), block), second];
                 stop(Form::Return(Some(match self.uses.pair.clone() {
                     Some(helper) => Expression::call(Expression::atom(helper), halves),
+                    None if first == Scalar::VECTOR[0] => super::vectors::whole(halves, &self.variables.list),
                     None => super::floats::joined(halves),
                 })))
             }

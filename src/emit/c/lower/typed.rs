@@ -61,7 +61,7 @@ pub fn integer(of: &Type) -> Option<(u8, bool)> {
             Some((width, enumeration.members.iter().any(|&(_, value)| value < 0)))
         }
         (_, Scalar::Integer { width, signed }) => Some((width, signed)),
-        (_, Scalar::Pointer | Scalar::Float { .. }) => None,
+        (_, Scalar::Pointer | Scalar::Float { .. } | Scalar::Half { .. }) => None,
     }
 }
 

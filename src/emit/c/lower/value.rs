@@ -7,6 +7,7 @@ use crate::emit::c::code::{Definition, Id};
 use crate::emit::c::floats;
 use crate::emit::c::syntax::{Expression, Head};
 use crate::emit::c::text::{Helper, format_widths};
+use crate::emit::c::vectors;
 use crate::ir::{Format, Op, Target};
 use crate::types::{Prototype, Type};
 
@@ -90,6 +91,9 @@ impl Lowering<'_> {
                 match field {
                     Some(field) => {
                         Typed::new(whole.expression.member(field.name.as_deref().unwrap_or_default()), field.of.clone())
+                    }
+                    None if whole.of == Type::VECTOR => {
+                        Typed::new(vectors::half(whole.expression, index == 1), Type::integer(64, false))
                     }
                     None => whole,
                 }
@@ -243,7 +247,8 @@ impl Lowering<'_> {
                     return self.apply(called, &declared, rest, block);
                 }
                 let called = self.value(*called, block);
-                (called.into_pointer(Type::Function(prototype.clone().into()).pointer(), width).expression, rest)
+                let prototype = vectors::prototype(prototype, &self.code.callee(callee).parameters[1..]);
+                (called.into_pointer(Type::Function(prototype.into()).pointer(), width).expression, rest)
             }
             _ => {
                 self.uses.callees.insert(callee);
@@ -257,6 +262,12 @@ impl Lowering<'_> {
                 typed.expression.operands[skipped + index] = self.float(id, crate::ir::Format::Double, block);
             }
         }
+        let (halved, scalars) = (typed.expression.operands.split_off(skipped), &declared.parameters);
+        typed.expression.operands.extend(vectors::arguments(
+            halved,
+            &scalars[usize::from(declared.target == Target::Indirect)..],
+            &self.variables.list,
+        ));
         typed
     }
 

@@ -86,7 +86,7 @@ impl<'p, 'a> Printer<'p, 'a> {
                 named.parameters[index].1 = variable.of.clone();
             }
         }
-        let of = Type::Function(named.into());
+        let of = Type::Function(crate::emit::c::vectors::prototype(&named, &self.code.declarations.scalars()).into());
         self.out.text = self.declarer.declaration(&of, &self.names.function);
         self.mark_parameters();
         self.write(" {\n");

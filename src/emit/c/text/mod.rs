@@ -19,6 +19,7 @@ use super::code::Code;
 use super::lower::Uses;
 use super::memory::{Catalog, Typing};
 use super::syntax::{Statement, Variable};
+use super::vectors;
 use crate::ir::{Module, Storage, Target};
 use crate::types::{Prototype, Type};
 use std::collections::BTreeSet;
@@ -144,7 +145,8 @@ impl<'a> File<'a> {
             false if callee.name.contains("setjmp") => "__attribute__((returns_twice)) ",
             false => "",
         };
-        let head = self.declarer.declaration(&Type::Function(prototype.clone().into()), name);
+        let head =
+            self.declarer.declaration(&Type::Function(vectors::prototype(prototype, &callee.parameters).into()), name);
         let (link, source) = (names::link(name, &callee.name), names::source_comment(&callee.name));
         let weak = if self.weak.contains(callee.name.as_str()) { WEAK } else { "" };
         self.prototypes += &format!("{source}{promise}{head}{link}{weak};\n");
@@ -153,8 +155,10 @@ impl<'a> File<'a> {
     /// Declares a function of the module ahead of its definition.
     fn declare_function(&mut self, index: usize, name: &str) {
         if self.written.insert(name.to_owned()) {
-            let symbol = &self.module.functions[index].declarations.name;
-            let head = self.declarer.declaration(&Type::Function(self.definitions[index].clone().into()), name);
+            let declared = &self.module.functions[index].declarations;
+            let (symbol, prototype) =
+                (&declared.name, vectors::prototype(&self.definitions[index], &declared.scalars()));
+            let head = self.declarer.declaration(&Type::Function(prototype.into()), name);
             let source = names::source_comment(symbol);
             let link = if source.is_empty() { String::new() } else { names::link(name, symbol) };
             self.prototypes += &format!("{source}{head}{link};\n");
@@ -163,8 +167,9 @@ impl<'a> File<'a> {
 
     pub fn finish(mut self) -> MappedText {
         let declared = &self.module.functions[0].declarations;
-        let casts =
-            super::floats::bit_casts(&|name| self.functions.iter().any(|it| it.text.contains(&format!("{name}("))));
+        let is_called = |name: &str| self.functions.iter().any(|it| it.text.contains(&format!("{name}(")));
+        let casts = super::floats::bit_casts(&is_called);
+        self.helpers.extend(is_called(vectors::MAKER).then(|| vectors::MAKER_DEFINITION.to_owned()));
         let target = if super::floats::needs_sse(self.module) { SSE_ARITHMETIC } else { "" };
         let helpers = (casts + &self.helpers.join("\n")).trim_end().to_owned();
         let helpers = if helpers.is_empty() { helpers } else { helpers + "\n" };

@@ -134,6 +134,7 @@ pub fn is_reserved(name: &str) -> bool {
         )
         || crate::emit::c::floats::is_bit_cast(name)
         || has(&["__"], &["__"])
+        || has(&["", "make_"], &["u64x2"])
         || has(&["unaligned_"], &["16", "32", "64"])
 }
 

@@ -88,6 +88,12 @@ impl<'a> Declarer<'a> {
                     }
                     break name.to_owned();
                 }
+                &Type::Opaque { name, .. } if *of == Type::VECTOR => {
+                    if self.aliases.insert(name.to_owned(), of.clone()).is_none() {
+                        self.declarations.push(format!("typedef uint64_t {name} __attribute__((vector_size(16)))"));
+                    }
+                    break name.to_owned();
+                }
                 &Type::Opaque { name, size, .. } if self.has_builtin(size) => break name.to_owned(),
                 Type::Opaque { size, .. } => {
                     declarator = format!("{}[{size}]", bound(declarator));
@@ -370,6 +376,7 @@ impl<'a> Declarer<'a> {
             (_, Some(Scalar::Integer { width, .. })) => u64::from(width / 8).min(pointer_size),
             (Type::Array(element, _), _) => self.alignment(element),
             (Type::Record { tag, .. }, _) => self.alignments.get(&**tag).copied().unwrap_or(1),
+            (vector, _) if *vector == Type::VECTOR => 16,
             (&Type::Opaque { size, .. }, _) if !self.has_builtin(size) => 1,
             (&Type::Opaque { size, .. }, _) if pointer_size == 8 => size,
             _ => pointer_size,

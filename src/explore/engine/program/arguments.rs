@@ -150,7 +150,11 @@ impl Engine<'_> {
 
     pub(super) fn standard_descriptor(&self, program: &Program, handle: u64) -> Option<usize> {
         let made_up = program.stream_variables().iter().position(|&variable| variable == handle);
-        program.streams.iter().position(|&stream| stream == handle).or(made_up)
+        program.streams.iter().position(|&stream| stream == handle).or(made_up).or(program
+            .linked
+            .streams
+            .get(&handle)
+            .copied())
     }
 
     pub(super) fn standard_stream(&mut self, program: &Program, descriptor: usize) -> Value {

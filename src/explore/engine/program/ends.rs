@@ -87,6 +87,11 @@ impl Engine<'_> {
         if Some(destination) == program.end_of_main {
             return self.exit(program, cpu, cpu.stored(Slot::AX)).map(Some);
         }
+        let is_on_own_stack = |top: Value| top.as_constant().is_some_and(|top| top > exit_stack(program));
+        if Some(destination) == program.linked.exit && is_on_own_stack(cpu.stored(Slot::SP)) {
+            let status = self.word_argument(cpu, 0)?;
+            return self.call_at_exit(program, cpu, self.pointer(destination), status, 0).map(Some);
+        }
         match destination.wrapping_sub(program.areas.spare + EXIT_STEPS) {
             done @ ..MOST_EXIT_STEPS => self.run_at_exit(program, cpu, done).map(Some),
             _ => Ok(None),
@@ -127,18 +132,32 @@ impl Engine<'_> {
         } else {
             return Err(Stop::Return(Some(self.load_anywhere(self.pointer(program.areas.state + STATUS), 32)?)));
         };
-        // Paths that exit from different depths can then meet.
-        let top =
-            self.pointer(program.stack().start.midpoint(program.stack().end) & !15).plus(self.word().wrapping_neg());
+        self.call_at_exit(program, cpu, function, argument, done)
+    }
+
+    /// On a stack of its own, so that paths which exit from different depths can meet, and no dead buffer is written.
+    fn call_at_exit(
+        &mut self,
+        program: &Program,
+        cpu: &mut Cpu,
+        function: Value,
+        argument: Value,
+        done: u64,
+    ) -> Result<Control, Stop> {
+        let top = self.pointer(exit_stack(program)).plus(self.word().wrapping_neg());
         self.store_anywhere(top, self.pointer(program.areas.spare + EXIT_STEPS + done))?;
         match Convention::default_for(self.abi).place(0) {
-            Place::Vector(_) => unreachable!("a word is never passed in a vector register"),
+            Place::Vector(_) | Place::Upper(_) => unreachable!("a word is never passed in a vector register"),
             Place::Register(number) => cpu.set(Slot::gpr(number), argument),
             Place::Stack(offset) => self.store_anywhere(top.plus(offset), argument)?,
         }
         cpu.set(Slot::SP, top);
         Ok(Control::Jump(function))
     }
+}
+
+fn exit_stack(program: &Program) -> u64 {
+    program.stack().start.midpoint(program.stack().end) & !15
 }
 
 fn unknown_registry() -> Stop {

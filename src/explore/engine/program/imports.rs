@@ -237,6 +237,10 @@ impl Engine<'_> {
         let name = number.as_constant().and_then(|number| system_call_name(number, bits));
         let given: Vec<Value> = arguments[1..].iter().map(|&value| self.terms.resize(value, self.bits)).collect();
         let result = match name {
+            // Its own library has flushed its own buffers by now, so the result's must too.
+            Some("exit" | "exit_group") if self.request.program.is_some_and(|it| !it.linked.functions.is_empty()) => {
+                return Err(Stop::Return(Some(self.terms.resize(given[0], 32))));
+            }
             Some("exit" | "exit_group") => self.call_library("_exit", &given)?,
             Some("mprotect") if let Some(program) = self.request.program => self.protect(program, given[2])?,
             Some(name) if NO_EFFECT.contains(&name) => self.pointer(0),
