@@ -8,16 +8,19 @@ use std::ops::Range;
 const OMITTED: u8 = 0xff;
 const RELATIVE: u8 = 0x10;
 const INDIRECT: u8 = 0x80;
-const MOST_CLAUSES: usize = 64;
+const MOST_CLAUSES: usize = 4096;
 
 /// The functions that have language-specific data, sorted, each with that data's address.
 pub struct Handlers(Vec<(Range<u64>, u64)>);
 
 /// Where an exception from one call goes.
+#[derive(Default)]
 pub struct Landing {
     pub pad: u64,
-    /// In the order in which they are tried. There is at least one.
+    /// In the order in which they are tried.
     pub clauses: Vec<Clause>,
+    /// It has destructors to run even if no clause fits.
+    pub cleans_up: bool,
 }
 
 pub struct Clause {
@@ -89,35 +92,50 @@ impl Handlers {
     pub fn landing(&self, image: &Image, returns_to: u64) -> Option<Landing> {
         let call = returns_to.checked_sub(1)?;
         let (function, data) = self.0.get(self.0.partition_point(|(range, _)| range.end <= call))?;
-        let (offset, mut cursor) = (call.checked_sub(function.start)?, Cursor::at(image, *data));
+        Landing::of(image, function.start, *data, call).filter(|landing| !landing.clauses.is_empty())
+    }
+}
+
+impl Landing {
+    /// `data` is that of `function`. `None` if it leaves out the instruction at `call`, which then must not throw.
+    pub fn of(image: &Image, function: u64, data: u64, call: u64) -> Option<Landing> {
+        let (offset, mut cursor) = (call.checked_sub(function)?, Cursor::at(image, data));
         let pads = match cursor.byte()? {
-            OMITTED => function.start,
+            OMITTED => function,
             encoding => cursor.encoded(encoding)?,
         };
-        let type_encoding = cursor.byte().filter(|&encoding| encoding != OMITTED)?;
-        let types = cursor.encoded(1)?.checked_add(cursor.address())?;
+        let type_encoding = cursor.byte()?;
+        let types = if type_encoding == OMITTED { 0 } else { cursor.encoded(1)?.checked_add(cursor.address())? };
         let site_encoding = cursor.byte()?;
         let actions = cursor.encoded(1)?.checked_add(cursor.address())?;
         while cursor.address() < actions {
             let [start, length, pad, action] =
                 [site_encoding, site_encoding, site_encoding, 1].map(|it| cursor.encoded(it));
             if offset.checked_sub(start?).is_some_and(|into| Some(into) < length) {
-                let clauses = clauses(image, actions.checked_add(action?.checked_sub(1)?)?, types, type_encoding)?;
-                return Some(Landing { pad: pads.wrapping_add(pad?), clauses }).filter(|it| !it.clauses.is_empty());
+                let pad = match pad? {
+                    0 => return Some(Landing::default()),
+                    pad => pads.wrapping_add(pad),
+                };
+                let (clauses, cleans_up) = match action?.checked_sub(1) {
+                    Some(action) => clauses(image, actions.checked_add(action)?, types, type_encoding)?,
+                    None => (Vec::new(), true),
+                };
+                return Some(Landing { pad, clauses, cleans_up });
             }
         }
         None
     }
 }
 
-/// Follows a chain of actions. The table of types is indexed backwards from `types`.
-fn clauses(image: &Image, mut action: u64, types: u64, encoding: u8) -> Option<Vec<Clause>> {
+/// Follows a chain of actions, and tells whether one of them cleans up. The table of types is indexed backwards from
+/// `types`. A list of what the function may throw is taken to have whatever is thrown.
+fn clauses(image: &Image, mut action: u64, types: u64, encoding: u8) -> Option<(Vec<Clause>, bool)> {
     let size = match encoding & 0xf {
         0 => u64::from(image.bits() / 8),
         3 | 11 => 4,
         _ => 8,
     };
-    let mut clauses = Vec::new();
+    let (mut clauses, mut cleans_up) = (Vec::new(), false);
     for _ in 0..MOST_CLAUSES {
         let mut cursor = Cursor::at(image, action);
         let (selector, link, step) = (cursor.encoded(9)?, cursor.address(), cursor.encoded(9)?);
@@ -125,10 +143,11 @@ fn clauses(image: &Image, mut action: u64, types: u64, encoding: u8) -> Option<V
             let caught = Cursor::at(image, types.checked_sub(selector.checked_mul(size)?)?).encoded(encoding)?;
             clauses.push(Clause { selector, caught });
         }
+        cleans_up |= selector == 0;
         if step == 0 {
             break;
         }
         action = link.wrapping_add(step);
     }
-    Some(clauses)
+    Some((clauses, cleans_up))
 }

@@ -31,6 +31,7 @@ pub use fixed_cpu::fixed_cpu;
 pub use guest::{Guest, Static};
 pub use heap::Heap;
 pub use libc::random;
+pub use linux::signals::ABORT;
 pub use linux::system_call_name;
 pub use memory::{Access, Memory, PAGE_SIZE};
 pub use model::{MemoryRow, Model, Row, model};

@@ -42,8 +42,6 @@ pub struct Explored {
     pub has_long_unrolled: bool,
     /// It got stuck inside a callee that might as well stay a call, or ran into a limit in what looks like plain code.
     pub may_be_plain: bool,
-    /// Neither running it nor its shape has shown any protection.
-    pub is_unprotected: bool,
     /// It is a whole program with loops that were unrolled, and might be rolled up.
     pub may_merge_early: bool,
     pub is_cut_short: bool,
@@ -254,7 +252,6 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
     let is_stuck_in_callee = engine.evidence().graph.blocks().any(|(_, block)| block.body.stuck_in.is_some());
     let may_be_plain =
         (is_stuck_in_callee && engine.shows_no_protection()) || (is_cut_short && engine.looks_unprotected());
-    let is_unprotected = plan.is_plain && engine.looks_plain(request.boundary.address);
     let flow = engine.resolve(&revision.plan, &live, reached.anchors);
     let mut image = request.image.clone();
     if let Some(program) = request.program {
@@ -275,7 +272,6 @@ fn review(request: &Request, engine: &mut Engine, revision: &mut Revision) -> Op
         entropy: changes.entropy,
         has_long_unrolled,
         may_be_plain,
-        is_unprotected,
         may_merge_early,
         is_cut_short,
         needs_blocks,

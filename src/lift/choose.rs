@@ -2,6 +2,7 @@
 
 use super::retry::BRIEF_BLOCKS;
 use super::{Lifted, Progress, lift_with_progress};
+use crate::ir::Exit;
 use crate::program::UNKNOWN_ARGUMENT;
 use crate::{Error, Format, Image, Options, effort, scan};
 
@@ -41,7 +42,7 @@ fn choose(image: &Image, options: &mut Options, progress: &mut dyn FnMut(Progres
         let mut lifted = effort::within(budget, || lift_with_progress(image, &brief, progress))?;
         if lifted.leads.needs_blocks && lifted.is_poor() && brief.limits != options.limits {
             let tried = effort::within(effort::left() / 4 * 3, || lift_program(image, &mut whole, progress));
-            if tried.as_ref().is_ok_and(|program| !program.is_poor()) {
+            if tried.as_ref().is_ok_and(|program| !program.is_poor() && !only_crashes(program)) {
                 *options = whole;
                 return tried;
             }
@@ -67,6 +68,7 @@ fn choose(image: &Image, options: &mut Options, progress: &mut dyn FnMut(Progres
     let function = function.filter(|function| function.is_poor() || !leans_on_program(function));
     match (program.unwrap_or_else(|| lift_program(image, &mut whole, progress)), function) {
         (Ok(program), Some(function)) if program.faults() >= function.faults() && program.is_poor() => Ok(function),
+        (Ok(program), Some(function)) if only_crashes(&program) => Ok(function),
         (Err(_), Some(function)) => Ok(function),
         // An ELF file with no C start-up that stops before any input is a library, whatever its header says.
         (Ok(program), None)
@@ -99,13 +101,20 @@ fn lift_program(image: &Image, options: &mut Options, progress: &mut dyn FnMut(P
             let argv = vec![String::from_utf8_lossy(UNKNOWN_ARGUMENT).into_owned(); count];
             let given = Options { argv, ..options.clone() };
             let lifted = lift_with_progress(image, &given, progress)?;
-            if lifted.report.steps > 0 {
+            if lifted.report.steps > 0 && !only_crashes(&lifted) {
                 *options = given;
                 return Ok(lifted);
             }
         }
     }
     Ok(bare)
+}
+
+/// As a file does whose entry point is a mere function.
+fn only_crashes(program: &Lifted) -> bool {
+    let function = program.function();
+    function.declarations.callees.is_empty()
+        && function.blocks.iter().all(|block| !matches!(block.exit, Exit::Return(_)))
 }
 
 /// A VM whose byte code or state comes from its caller is a function only in name.

@@ -187,7 +187,7 @@ impl<'a> Job<'a> {
         });
         let function = &module.functions[0];
         image.check_omitted()?;
-        let interpreter = interpreter::find(function, &explored.returns).filter(|_| !explored.is_unprotected);
+        let interpreter = interpreter::find(function, &explored.returns);
         let is_final = interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none();
         if let Some(more) = is_final.then(|| callees::pointed_to(&request, &module, &with)).flatten() {
             return self.lift_with(ground, plan, more);

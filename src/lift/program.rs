@@ -21,11 +21,11 @@ pub fn lift(image: &Image, options: &Options, progress: &mut dyn FnMut(Progress)
     let is_hopeless = image.loaded().is_some_and(|loaded| loaded.steps >= options.loader_steps());
     let steps = options.limits.startup_steps.max(if is_hopeless { 0 } else { options.loader_steps() });
     // What a packer holds may have a C library of its own.
-    let opened = (image.system() == System::Linux).then(|| crate::unpack::opened(image, steps, &mut |_| {}));
-    let unpacked = opened.as_ref().filter(|opened| opened.loaded().is_some());
+    let is_packed = image.system() == System::Linux && (image.loaded().is_some() || crate::is_packed(image));
+    let unpacked = is_packed.then(|| crate::unpack::opened(image, steps, &mut |_| {}));
     let image = &program::loaded(image.loaded().map_or(image, |loaded| &loaded.packed));
     let invocation = options.invocation();
-    let program = Program::start(image, unpacked, &invocation, steps)?;
+    let program = Program::start(image, unpacked.as_ref(), &invocation, steps)?;
     let types = Types::parse_within(options.types.as_deref(), Abi::of(image), options.limits.nesting)?;
     let has_arguments = !program.unknown_arguments.is_empty();
     let declared = types.signature(if has_arguments { "int main(int argc, char **argv)" } else { "int main(void)" })?;

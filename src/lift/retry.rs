@@ -90,7 +90,8 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
             }
         }
     }
-    if job.may_improve(&best) && (best.report.interpreter.is_some() || !best.report.vm.program_counters.is_empty()) {
+    let has_vm = best.report.interpreter.is_some() || !best.report.vm.program_counters.is_empty();
+    if job.may_improve(&best) && has_vm && !best.leads.plan.is_plain {
         let plan = if has_doubts { trusting(&asked, &ground, &Extents::default()) } else { asked.clone() };
         best = recursive(job, &ground, plan)?.unwrap_or(best);
     }
@@ -252,6 +253,7 @@ fn withdraw(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Er
         if !is_news {
             break;
         }
+        // No withdrawal changes that, and it takes long to learn.
         if best.leads.plan.is_plain {
             plan.learn(Lesson::Plain, Reason::NoProtection);
         }

@@ -1,6 +1,6 @@
 //! Telling which library function some code is, by what it does: it and the emulator's model get the same test calls.
 
-use crate::emulate::{Channel, Guest, Outcome, Process};
+use crate::emulate::{ABORT, Channel, Guest, Outcome, Process};
 use crate::types::Convention;
 use crate::x86::Slot;
 use Argument::{Buffer, Number, Stream, Text};
@@ -30,6 +30,8 @@ enum Gives {
     Word,
     Sign,
     Anything,
+    /// It ends the program with `SIGABRT`, whatever it prints on the way.
+    Abort,
 }
 
 pub struct Function {
@@ -101,6 +103,7 @@ pub const FUNCTIONS: &[Function] = &[
     computes("strtol", Gives::Word, &[
         &[Text(" -1fz"), Buffer, Number(16)], &[Text("99999999999999999999"), Number(0), Number(10)],
     ]),
+    computes("abort", Gives::Abort, &[&[], &[Buffer, Buffer, Number(0), Number(ROOM)]]),
     computes("atol", Gives::Word, &[&[Text(" -12x")], &[Text("010")]]),
 ];
 
@@ -159,13 +162,17 @@ impl Bench {
             process.set_argument(convention.place(index), bits, value)?;
         }
         process.emulator.set(Slot::AX, 0);
-        (process.resume(process.emulator.steps + MOST_STEPS) == Outcome::Returned).then_some(())?;
+        match (process.resume(process.emulator.steps + MOST_STEPS), gives) {
+            (Outcome::Killed { signal: ABORT, .. }, Gives::Abort) => process.clone_from(&self.process),
+            (_, Gives::Abort) => return None,
+            (outcome, _) => (outcome == Outcome::Returned).then_some(())?,
+        }
         let word = process.emulator.get(Slot::AX);
         let result = match gives {
             Gives::Int => u64::from(word as u32),
             Gives::Word => word,
             Gives::Sign => (word as i32).signum() as u64,
-            Gives::Anything => 0,
+            Gives::Anything | Gives::Abort => 0,
         };
         Some((Effects { result, memory: process.bytes(start, ROOM * MOST_ARGUMENTS as u64)? }, process))
     }

@@ -43,7 +43,7 @@ fn standard(name: &str, abi: Abi) -> Option<Type> {
         "wchar_t" => signed(32),
         "bool" => Type::BOOL,
         "__int128_t" | "__uint128_t" | "_OWORD" => Type::Opaque { name: "__int128", size: 16, align: 16 },
-        "__m128" | "__m128i" | "__m128d" | "__float128" | "_Float128" | "u64x2" => Type::VECTOR,
+        "__m128" | "__m128i" | "__m128d" | "__float128" | "u64x2" => Type::VECTOR,
         "FILE" | "code" | "_UNKNOWN" => Type::Void,
         "pointer" | "va_list" | "__builtin_va_list" => Type::Void.pointer(),
         _ => return None,

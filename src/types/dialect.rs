@@ -146,6 +146,7 @@ impl Reducer {
             | "processEntry" | "WINADVAPI" | "NTSYSCALLAPI" | "DECLSPEC_IMPORT" | "EXTERN_C" | "_CRTIMP"
             | "_ACRTIMP" => return,
             "__volatile__" => "volatile",
+            "_Float128" => "__float128",
             word if word.starts_with("__spoils") => return,
             "__usercall" | "__userpurge" | "__vectorcall" | "__pascal" => {
                 return self.refuse(token.line, format!("the `{}` convention is not supported", token.text));

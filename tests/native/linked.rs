@@ -60,5 +60,5 @@ fn a_variadic_callee_gets_as_many_numbers_as_its_caller_says() {
     let library = crate::programs::compiled("variadic.so", &saved("variadic.c", source), &flags);
     let options = ["lift", &library, "--at", "both", "--keep-call", "report", "--emit", "c"];
     let code = unvirt(&options).expect(0, "check: passed").stdout;
-    assert!(code.contains("both(uint32_t a0)") && code.contains("(double, ") && code.contains(", ...)"), "{code}");
+    assert!(code.matches("double").count() == 1 && code.contains("(double, ") && code.contains(", ...)"), "{code}");
 }

@@ -89,7 +89,11 @@ fn random_numbers_go_on_where_the_emulator_left_off() {
 
 #[test]
 fn a_static_library_is_recognised_by_what_it_does() {
-    for flags in [&["-O0", "-static"][..], &["-O2", "-static-pie", "-s"], &["-O1", "-m32", "-static", "-s"]] {
+    for flags in [
+        &["-O0", "-static"][..],
+        &["-O2", "-static-pie", "-s", "-fstack-protector-all"],
+        &["-O1", "-m32", "-static", "-s"],
+    ] {
         let c = behaves_alike("linked.c", flags, &["", "3 abc\nopen\n", "2 abc\nopen\n", "1 o\nother\n"]);
         assert!(["scanf(", "fgets(", "strcmp("].iter().all(|call| c.contains(call)) && c.lines().count() < 80, "{c}");
     }

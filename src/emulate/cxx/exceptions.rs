@@ -1,18 +1,15 @@
 //! Throwing and catching, by the Itanium C++ ABI. The program knows an exception by the address of its object.
 
-use super::unwind::{Frame, Tables, rest_of_segment};
+use super::unwind::{Frame, Tables};
 use super::{object, types};
 use crate::emulate::libc::{Format, Varargs, formatted};
 use crate::emulate::{Guest, Process, Row};
-use crate::ir::signed;
+use crate::handlers;
 use crate::x86::Slot;
-use gimli::{EndianSlice, LittleEndian, Reader, constants};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 const DEEPEST: usize = 1 << 20;
-const MOST_ACTIONS: usize = 4096;
-const LARGEST_TABLE: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Thrown {
@@ -28,7 +25,6 @@ struct Thrown {
 #[derive(Clone, Default)]
 pub struct Exceptions {
     tables: Option<Rc<Tables>>,
-    handler_tables: FxHashMap<u64, Rc<Handlers>>,
     thrown: FxHashMap<u64, Thrown>,
     /// Those whose handlers are running, the innermost last.
     caught: Vec<u64>,
@@ -166,15 +162,12 @@ fn find_landing(process: &mut Process, exception: u64, must_catch: bool) -> Opti
         }
         let Some(described) = tables.describe(process, &frame) else { break };
         if let Some(address) = described.handlers {
-            let handlers = Handlers::at(process, address, described.function)?;
-            // A call that the table leaves out is one that must not throw.
-            let Some(site) = handlers.sites.iter().find(|site| site.calls.contains(&(frame.return_address - 1))) else {
-                break;
-            };
-            let selector = if site.landing == 0 { None } else { handlers.choose(process, site.action, exception)? };
+            let (image, call) = (process.memory().image(), frame.return_address.wrapping_sub(1));
+            let Some(site) = handlers::Landing::of(image, described.function, address, call) else { break };
+            let selector = choose(process, &site, exception)?;
             if let Some(selector) = selector.filter(|&selector| selector != 0 || !must_catch) {
                 frame.registers[Slot::SP.index()] += described.argument_bytes;
-                return Some(Some(Landing { frame: Frame { return_address: site.landing, ..frame }, selector }));
+                return Some(Some(Landing { frame: Frame { return_address: site.pad, ..frame }, selector }));
             }
         }
         let Some(caller) = described.caller else { break };
@@ -183,101 +176,14 @@ fn find_landing(process: &mut Process, exception: u64, must_catch: bool) -> Opti
     Some(None)
 }
 
-struct Site {
-    calls: std::ops::Range<u64>,
-    landing: u64,
-    /// One more than an offset into the actions, or zero if it only cleans up.
-    action: u64,
-}
-
-/// A function's language-specific data.
-struct Handlers {
-    sites: Vec<Site>,
-    actions: u64,
-    /// Where the types end, which are counted backwards from there, and how each is written.
-    types: (u64, constants::DwEhPe),
-}
-
-fn read_value(bytes: &mut EndianSlice<LittleEndian>, encoding: constants::DwEhPe, bits: u8) -> Option<u64> {
-    match encoding.format() {
-        constants::DW_EH_PE_uleb128 => bytes.read_uleb128(),
-        constants::DW_EH_PE_udata4 => bytes.read_u32().map(u64::from),
-        constants::DW_EH_PE_sdata4 => bytes.read_i32().map(|value| value as u64),
-        constants::DW_EH_PE_udata8 | constants::DW_EH_PE_sdata8 => bytes.read_u64(),
-        constants::DW_EH_PE_absptr => bytes.read_address(bits / 8),
-        _ => return None,
-    }
-    .ok()
-}
-
-impl Handlers {
-    fn at(process: &mut Process, address: u64, function: u64) -> Option<Rc<Handlers>> {
-        if let Some(known) = process.cxx.exceptions.handler_tables.get(&address) {
-            return Some(known.clone());
+/// The first clause that takes the exception, or zero if there is only cleaning up to do.
+fn choose(process: &mut Process, landing: &handlers::Landing, exception: u64) -> Option<Option<u64>> {
+    for clause in &landing.clauses {
+        if catches(process, exception, clause.caught)? {
+            return Some(Some(clause.selector));
         }
-        let (table, bits) = (rest_of_segment(process, address, LARGEST_TABLE)?, process.abi.bits);
-        let mut bytes = EndianSlice::new(&table, LittleEndian);
-        let here = |bytes: &EndianSlice<LittleEndian>| address + (table.len() - bytes.len()) as u64;
-        let encoding = |bytes: &mut EndianSlice<LittleEndian>| bytes.read_u8().ok().map(constants::DwEhPe);
-        // Landings are counted from the function's start unless the table names another, which compilers do not.
-        encoding(&mut bytes).filter(|encoding| encoding.is_absent())?;
-        let type_encoding = encoding(&mut bytes)?;
-        let types = if type_encoding.is_absent() { 0 } else { bytes.read_uleb128().ok()?.wrapping_add(here(&bytes)) };
-        let (site_encoding, size) = (encoding(&mut bytes)?, bytes.read_uleb128().ok()?);
-        let (actions, mut sites) = (here(&bytes).checked_add(size)?, Vec::new());
-        while here(&bytes) < actions {
-            let [start, length, landing] = [(); 3].map(|()| read_value(&mut bytes, site_encoding, bits));
-            let (start, landing) =
-                (function.wrapping_add(start?), if landing? == 0 { 0 } else { function.wrapping_add(landing?) });
-            sites.push(Site { calls: start..start.wrapping_add(length?), landing, action: bytes.read_uleb128().ok()? });
-        }
-        let handlers = Rc::new(Handlers { sites, actions, types: (types, type_encoding) });
-        process.cxx.exceptions.handler_tables.insert(address, handlers.clone());
-        Some(handlers)
     }
-
-    /// The type that handler `number` catches, or zero for any.
-    fn caught_type(&self, process: &mut Process, number: u64) -> Option<u64> {
-        let (end, encoding) = self.types;
-        let size = match encoding.format() {
-            constants::DW_EH_PE_absptr => process.word(),
-            constants::DW_EH_PE_udata8 | constants::DW_EH_PE_sdata8 => 8,
-            _ => 4,
-        };
-        let at = end.wrapping_sub(number.wrapping_mul(size));
-        let value = signed(process.load(at, size as u8)?, 8 * size as u8) as u64;
-        let is_relative = value != 0 && encoding.application() == constants::DW_EH_PE_pcrel;
-        let address = if is_relative { at.wrapping_add(value) } else { value };
-        if value != 0 && encoding.is_indirect() { process.load_word(address) } else { Some(address) }
-    }
-
-    /// The handler that takes the exception, or zero if there is only cleaning up to do.
-    fn choose(&self, process: &mut Process, action: u64, exception: u64) -> Option<Option<u64>> {
-        let Some(offset) = action.checked_sub(1) else { return Some(Some(0)) };
-        let (mut at, mut chosen) = (self.actions.wrapping_add(offset), None);
-        for _ in 0..MOST_ACTIONS {
-            let record = rest_of_segment(process, at, 20)?;
-            let mut bytes = EndianSlice::new(&record, LittleEndian);
-            let number = bytes.read_sleb128().ok()?;
-            at += (record.len() - bytes.len()) as u64;
-            match number {
-                0 => chosen = Some(0),
-                1.. => {
-                    let wanted = self.caught_type(process, number as u64)?;
-                    if catches(process, exception, wanted)? {
-                        return Some(Some(number as u64));
-                    }
-                }
-                // A list of what the function may throw. Whatever is thrown, it is taken to be listed.
-                _ => {}
-            }
-            match bytes.read_sleb128().ok()? {
-                0 => return Some(chosen),
-                next => at = at.wrapping_add_signed(next),
-            }
-        }
-        None
-    }
+    Some(landing.cleans_up.then_some(0))
 }
 
 /// If a handler for this type takes the exception, notes what the handler is to be given.

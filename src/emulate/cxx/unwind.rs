@@ -51,7 +51,7 @@ impl Frame {
 }
 
 /// From `address` to the end of its segment.
-pub fn rest_of_segment(process: &mut Process, address: u64, most: u64) -> Option<Vec<u8>> {
+fn rest_of_segment(process: &mut Process, address: u64, most: u64) -> Option<Vec<u8>> {
     let end = process.memory().image().segment_at(address)?.range.end;
     let mut bytes = vec![0; (end - address).min(most) as usize];
     process.memory().read(address, &mut bytes).map(|()| bytes)

@@ -104,7 +104,7 @@ impl Engine<'_> {
         summary.is_regular && !summary.needs_caller && !crate::scan::looks_protected(self.image, &summary.extent)
     }
 
-    pub fn looks_plain(&mut self, function: u64) -> bool {
+    pub(super) fn looks_plain(&mut self, function: u64) -> bool {
         let summary = self.summary(function);
         self.is_plain(&summary)
     }

@@ -49,7 +49,9 @@ impl Engine<'_> {
     /// Gives a new block the phis that the last one with its key had.
     pub(super) fn foresee(&mut self, block: BlockId) {
         self.drop_details(block);
-        let Some(key) = self.graph[block].key.clone() else { return };
+        // Until an interpreter's control is learnt, each phi must come with the evidence for blaming it.
+        let is_settled = self.plan.is_plain || (self.graph.is_large() && !self.survey.keys.is_empty());
+        let Some(key) = self.graph[block].key.clone().filter(|_| is_settled) else { return };
         let Some(phis) = self.hindsight.phis.get(&key).cloned() else { return };
         let mut entry = self.graph[block].entry.clone();
         for (location, other) in phis {

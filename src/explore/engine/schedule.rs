@@ -15,6 +15,8 @@ const BLOCKS_PER_REVIEW: u32 = 4096;
 const PLAIN_RUNS: usize = 1024;
 /// What may be a VM that has yet to show gets this many first.
 const PATIENT_RUNS: usize = 4 * PLAIN_RUNS;
+/// A lift that has taken less than this fraction of the budget may as well finish before start-up is tried.
+const HASTY_DIVISOR: u64 = 120;
 /// A block that takes so many analyses counts twice.
 const ANALYSES_PER_RUN: u64 = 8;
 /// The fraction of the budget that joins get in a whole program, and how many times its blocks they may run.
@@ -95,13 +97,18 @@ impl Engine<'_> {
     fn reconsider(&mut self) {
         let is_stuck = || self.graph.blocks().any(|(_, block)| block.body.is_stuck());
         // It will be made again, with start-up or else with no haste.
-        if self.request.full_limits.is_some() && self.evidence().may_need_startup() && is_stuck() {
+        let is_costly = self.allowance.used() > self.request.limits.effort() / HASTY_DIVISOR;
+        if self.request.full_limits.is_some() && is_costly && self.evidence().may_need_startup() && is_stuck() {
             self.given_up = Some(Cause::Postponed);
-        } else if self.shows_no_protection()
-            && (self.effort() >= PATIENT_RUNS || !(self.plan.is_trusting || self.may_hide_a_vm()))
-        {
+        } else if self.shows_no_protection() && self.has_waited_for_a_vm() {
             self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
         }
+    }
+
+    /// A trusting lift is the last chance for one to show.
+    fn has_waited_for_a_vm(&mut self) -> bool {
+        let (is_late, is_unlikely) = (self.effort() >= PATIENT_RUNS, !self.may_hide_a_vm());
+        if self.plan.is_trusting { is_late && is_unlikely } else { is_late || is_unlikely }
     }
 
     fn run_waiting(&mut self) {

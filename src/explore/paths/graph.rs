@@ -141,6 +141,10 @@ impl Graph {
         self.live
     }
 
+    pub fn is_large(&self) -> bool {
+        self.live > FEW_BLOCKS
+    }
+
     pub fn block(&self, id: BlockId) -> Option<&Block> {
         self.blocks.get(id.0)?.as_deref()
     }
@@ -211,8 +215,7 @@ impl Graph {
     /// put off, since what it teaches may be what ends that way.
     pub fn wait_for(&mut self, id: BlockId, edge: EdgeId) {
         let rank = self[self[edge].from].rank + 1;
-        if self.live > FEW_BLOCKS && rank > self[id].rank && self[id].body.exit.is_some() && !self.closes_loop(edge, id)
-        {
+        if self.is_large() && rank > self[id].rank && self[id].body.exit.is_some() && !self.closes_loop(edge, id) {
             self[id].rank = rank;
             self.ranks.extend(self[id].key.clone().map(|key| (key, rank)));
         }
