@@ -1,6 +1,7 @@
 //! One lift under one plan: explore, simplify and check.
 
 use super::callees::Part;
+use super::interpreter::Interpreter;
 use super::{Lifted, Phase, Progress, callees, infer, interpreter, missing};
 use crate::analysis::{Mentions, Spelling};
 use crate::boundary::Boundary;
@@ -187,7 +188,10 @@ impl<'a> Job<'a> {
         });
         let function = &module.functions[0];
         image.check_omitted()?;
-        let interpreter = interpreter::find(function, &explored.returns);
+        let in_callee =
+            |callee| interpreter::find(callee, &explored.returns).map(|found| Interpreter { state: None, ..found });
+        let interpreter =
+            interpreter::find(function, &explored.returns).or_else(|| module.functions[1..].iter().find_map(in_callee));
         let is_final = interpreter.is_none() && explored.stuck.is_empty() && self.program.is_none();
         if let Some(more) = is_final.then(|| callees::pointed_to(&request, &module, &with)).flatten() {
             return self.lift_with(ground, plan, more);
