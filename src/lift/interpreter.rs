@@ -10,6 +10,8 @@ use std::collections::BTreeSet;
 
 /// With fewer ways, a loop is plain code whatever it fetches.
 const FEWEST_WAYS: usize = 4;
+/// Instructions that point to the next one make a list, and so do many other things.
+const FEWEST_LINKED_WAYS: usize = 8;
 /// How many operations back from a value are looked at. Missing an interpreter loses a warning, and no more.
 const MOST_VISITED: usize = 256;
 const SAME_DEPTH: u32 = 3;
@@ -48,7 +50,8 @@ pub fn find(function: &Function, returns: &BTreeSet<u64>) -> Option<Interpreter>
         });
         let tested = block.exit.value().map(|&value| (value, block.exit.edges().len().saturating_sub(1)));
         for (value, count) in calls.chain(tested.filter(|_| !matches!(block.exit, Exit::Return(_)))) {
-            for address in search.fetches_under(value) {
+            let is_test = block.exit.value() == Some(&value) && count < FEWEST_LINKED_WAYS;
+            for address in search.fetches_under(value).into_iter().filter(|&it| !(is_test && search.is_in_list(it))) {
                 ways.entry(address).or_insert((1, block.origin)).0 += count;
             }
         }
@@ -113,7 +116,10 @@ impl Search<'_> {
         let is_pure = |kind: &Kind| matches!(kind, Kind::Pure(..));
         self.under(address, is_pure).into_iter().find(|&counter| {
             let next: Vec<Operand> = match counter {
-                Kind::Phi(_) => counter.operands(),
+                Kind::Phi(_) => {
+                    let home = self.reload(counter).and_then(|load| address_of_load(self.kind(load)?));
+                    [counter.operands(), home.map_or(Vec::new(), |home| self.stored_at(home))].concat()
+                }
                 Kind::Load { address } if self.is_given_to_handler(*address) => return true,
                 Kind::Load { address } => self.stored_at(*address),
                 _ => return false,
@@ -138,15 +144,35 @@ impl Search<'_> {
         })
     }
 
+    fn kind(&self, operand: Operand) -> Option<&Kind> {
+        if let Operand::Result(id) = operand { Some(&self.function.instructions[id.0].kind) } else { None }
+    }
+
+    /// The load that gives a phi its value for every further round, as in a loop that begins after that load.
+    fn reload(&self, phi: &Kind) -> Option<Operand> {
+        let is_looped = |input: &Operand| matches!(input, Operand::Result(id) if self.looped.contains(id));
+        let inputs: Vec<Operand> = phi.operands().into_iter().filter(is_looped).collect();
+        let (Kind::Phi(_), &[only]) = (phi, &inputs[..]) else { return None };
+        self.kind(only).and_then(address_of_load).map(|_| only)
+    }
+
+    /// What an address is a fixed distance from, if that is not zero.
+    fn base_of(&self, address: Operand) -> Option<&Kind> {
+        let Kind::Pure(Op::Add, sum) = self.kind(address)? else { return None };
+        self.kind(sum[0]).filter(|_| matches!(sum[1], Operand::Constant { .. }))
+    }
+
+    /// Whether it is a field of a node that a loop only ever reaches by following a pointer.
+    fn is_in_list(&self, address: Operand) -> bool {
+        let is_followed = |node| matches!(self.kind(node), None | Some(Kind::Load { .. }));
+        let base = self.base_of(address).or(self.kind(address));
+        matches!(base, Some(phi @ Kind::Phi(_)) if phi.operands().into_iter().all(is_followed))
+    }
+
     /// Whether a function is a fixed field of a table that some object points to.
     fn is_method(&self, called: Operand) -> bool {
-        let kind = |operand| {
-            if let Operand::Result(id) = operand { Some(&self.function.instructions[id.0].kind) } else { None }
-        };
-        let Some(Kind::Pure(Op::Add, field)) = kind(called).and_then(address_of_load).and_then(kind) else {
-            return false;
-        };
-        matches!((kind(field[0]), field[1]), (Some(Kind::Load { .. }), Operand::Constant { .. }))
+        let field = self.kind(called).and_then(address_of_load);
+        matches!(field.and_then(|field| self.base_of(field)), Some(Kind::Load { .. }))
     }
 
     /// Whether a loop passes `place` to a function that it calls through a pointer, which may then store anything there.
@@ -173,6 +199,7 @@ impl Search<'_> {
         let (Operand::Result(first), Operand::Result(second), 1..) = (a, b, depth) else { return a == b };
         match [first, second].map(|id| &self.function.instructions[id.0].kind) {
             _ if a == b => true,
+            [own, other] if self.reload(own) == Some(b) || self.reload(other) == Some(a) => true,
             [Kind::Load { address: a }, Kind::Load { address: b }] => self.is_same(*a, *b, depth - 1),
             [Kind::Pure(op, own), Kind::Pure(other_op, others)] if op == other_op => {
                 own.iter().zip(others).all(|(&a, &b)| self.is_same(a, b, depth - 1))

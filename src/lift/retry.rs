@@ -45,13 +45,15 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
     let needs_blocks = best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks;
     if needs_blocks || best.leads.is_postponed {
         // An interpreter whose tables start-up has yet to fill would take up all the limits.
+        let mut plan = asked.clone();
         if can_start && best.leads.may_need_startup {
             let lifted = after_startup(job, image, asked, &best.leads.plan)?;
             if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
                 return Ok(lifted);
             }
+            keep_plain(&mut plan, &lifted);
         }
-        best = settle(job, &ground, asked.clone())?;
+        best = settle(job, &ground, plan)?;
     }
     let mut asked = asked.clone();
     // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
@@ -253,13 +255,17 @@ fn withdraw(job: &mut Job, ground: &Ground, mut plan: Plan) -> Result<Lifted, Er
         if !is_news {
             break;
         }
-        // No withdrawal changes that, and it takes long to learn.
-        if best.leads.plan.is_plain {
-            plan.learn(Lesson::Plain, Reason::NoProtection);
-        }
+        keep_plain(&mut plan, &best);
         best = job.lift(ground, plan.clone())?;
     }
     Ok(best)
+}
+
+/// That code is plain takes long to learn, and holds all the more with less on trust.
+fn keep_plain(plan: &mut Plan, earlier: &Lifted) {
+    if earlier.leads.plan.is_plain {
+        plan.learn(Lesson::Plain, Reason::NoProtection);
+    }
 }
 
 fn withdrawals(lifted: &Lifted) -> Vec<Lesson> {

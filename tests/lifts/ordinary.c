@@ -78,3 +78,18 @@ unsigned an_array_of_variable_length(unsigned a, unsigned b) {
 int a_number_made_after_a_call(int a) {
     return (int)(note("told", a) * 0.25L);
 }
+
+struct node { struct node *next; int kind; const struct { int (*unused)(void), (*visit)(struct node *); } *methods; };
+
+//= with --strict
+//= lacks interpreter
+int a_walk_over_a_list(struct node *node) {
+    int sum = 0;
+    for (; node; node = node->next) {
+        if (node->kind == 700) sum += note("large", sum);
+        else if (node->kind == -3) sum ^= note("negative", sum);
+        else if (node->kind == 55555) break;
+        sum += node->methods->visit(node);
+    }
+    return sum;
+}
