@@ -6,9 +6,9 @@
 use super::{infer, interface};
 use crate::explore::{Explored, Lesson, Plan, Reason, Request, explore};
 use crate::ir::{Action, Callee, Facts, Flow, Module, Parameter, Scalar, Storage, Substitution, Target, Value};
-use crate::passes;
 use crate::summary::Summaries;
 use crate::types::{Abi, Convention, Place, Signature};
+use crate::{effort, passes};
 use std::collections::BTreeSet;
 
 /// Past these, a callee is a library rather than a part of the function: functions in the result, and instructions in
@@ -19,6 +19,9 @@ const MOST_INSTRUCTIONS: usize = 2000;
 const MOST_BLOCKS: usize = 2000;
 /// And instructions in all the functions that are only pointed to.
 const MOST_POINTED_TO: usize = 400;
+
+/// In plain code, exploring a callee gets this fraction of the budget.
+const PLAIN_DIVISOR: u64 = 24;
 
 /// One function of the result, before it is simplified.
 pub struct Part {
@@ -162,7 +165,8 @@ fn lift(
         boundary.inputs.drain(most_words.min(words)..words);
     }
     let request = Request { boundary: &boundary, ..request.clone() };
-    let mut explored = explore(&request, plan, &mut |_, _| {});
+    let budget = if plan.is_plain { request.limits.effort() / PLAIN_DIVISOR } else { u64::MAX };
+    let mut explored = effort::within(budget, || explore(&request, plan, &mut |_, _| {}));
     if !explored.stuck.is_empty() || boundary.declared.as_ref().is_some_and(|own| own.variadic) {
         return None;
     }

@@ -162,7 +162,9 @@ impl Engine<'_> {
             self.guessed_results.iter().filter(|(_, left)| is_shown(left)).map(|&(site, _)| site).collect()
         };
         let floats = sites(&|[_, low, high]| self.bits == 64 && (is_used(low) || is_used(high)));
-        let words = sites(&|&[word, ..]| live.has(word));
+        // `rax` may be live only as what the function itself leaves there.
+        let is_whole = |low, high| self.plan.whole_vectors && low != high && is_used(&low) && is_used(&high);
+        let words = sites(&|&[word, low, high]| live.has(word) && !is_whole(low, high));
         floats.difference(&words).map(|&site| (Lesson::CallReturnsFloat(site), Reason::ResultRegister)).collect()
     }
 
