@@ -28,33 +28,11 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         let ground = start(job, image);
         return settle(job, &ground, trusting(asked, &ground, &Extents::default()));
     }
-    let mut ground = Ground::of(image);
-    let can_start = !job.options.no_startup
-        && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
-        && !image.listed().is_excerpt
-        && !image.listed().is_dump;
-    job.is_tentative = can_start;
-    let mut best = settle_briefly(job, &ground, asked.clone())?;
-    job.is_tentative = false;
-    // What has run into a limit seldom does so as plain code, so that comes before any other large lift.
-    let is_plain_first = best.leads.is_cut_short && best.leads.may_be_plain;
-    let mut as_plain = if is_plain_first { plain(job, image, asked, &best)? } else { None };
-    if let Some(lifted) = as_plain.take_if(|lifted| !lifted.is_poor()) {
-        return Ok(lifted);
-    }
-    let needs_blocks = best.leads.needs_blocks && best.is_poor() && job.limits.blocks > best.leads.most_blocks;
-    if needs_blocks || best.leads.is_postponed {
-        // An interpreter whose tables start-up has yet to fill would take up all the limits.
-        let mut plan = asked.clone();
-        if can_start && best.leads.may_need_startup {
-            let lifted = after_startup(job, image, asked, &best.leads.plan)?;
-            if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
-                return Ok(lifted);
-            }
-            keep_plain(&mut plan, &lifted);
-        }
-        best = settle(job, &ground, plan)?;
-    }
+    let (mut ground, can_start) = (Ground::of(image), can_start(job, image));
+    let (mut best, mut as_plain) = match open(job, &ground, asked)? {
+        Opening::Done(lifted) => return Ok(lifted),
+        Opening::Doubtful { first, as_plain } => (first, as_plain),
+    };
     let mut asked = asked.clone();
     // A reading that is used may only pick which of its own bytes the protector sums. The check tries other readings.
     if protections::uses_clock(&best).is_some_and(|is_used| !is_used || job.may_improve(&best)) {
@@ -121,6 +99,49 @@ pub fn best(job: &mut Job, image: &Image, asked: &Plan) -> Result<Lifted, Error>
         best.report.advice.push(Advice::Startup);
     }
     Ok(best)
+}
+
+fn can_start(job: &Job, image: &Image) -> bool {
+    !job.options.no_startup
+        && image.loaded().is_none_or(|loaded| loaded.stop.is_none())
+        && !image.listed().is_excerpt
+        && !image.listed().is_dump
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is one for each lift")]
+enum Opening {
+    Done(Lifted),
+    /// The lift that takes least on trust, and the plain one if that has been tried.
+    Doubtful {
+        first: Lifted,
+        as_plain: Option<Lifted>,
+    },
+}
+
+/// Makes the first lift briefly, so that a large one is made only once the cheaper ways have failed.
+fn open(job: &mut Job, ground: &Ground, asked: &Plan) -> Result<Opening, Error> {
+    let (image, can_start) = (&ground.image, can_start(job, &ground.image));
+    job.is_tentative = can_start;
+    let brief = settle_briefly(job, ground, asked.clone())?;
+    job.is_tentative = false;
+    let mut as_plain = if brief.leads.is_cut_short { plain(job, image, asked, &brief)? } else { None };
+    if let Some(lifted) = as_plain.take_if(|lifted| !lifted.is_poor()) {
+        return Ok(Opening::Done(lifted));
+    }
+    let needs_blocks = brief.leads.needs_blocks && brief.is_poor() && job.limits.blocks > brief.leads.most_blocks;
+    if !needs_blocks && !brief.leads.is_postponed {
+        return Ok(Opening::Doubtful { first: brief, as_plain });
+    }
+    let mut plan = asked.clone();
+    // An interpreter whose tables start-up has yet to fill would take up all the limits.
+    if can_start && brief.leads.may_need_startup {
+        let lifted = after_startup(job, image, asked, &brief.leads.plan)?;
+        if !lifted.is_poor() && !lifted.report.vm.program_counters.is_empty() {
+            return Ok(Opening::Done(lifted));
+        }
+        keep_plain(&mut plan, &lifted);
+    }
+    Ok(Opening::Doubtful { first: settle(job, ground, plan)?, as_plain })
 }
 
 /// A lift that takes the code for what a compiler wrote, if `earlier` is poor and gives reason to.

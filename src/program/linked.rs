@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const MOST_CALLEES: usize = 256;
 /// `exit` is called within this many instructions of the return from `main`.
 const LONGEST_HANDOVER: usize = 6;
+/// Start-up goes no deeper than this.
 const DEAD_STACK: u64 = 16 << 10;
 const MOST_POINTERS: usize = 32;
 
@@ -48,12 +49,16 @@ impl Linked {
         let call =
             after_main.and_then(|at| code.sweep(&(at..u64::MAX)).take(LONGEST_HANDOVER).find(|it| it.is_call_near()));
         linked.exit = call.as_ref().and_then(target);
+        linked
+    }
+
+    /// Makes the process stop where [`Linked::divert`] is to be called.
+    pub fn watch(&self, process: &mut Process) {
         // What the library's start-up has left there would look like pointers to the program's data.
         let top = process.emulator.get(Slot::SP);
         process.fill(top.wrapping_sub(DEAD_STACK), 0, DEAD_STACK);
-        let does_io = linked.functions.iter().filter(|(_, function)| !function.descriptors.is_empty());
+        let does_io = self.functions.iter().filter(|(_, function)| !function.descriptors.is_empty());
         does_io.for_each(|(&address, _)| process.emulator.add_breakpoint(address));
-        linked
     }
 
     /// Sends a call on a standard stream, which has just been entered, to the model. One on a file goes on as it is.

@@ -112,7 +112,10 @@ impl Program {
                 end_of_main = process.load_word(process.emulator.get(Slot::SP));
                 let place = Convention::default_for(process.abi).place(1);
                 list = process.argument(place, process.abi.bits).filter(|_| !unknown.is_empty());
-                linked = whole.map(|whole| Linked::find(whole, &mut process)).unwrap_or_default();
+                if let Some(whole) = whole {
+                    linked = Linked::find(whole, &mut process);
+                    linked.watch(&mut process);
+                }
             } else if outcome == Outcome::Breakpoint {
                 linked.divert(&mut process);
             }

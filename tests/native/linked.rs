@@ -17,8 +17,8 @@ const VECTOR_FUNCTIONS: [(&str, &str); 8] = [
 
 #[test]
 fn whole_vector_registers_are_passed_and_returned() {
-    let library = compiled_fixture("vectors.so", "vectors.c", &["-O2", "-shared", "-fPIC"]);
-    let driver = compiled_fixture("vectors.o", "vectors.c", &["-c", "-DDRIVER"]);
+    let library = compiled_fixture("vectors.so", "../libraries/vectors.c", &["-O2", "-shared", "-fPIC"]);
+    let driver = compiled_fixture("vectors.o", "../libraries/vectors.c", &["-c", "-DDRIVER"]);
     let output = |parts: &[String]| {
         let program = saved("vectors", "");
         run(Command::new("clang-19").args(["-w", &driver, "-o", &program]).args(parts), &[]).expect(0, "");
@@ -40,7 +40,8 @@ fn whole_vector_registers_are_passed_and_returned() {
 
 #[test]
 fn a_callee_that_catches_stays_a_call() {
-    let library = compiled_fixture("catches.so", "catches.cc", &["-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic"]);
+    let library =
+        compiled_fixture("catches.so", "../libraries/catches.cc", &["-O1", "-shared", "-fPIC", "-Wl,-Bsymbolic"]);
     let lifted = unvirt(&["lift", &library, "--at", "both", "--explain"]).expect(0, "it catches exceptions");
     assert_eq!(lifted.stdout.matches("call @attempt(").count(), 2, "{}", lifted.stdout);
 }
