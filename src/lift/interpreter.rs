@@ -164,9 +164,9 @@ impl Search<'_> {
 
     /// Whether it is a field of a node that a loop only ever reaches by following a pointer.
     fn is_in_list(&self, address: Operand) -> bool {
-        let is_followed = |node| matches!(self.kind(node), None | Some(Kind::Load { .. }));
-        let base = self.base_of(address).or(self.kind(address));
-        matches!(base, Some(phi @ Kind::Phi(_)) if phi.operands().into_iter().all(is_followed))
+        let node_of = |field| self.base_of(field).or(self.kind(field));
+        let link = node_of(address).and_then(|node| address_of_load(self.kind(self.reload(node)?)?));
+        link.is_some_and(|link| node_of(link) == node_of(address))
     }
 
     /// Whether a function is a fixed field of a table that some object points to.

@@ -70,6 +70,14 @@ pub fn read(text: &str, width: u8) -> Result<(Graph, Vec<&str>), Fault> {
         !is_term && items.iter().any(|(item, _)| matches!(item, Item::Apply(name, _) if functions::is_of_z3(name)));
     let mut builder = Builder { graph: Graph::new(Goal::Text), word, is_z3 };
     let (mut values, names) = variables(&items, &mut builder)?;
+    // SMT-LIB allows `a-b` as a name, which the answer would show as a difference.
+    let is_name = |name: &str| {
+        name.starts_with(|it: char| it.is_alphabetic() || it == '_') && words::variable(name, false) == Some(name.len())
+    };
+    if let Some(name) = names.iter().find(|name| is_term && !is_name(name)) {
+        let at = items.iter().find(|(item, _)| matches!(item, Item::Name(own) if own == name)).map_or(0, |&(_, at)| at);
+        return fault(at, format!("{name:?} would not read as one variable in the answer: rename it"));
+    }
     let mut stack: Vec<Typed> = Vec::new();
     for (item, at) in items {
         let value = match item {

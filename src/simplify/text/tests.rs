@@ -68,6 +68,8 @@ fn variables_and_statements_keep_their_spelling() {
         ("(int)((a | b) + (a & b))", "sext32(a + b)"),
         ("__ROL4__(__ROR4__(v, 3), 3)", "v & 0xffffffff"),
         ("(bvadd (bvxor x #xffffffff) #x00000001) ; negated", "-x"),
+        ("(bvsub (bvadd k!0 k!1) k!1)", "k!0"),
+        ("k!0 + k!1 - k!1", "k!0"),
     ] {
         assert_eq!(simplify_expression(text, 64).as_deref(), Ok(answer), "{text}");
     }
@@ -83,6 +85,7 @@ fn what_is_ambiguous_or_too_wide_is_refused() {
         ("(unsigned __int128)a", 64, "the most is 64"),
         ("Concat(a, b)", 64, "not known"),
         ("(bvadd x (bvfoo y))", 64, "unknown operator"),
+        ("(bvadd x a-b)", 64, "would not read as one variable"),
     ] {
         assert!(simplify_expression(text, width).unwrap_err().to_string().contains(cause), "{text}");
     }

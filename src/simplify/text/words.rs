@@ -91,7 +91,7 @@ pub fn part(text: &str, has_suffixes: bool) -> Option<Part> {
 }
 
 /// The length of the variable that `text` starts with. Whatever reads memory is one variable, such as `a[i + 1]`,
-/// `s->field`, `*(int *)(p + 8)` or `@32[ESP]`, and so is an address or a numbered version, as in `&x` and `rax#2`.
+/// `s->field`, `*(int *)(p + 8)` or `@32[ESP]`, and so is an address or a numbered version, as in `&x`, `rax#2` and Z3's `k!0`.
 pub fn variable(text: &str, has_suffixes: bool) -> Option<usize> {
     let mut rest = text.trim_start_matches(['*', '&']);
     let is_indirect = rest.len() < text.len();
@@ -110,7 +110,7 @@ pub fn variable(text: &str, has_suffixes: bool) -> Option<usize> {
     }
     while part(rest, has_suffixes).is_none() {
         let member = ["->", ".", "::"].into_iter().find_map(|opening| rest.strip_prefix(opening));
-        let version = rest.strip_prefix('#').filter(|after| after.starts_with(|it: char| it.is_ascii_digit()));
+        let version = rest.strip_prefix(['#', '!']).filter(|after| after.starts_with(|it: char| it.is_ascii_digit()));
         rest = match member.or(version) {
             Some(after) if !word(after).is_empty() => &after[word(after).len()..],
             None if rest.starts_with('[') => &rest[group(rest)?..],
