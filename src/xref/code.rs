@@ -54,20 +54,26 @@ impl Code {
 
     /// The import that a call or jump leads to, at once or through a stub.
     pub fn import_reached(&self, instruction: &Instruction) -> Option<&Import> {
-        let through = |jump: &Instruction| {
-            let slot = match jump.memory_base() {
-                _ if !is_through_slot(jump) => return None,
-                Register::EBX => {
-                    self.image.listed().global_offset_table?.wrapping_add(jump.memory_displacement64()) & 0xffff_ffff
-                }
-                _ => jump.memory_displacement64(),
-            };
-            self.image.import_at(self.image.read(slot, self.word())?)
+        let reached = target(instruction).map_or_else(|| self.through_slot(instruction), |stub| self.behind_stub(stub));
+        self.image.import_at(reached?)
+    }
+
+    fn through_slot(&self, jump: &Instruction) -> Option<u64> {
+        let slot = match jump.memory_base() {
+            _ if !is_through_slot(jump) => return None,
+            Register::EBX => {
+                self.image.listed().global_offset_table?.wrapping_add(jump.memory_displacement64()) & 0xffff_ffff
+            }
+            _ => jump.memory_displacement64(),
         };
-        let Some(stub) = target(instruction) else { return through(instruction) };
+        self.image.read(slot, self.word())
+    }
+
+    /// Where the code at `stub` goes, if it only jumps through a slot.
+    pub fn behind_stub(&self, stub: u64) -> Option<u64> {
         let mut stub = self.sweep(&(stub..stub.saturating_add(2 * LONGEST_INSTRUCTION)));
         let first = stub.find(|it| !matches!(it.mnemonic(), Mnemonic::Endbr32 | Mnemonic::Endbr64))?;
-        through(&first).filter(|_| first.is_jmp_near_indirect())
+        first.is_jmp_near_indirect().then(|| self.through_slot(&first))?
     }
 
     /// How many pointers to code a table of at most `most` entries holds. Unused entries are null.

@@ -63,3 +63,13 @@ fn a_variadic_callee_gets_as_many_numbers_as_its_caller_says() {
     let code = unvirt(&options).expect(0, "check: passed").stdout;
     assert!(code.matches("double").count() == 1 && code.contains("(double, ") && code.contains(", ...)"), "{code}");
 }
+
+#[test]
+fn a_call_through_the_library_s_own_stub_has_the_callee_s_name() {
+    let source = "int depth(int n) { return n < 2 ? n : depth(n - 1) * 3 + depth(n / 2); }
+        int twice(int n) { return depth(n) * 2; }";
+    let library = crate::programs::compiled("stubs.so", &saved("stubs.c", source), &["-O1", "-shared", "-fPIC"]);
+    let code = unvirt(&["lift", &library, "--at", "twice", "--emit", "c"]).expect(0, "check: passed").stdout;
+    assert!(code.contains("depth(") && !code.contains("sub_"), "{code}");
+    crate::programs::compiled("stubs-again.so", &saved("stubs-again.c", code), &["-shared", "-fPIC"]);
+}

@@ -5,6 +5,7 @@
 
 use super::attempt::Engine;
 use super::stop::Stop;
+use crate::Format;
 use crate::explore::cause::Cause;
 use crate::explore::learn::calls;
 use crate::explore::paths::graph::Position;
@@ -12,7 +13,8 @@ use crate::explore::paths::state::{ActiveCall, frame_position};
 use crate::explore::paths::symbols::Source;
 use crate::ir::{Action, Intrinsic, Scalar, Target, Value, View};
 use crate::types::Convention;
-use crate::x86::{Control, Cpu, Slot};
+use crate::x86::{Control, Cpu, LONGEST_INSTRUCTION, Slot};
+use crate::xref::Xref;
 
 impl Engine<'_> {
     /// Where control goes after the instruction at `address`.
@@ -76,7 +78,14 @@ impl Engine<'_> {
     }
 
     fn function_name(&self, address: u64) -> String {
-        match self.image.symbol_at(address).filter(|symbol| symbol.address == address) {
+        let named = |at: u64| self.image.symbol_at(at).filter(|symbol| symbol.address == at);
+        // A library calls its own exports through stubs, and only the name says that `__cxa_throw` never returns.
+        let behind_stub = || {
+            let function = named(Xref::of_what_is_there(self.image).code().behind_stub(address)?)?;
+            self.image.record(address, LONGEST_INSTRUCTION as u64);
+            Some(function).filter(|function| function.is_function && self.image.format() == Format::Elf)
+        };
+        match named(address).or_else(behind_stub) {
             _ if address == self.request.boundary.address => self.request.boundary.name.clone(),
             Some(symbol) => symbol.name.clone(),
             None => format!("sub_{address:x}"),
