@@ -37,7 +37,7 @@ pub struct Program {
     pub streams: [u64; 3],
     /// What was recognised of a static program's own C library.
     pub linked: Linked,
-    /// How the program has changed the buffering of those, as `setvbuf`'s mode.
+    /// How the program has changed the buffering of the standard streams, as `setvbuf`'s mode.
     pub buffering: Vec<(usize, u64)>,
     pub printed: Vec<Printed>,
     /// The return address of `main`, if what follows is only the C library's `exit`.

@@ -96,9 +96,9 @@ impl Engine<'_> {
     /// Asks of a lift that has grown whether it is the right one to make.
     fn reconsider(&mut self) {
         let is_stuck = || self.graph.blocks().any(|(_, block)| block.body.is_stuck());
-        // It will be made again, with start-up or else with no haste.
         let is_costly = self.allowance.used() > self.request.limits.effort() / HASTY_DIVISOR;
         if self.request.full_limits.is_some() && is_costly && self.evidence().may_need_startup() && is_stuck() {
+            // It will be made again, with start-up or else with no haste.
             self.given_up = Some(Cause::Postponed);
         } else if self.shows_no_protection() && self.has_waited_for_a_vm() {
             self.restart.get_or_insert((Learner::Calls, vec![(Lesson::Plain, Reason::NoProtection)]));
